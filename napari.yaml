@@ -1,0 +1,77 @@
+name: napari-saltation
+display_name: Saltation
+categories: [Segmentation, Measurement, IO]
+contributions:
+  commands:
+    - id: napari-saltation.background
+      title: Background
+      python_name: napari_saltation.gui.grains.background:BackgroundWidget
+    - id: napari-saltation.kernel
+      title: Segmentation kernel
+      python_name: napari_saltation.gui.grains.kernel:KernelWidget
+    - id: napari-saltation.detect
+      title: Detect grains
+      python_name: napari_saltation.gui.grains.detect:DetectWidget
+    - id: napari-saltation.train
+      title: Train SVM
+      python_name: napari_saltation.gui.grains.train:TrainWidget
+    - id: napari-saltation.evaluate
+      title: Evaluate detector
+      python_name: napari_saltation.gui.grains.evaluate:EvaluateWidget
+    - id: napari-saltation.trajectories
+      title: Trajectories
+      python_name: napari_saltation.gui.grains.trajectories:TrajectoriesWidget
+    - id: napari-saltation.saltation
+      title: Saltation analysis
+      python_name: napari_saltation.gui.grains.saltation:SaltationWidget
+    - id: napari-saltation.camshift
+      title: Camshift tracking
+      python_name: napari_saltation.gui.filaments.camshift:CamshiftWidget
+    - id: napari-saltation.transport
+      title: Transport analysis
+      python_name: napari_saltation.gui.filaments.transport:TransportWidget
+    - id: napari-saltation.sand_sample
+      title: Simulated wind-blown sand
+      python_name: napari_saltation.gui.samples:sand
+    - id: napari-saltation.axon_sample
+      title: Simulated neurofilaments
+      python_name: napari_saltation.gui.samples:neurofilaments
+  widgets:
+    - command: napari-saltation.background
+      display_name: Background
+    - command: napari-saltation.kernel
+      display_name: Segmentation kernel
+    - command: napari-saltation.detect
+      display_name: Detect grains
+    - command: napari-saltation.train
+      display_name: Train SVM
+    - command: napari-saltation.evaluate
+      display_name: Evaluate detector
+    - command: napari-saltation.trajectories
+      display_name: Trajectories
+    - command: napari-saltation.saltation
+      display_name: Saltation analysis
+    - command: napari-saltation.camshift
+      display_name: Camshift tracking
+    - command: napari-saltation.transport
+      display_name: Transport analysis
+  menus:
+    napari/layers/segment:
+      - command: napari-saltation.background
+      - command: napari-saltation.kernel
+      - command: napari-saltation.detect
+    napari/layers/classify:
+      - command: napari-saltation.train
+      - command: napari-saltation.evaluate
+    napari/layers/track:
+      - command: napari-saltation.trajectories
+      - command: napari-saltation.saltation
+      - command: napari-saltation.camshift
+      - command: napari-saltation.transport
+  sample_data:
+    - command: napari-saltation.sand_sample
+      key: sand
+      display_name: Simulated wind-blown sand
+    - command: napari-saltation.axon_sample
+      key: neurofilaments
+      display_name: Simulated neurofilaments

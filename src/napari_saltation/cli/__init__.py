@@ -1,0 +1,1 @@
+"""The `saltation` command. Heavy imports wait inside each command, so that --help is quick."""

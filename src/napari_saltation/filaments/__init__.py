@@ -1,0 +1,1 @@
+"""Neurofilaments: from a click to tracks, runs and kymographs."""

@@ -1,0 +1,1 @@
+"""Sand: from a movie to grains, trajectories and hops."""

@@ -1,0 +1,1 @@
+"""Movies, tables and saved settings, in and out of files."""
