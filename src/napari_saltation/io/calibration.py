@@ -1,5 +1,8 @@
 """What a pixel and a frame measure."""
 
+from typing import Any
+
+from napari_saltation.errors import InputError
 from napari_saltation.settings import Settings, setting
 
 
@@ -11,3 +14,21 @@ class Calibration(Settings):
     )
     pixel_height_m: float | None = setting(None, "Pixel height", "Size of a pixel along y.", unit="m", gt=0)
     pixel_width_m: float | None = setting(None, "Pixel width", "Size of a pixel along x.", unit="m", gt=0)
+
+
+def calibration_of(known: Any, fps: float | None = None, pixel_size: Any = None) -> Calibration:
+    """What is `known` (a Calibration, its dict, or None), overridden by what the user gives.
+
+    `pixel_size` is in metres: one number, or (height, width).
+    """
+    fields = dict(known or {})
+    if fps is not None:
+        if not 0 < fps < float("inf"):
+            raise InputError(f"The frame rate must be a positive number of frames a second, not {fps}.")
+        fields["frame_interval_s"] = 1 / fps
+    if pixel_size is not None:
+        sides = list(pixel_size) if hasattr(pixel_size, "__len__") else [pixel_size]
+        if len(sides) not in (1, 2):
+            raise InputError(f"Give the pixel size as one number, or as height and width, not {pixel_size}.")
+        fields |= {"pixel_height_m": sides[0], "pixel_width_m": sides[-1]}
+    return Calibration.of(**fields)

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,3 +23,21 @@ def atomically(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = (), *, suffixes: Sequence[str] = ()) -> None:
+    """Before any work, refuse an output that is an input or cannot be written, and make its folder."""
+    target = Path(path)
+    for source in map(Path, inputs):
+        if target.exists() and source.exists() and target.samefile(source):
+            raise InputError(f"{target} is an input, and writing would destroy it. Choose another output.")
+    if suffixes and target.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {target}: end the name in {' or '.join(suffixes)}.")
+    if target.is_dir():
+        raise InputError(f"Cannot write {target}: it is a folder.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {target.parent}: {error.strerror}.") from None
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"Cannot write {target}: its folder is read-only.")

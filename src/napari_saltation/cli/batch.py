@@ -1,0 +1,105 @@
+"""Run a command on each of its inputs, with a progress bar, carrying on past a bad one."""
+
+import os
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from napari_saltation.errors import InputError
+from napari_saltation.io.files import check_output
+from napari_saltation.progress import Progress
+
+
+@contextmanager
+def progress_bar(label: str = "") -> Iterator[Progress]:
+    """A bar for each stage, on the standard error stream."""
+    from tqdm import tqdm
+
+    bars: dict[str, tqdm] = {}
+
+    def close() -> None:
+        while bars:
+            bars.popitem()[1].close()
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage not in bars:
+            close()
+            bars[stage] = tqdm(
+                desc=f"{label}: {stage}" if label else stage,
+                total=total or None,
+                initial=done,
+                unit="",
+                leave=False,
+                bar_format=None if total else "{desc}",
+                mininterval=0.1 if os.isatty(2) else 10,  # a cluster job's log keeps every redrawing
+            )
+        bars[stage].update(done - bars[stage].n)
+
+    try:
+        yield report
+    finally:
+        close()
+
+
+def for_each(
+    inputs: Sequence[Path],
+    output: str,
+    kind: str,
+    work: Callable[[Path, Path, Progress], str],
+    *,
+    also_read: Iterable[Path | None] = (),
+) -> None:
+    """Call `work(input, its output, progress)` for each input, and print the summary that it returns.
+
+    `kind` names the outputs in a folder: run.tif gives run.grains.csv. No output replaces an input or a file
+    in `also_read`. If any input fails the others still run, and the command then fails.
+    """
+    targets = _targets(inputs, output, kind)
+    settings_file = click.get_current_context().params.get("settings_file")
+    read = [*inputs, *filter(None, [*also_read, settings_file])]
+    for target in targets:
+        check_output(target, read, suffixes=(".csv", ".parquet"))
+    failed = []
+    for source, target in zip(inputs, targets, strict=True):
+        try:
+            with progress_bar(source.name) as progress:
+                summary = work(source, target, progress)
+        except Exception as error:
+            if len(inputs) == 1:
+                raise
+            reason = error if isinstance(error, InputError) else traceback.format_exc()
+            click.echo(f"Error in {source}: {reason}", err=True)
+            failed.append(str(source))
+        else:
+            click.echo(f"{source}: {summary} -> {target}")
+    if failed:
+        raise InputError(f"{len(failed)} of {len(inputs)} inputs failed: {', '.join(failed)}.")
+
+
+def _targets(inputs: Sequence[Path], output: str, kind: str) -> list[Path]:
+    if "{name}" not in output:
+        if Path(output).is_dir() or output.endswith(("/", os.sep)) or not Path(output).suffix:
+            output = str(Path(output, f"{{name}}.{kind}.csv"))
+        elif len(inputs) > 1:
+            raise InputError(
+                f"{len(inputs)} inputs cannot all be written to {output}. Give -o a folder, or a name with "
+                f"{{name}} in it, such as results/{{name}}{Path(output).suffix}."
+            )
+    names = [_name(path) for path in inputs]
+    if len({name.casefold() for name in names}) < len(names):  # as with monday/run.tif and tuesday/run.tif
+        whole = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (resolve would follow links)
+        shared = os.path.commonpath([path.parent for path in whole])
+        names = ["_".join(path.relative_to(shared).parts) for path in whole]
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError("Two of the inputs have the same name, and so would their results. Give each once.")
+    return [Path(output.replace("{name}", name)) for name in names]
+
+
+def _name(path: Path) -> str:
+    """run.tif, run.grains.csv and the folder run all give run."""
+    if path.is_dir():
+        return path.resolve().name
+    return path.stem.removesuffix(".ome").removesuffix(".grains").removesuffix(".tracks")

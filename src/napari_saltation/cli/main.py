@@ -1,0 +1,36 @@
+"""The `saltation` command."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from napari_saltation.errors import InputError
+
+COMMANDS = ["demo", "detect", "train", "evaluate", "link", "hops", "follow", "transport"]
+
+
+class _Commands(click.Group):
+    """Each command is the function of its name in the module of its name, imported only when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"napari_saltation.cli.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="napari-saltation")
+def saltation() -> None:
+    """Detect and track wind-blown sand grains and moving neurofilaments."""

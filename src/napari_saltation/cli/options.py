@@ -1,0 +1,132 @@
+"""Options that commands share. Each decorator gathers its options into one argument of the command."""
+
+import functools
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+from pydantic.fields import FieldInfo
+
+from napari_saltation.errors import InputError
+from napari_saltation.io.calibration import calibration_of
+from napari_saltation.io.opening import Opening
+from napari_saltation.io.saved import load_json
+from napari_saltation.settings import Settings
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+PATH = click.Path(path_type=Path)
+
+
+def output_option(what: str) -> Decorator:
+    """`-o`, as `output`: what `for_each` takes."""
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Path(),
+        required=True,
+        help=f"Where to write {what}: a .csv or .parquet file. For several inputs, a folder, or a name "
+        "with {name} in it, such as results/{name}.parquet.",
+    )
+
+
+def settings_options(kind: type[Settings], name: str = "settings", *, file: bool = True) -> Decorator:
+    """An option for each setting, and `--settings FILE` if `file`.
+
+    The command gets, as `name`, a checked dict of only what the user set: pass it on as `**changes`.
+    """
+    options = {field: _option(field, info) for field, info in kind.model_fields.items()}
+    if file:
+        options["settings_file"] = click.option(
+            "--settings",
+            "settings_file",
+            type=PATH,
+            help="Start from these settings: a JSON file saved in napari, or the table of an earlier run.",
+        )
+
+    def gather(settings_file: Path | None = None, **changes: Any) -> dict[str, Any]:
+        settings = kind.of(_load_settings(kind, settings_file) if settings_file else None, **changes)
+        return {field: value for field, value in settings if settings_file or field in changes}
+
+    return _gathered(name, options, gather)
+
+
+def calibration_options(command: Command) -> Command:
+    """`--fps` and `--pixel-size`, as `calibration`: a dict of those given, to pass on as keywords."""
+
+    def gather(**given: Any) -> dict[str, Any]:
+        calibration_of(None, **given)  # to refuse bad values before any work
+        return given
+
+    options = {
+        "fps": click.option("--fps", type=float, help="Frames a second, as filmed. Overrides the file's."),
+        "pixel_size": click.option(
+            "--pixel-size",
+            type=lambda text: numbers[0] if len(numbers := _numbers(text)) == 1 else numbers,
+            metavar="METRES",
+            help="Size of a pixel in metres, or height,width. Overrides the file's.",
+        ),
+    }
+    return _gathered("calibration", options, gather)(command)
+
+
+def movie_options(command: Command) -> Command:
+    """Which part of a file is the movie, and its calibration, as `opening`: keywords for `open_movie`."""
+
+    @functools.wraps(command)
+    def merged(part: dict[str, Any], calibration: dict[str, Any], **others: Any) -> Any:
+        opening = {name.removeprefix("movie_"): value for name, value in part.items()}
+        Opening.of(**opening)
+        return command(opening=opening | calibration, **others)
+
+    # The detector has a --channel of its own, for the colours of an RGB movie.
+    fields = {f"movie_{n}" if n == "channel" else n: info for n, info in Opening.model_fields.items()}
+    options = {name: _option(name, info) for name, info in fields.items()}
+    return calibration_options(_gathered("part", options, dict)(merged))
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(float(part) for part in text.split(","))
+
+
+def _gathered(name: str, options: dict[str, Decorator], gather: Callable[..., Any]) -> Decorator:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathering(**arguments: Any) -> Any:
+            given = {option: value for option in options if (value := arguments.pop(option)) is not None}
+            return command(**arguments, **{name: gather(**given)})
+
+        decorated: Command = gathering
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _option(name: str, info: FieldInfo) -> Decorator:
+    flag = name.replace("_", "-")
+    unit = info.json_schema_extra.get("unit") if isinstance(info.json_schema_extra, dict) else ""
+    default = ",".join(map(str, info.default)) if isinstance(info.default, tuple) else info.default
+    notes = "; ".join(([f"in {unit}"] if unit else []) + ([] if default is None else [f"default: {default}"]))
+    described = f"{info.description}  [{notes}]" if notes else info.description
+    if info.annotation is bool:
+        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=described)
+    if typing.get_origin(info.annotation) is Literal:
+        choices = click.Choice(typing.get_args(info.annotation))
+        return click.option(f"--{flag}", name, type=choices, help=described)
+    return click.option(f"--{flag}", name, metavar="VALUE", help=described)  # pydantic reads the text
+
+
+def _load_settings(kind: type[Settings], path: Path) -> Settings:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        return load_json(kind, path)
+    from napari_saltation.io.tables import read_attrs
+
+    step = kind.__name__.removesuffix("Settings").lower()
+    if (recorded := read_attrs(path).get("settings", {}).get(step)) is None:
+        raise InputError(f"{path} records no {step} settings. Give a table that this step wrote.")
+    return kind.of(**recorded)

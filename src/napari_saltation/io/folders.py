@@ -1,0 +1,132 @@
+"""A folder with a file to a frame."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from natsort import natsorted, ns
+from tifffile import TiffFile
+
+from napari_saltation.errors import InputError
+from napari_saltation.io.calibration import Calibration
+from napari_saltation.io.lazy import check_frame_size, damaged
+from napari_saltation.io.tiff_metadata import tiff_calibration
+from napari_saltation.io.tiffs import decode_page
+
+FRAME_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm")
+_NUMBER = re.compile(r"(-?)(\d+)")
+
+
+class FolderSource:
+    def __init__(self, folder: Path, first_frames: int | None) -> None:
+        self._folder, self._names = folder, frame_names(folder, first_frames)
+        self.frames = len(self._names)
+        self.calibration = Calibration()
+        first = self._frame(0)
+        self.frame_shape, self.dtype = first.shape, first.dtype
+        if self._names[0].lower().endswith((".tif", ".tiff")):
+            with TiffFile(folder / self._names[0]) as tiff:
+                self.calibration = tiff_calibration(tiff)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self._folder / name for name in self._names]
+
+    def read(self, frames: list[int], out: np.ndarray) -> None:
+        for frame, target in zip(frames, out, strict=True):
+            image = self._frame(frame)
+            if (image.shape, image.dtype) != (self.frame_shape, self.dtype):
+                raise damaged(
+                    self._folder / self._names[frame],
+                    frame,
+                    f"it is {image.shape} {image.dtype}, and the first is {self.frame_shape} {self.dtype}",
+                )
+            target[...] = image
+
+    def _frame(self, frame: int) -> np.ndarray:
+        path = self._folder / self._names[frame]
+        try:
+            image = _read_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _read_picture(path)
+        except _NotOneImage:
+            raise InputError(f"{path} is a stack, not one frame. Give the file, not its folder.") from None
+        except Exception as error:  # each codec has errors of its own
+            raise damaged(path, frame, error) from None
+        if image.ndim == 2:
+            return image
+        return image[..., :3] if image.shape[2] > 2 else image[..., 0]
+
+
+class _NotOneImage(Exception):
+    pass
+
+
+def _read_tiff(path: Path) -> np.ndarray:
+    with TiffFile(path) as tiff:
+        page = tiff.pages.first
+        if tiff.pages.is_multipage and not tiff.pages.get(1).is_reduced:
+            raise _NotOneImage
+        check_frame_size(path, (page.imagelength, page.imagewidth, page.samplesperpixel))
+        image = np.empty(page.shape, page.dtype)
+        decode_page(page, image)
+    return np.moveaxis(image, 0, -1) if page.axes == "SYX" else image
+
+
+def _read_picture(path: Path) -> np.ndarray:
+    from imagecodecs import png_decode
+    from PIL import Image
+
+    with Image.open(path) as picture:
+        check_frame_size(path, (picture.height, picture.width))
+        if picture.format == "PNG" and picture.mode in ("RGB", "RGBA"):
+            return png_decode(path.read_bytes())  # Pillow keeps only 8 bits of these
+        return np.asarray(picture.convert("RGB") if picture.mode in ("P", "CMYK") else picture)
+
+
+def frame_names(folder: Path, first_frames: int | None = None) -> list[str]:
+    """The folder's one run of pictures whose names differ only in their numbers, in order."""
+    runs = defaultdict(list)
+    for entry in os.scandir(folder):
+        name = entry.name.lower()
+        if name.endswith(FRAME_SUFFIXES) and not name.startswith(".") and not entry.is_dir():
+            runs[_NUMBER.sub("#", name).replace(".tiff", ".tif")].append(entry.name)
+    if not runs:
+        raise InputError(f"{folder} holds no frames: no file ends in {', '.join(FRAME_SUFFIXES)}.")
+    names, *others = sorted(runs.values(), key=len, reverse=True)
+    if len(names) == 1:  # there are no numbers to go by
+        return natsorted(names + [run[0] for run in others], alg=ns.IGNORECASE)[:first_frames]
+    if others and len(others[0]) > max(1, len(names) / 4):
+        raise _several_runs(folder, min(names), min(others[0]))
+
+    found = [_NUMBER.findall(name) for name in names]
+    # A Phantom camera numbers the frames before its trigger below zero. A dash in every name is only a dash.
+    signed = [len({sign for sign, _ in column}) > 1 for column in zip(*found, strict=True)]
+    fields = [
+        [int(sign + digits if is_signed else digits) for sign, digits in column]
+        for column, is_signed in zip(zip(*found, strict=True), signed, strict=True)
+    ]
+    fields = [field for field in fields if len(set(field)) > 1]
+    *fields, names = map(list, zip(*sorted(zip(*fields, names, strict=True)), strict=True))
+    if len(fields) > 1 and math.prod(len(set(field)) for field in fields) == len(names):
+        raise _several_runs(folder, names[0], names[-1])
+    names = names[:first_frames]
+    if len(fields) == 1:
+        _check_numbering(folder, names, np.diff(fields[0][:first_frames]))
+    return names
+
+
+def _several_runs(folder: Path, one: str, another: str) -> InputError:
+    return InputError(
+        f"{folder} holds more than one run of frames, such as {one} and {another}. "
+        "Put each camera, channel or recording in a folder of its own."
+    )
+
+
+def _check_numbering(folder: Path, names: list[str], steps: np.ndarray) -> None:
+    """A lost file would put every later frame at the wrong time."""
+    uneven = np.flatnonzero(steps != np.median(steps)) if len(steps) else []
+    if 0 < len(uneven) <= len(steps) / 5 and np.median(steps) <= 100:  # larger steps are clock readings
+        last = int(uneven[0])
+        raise damaged(folder, last + 1, f"the numbers jump from {names[last]} to {names[last + 1]}")

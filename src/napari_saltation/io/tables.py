@@ -1,0 +1,209 @@
+"""Tables in CSV or Parquet files, with the settings and calibration that made them.
+
+A CSV file has nowhere to keep those but its cells. We end it with a column of row numbers whose heading
+holds them. So every program still sees one header and a table of numbers, and they survive sorting,
+deleting rows and saving again in a spreadsheet.
+"""
+
+import csv
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from napari_saltation.errors import InputError
+from napari_saltation.io.calibration import calibration_of
+from napari_saltation.io.files import PathLike, atomically, check_output
+from napari_saltation.io.foreign import in_our_terms, names_positions
+from napari_saltation.io.sheets import Sheet
+
+SUFFIXES = (".csv", ".parquet")
+VERSION = 1
+
+_FORMAT = "napari-saltation"
+_RECORD = re.compile(rf"\s*row\s*(\{{\W*{_FORMAT}.*)", re.IGNORECASE | re.DOTALL)
+_FORMULA = r"'*[=+\-@\t\r]"  # text that a spreadsheet would run, unless an apostrophe comes first
+_ROWS_AT_ONCE = 1 << 18
+
+
+def write_table(table: pd.DataFrame, path: PathLike) -> None:
+    """Save a table and its attrs as CSV or Parquet, by the suffix. The file appears whole or not at all."""
+    if any(name is not None and name not in table for name in table.index.names):
+        table = table.reset_index()
+    write_blocks([table], path, table.attrs)
+
+
+def write_blocks(blocks: Iterable[pd.DataFrame], path: PathLike, attrs: dict[Any, Any]) -> None:
+    """Save one or more tables with the same columns as one, holding only one in memory at a time."""
+    check_output(path, suffixes=SUFFIXES)
+    write = _write_parquet if _is_parquet(path) else _write_csv
+    remaining = iter(blocks)
+    first = next(remaining).rename(columns=str)
+    types: dict[str, list[str]] = {}
+    for name, dtype in first.dtypes.items():
+        types.setdefault(str(dtype), []).append(str(name))
+    record = {_FORMAT: VERSION, "attrs": attrs, "types": types}
+    with atomically(path) as draft:
+        write(itertools.chain([first], remaining), draft, record)
+
+
+def read_table(
+    path: PathLike, *, calibration: Any = None, movie_shape: Sequence[int] | None = None
+) -> pd.DataFrame:
+    """Open one of our tables with its attrs, or points from napari, ImageJ, TrackMate or trackpy.
+
+    Their columns become `frame`, `y`, `x` and `track_id`, counted as we count. ImageJ and TrackMate write
+    positions in the image's own units, which the movie's `calibration` and `movie_shape` turn into pixels.
+    """
+    units: dict[str, str] = {}
+    with _reading(path):
+        if _is_parquet(path):
+            record, table = _parquet_record(path), _read_parquet(path)
+        else:
+            sheet = Sheet(Path(path), _is_header)
+            record, units = _csv_record(sheet), sheet.units
+            table = _read_csv(sheet, record)
+        if record:
+            table.attrs = record["attrs"]
+            return table
+        return in_our_terms(table, units, calibration_of(calibration), movie_shape)
+
+
+def read_attrs(path: PathLike) -> dict[str, Any]:
+    """The attrs of a saved table, without reading its rows."""
+    with _reading(path):
+        record = _parquet_record(path) if _is_parquet(path) else _csv_record(Sheet(Path(path), _is_header))
+    return record.get("attrs", {})
+
+
+def _is_parquet(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".parquet"
+
+
+def _is_header(cells: list[str]) -> bool:
+    return any(map(_RECORD.match, cells)) or names_positions(cells)
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
+        reason = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
+        raise InputError(f"Cannot read {path} as a table: {reason:.300}.") from None
+
+
+def _as_json(content: Any) -> str:
+    return json.dumps(content, separators=(",", ":"), default=lambda value: np.asarray(value).tolist())
+
+
+def _parse_record(text: str | bytes) -> dict[str, Any]:
+    try:
+        record = json.loads(text)
+        version, attrs, types = record[_FORMAT], dict(record["attrs"]), dict(record["types"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            "The heading of its last column, which records its settings and calibration, has been changed. "
+            "Delete that column to go on without them."
+        ) from None
+    if version != VERSION:
+        raise InputError(f"It has format version {version}, not {VERSION}. Upgrade napari-saltation.")
+    return {"attrs": attrs, "types": {name: dtype for dtype, names in types.items() for name in names}}
+
+
+def _to_arrow(block: pd.DataFrame) -> pa.Table:
+    block = block.rename(columns=str)
+    block.attrs = {}
+    for name, column in block.items():
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+            block[name] = column.astype("string")
+    return pa.Table.from_pandas(block, preserve_index=False, nthreads=1)
+
+
+def _write_parquet(blocks: Iterator[pd.DataFrame], path: Path, record: dict[str, Any]) -> None:
+    import pyarrow.parquet as pq
+
+    first = _to_arrow(next(blocks))
+    ours = {_FORMAT: _as_json(record), "PANDAS_ATTRS": _as_json(record["attrs"])}
+    schema = first.schema.with_metadata(first.schema.metadata | ours)
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
+        for block in itertools.chain([first], map(_to_arrow, blocks)):
+            writer.write_table(block.cast(schema), row_group_size=_ROWS_AT_ONCE)
+
+
+def _parquet_record(path: PathLike) -> dict[str, Any]:
+    import pyarrow.parquet as pq
+
+    with Path(path).open("rb") as file:
+        text = (pq.read_schema(file).metadata or {}).get(_FORMAT.encode())
+    return _parse_record(text) if text else {}
+
+
+def _read_parquet(path: PathLike) -> pd.DataFrame:
+    import pyarrow.parquet as pq
+
+    with Path(path).open("rb") as file:
+        table = pq.ParquetFile(file).read().to_pandas(self_destruct=True)
+    pa.default_memory_pool().release_unused()
+    return table
+
+
+def _write_csv(blocks: Iterator[pd.DataFrame], path: Path, record: dict[str, Any]) -> None:
+    import pyarrow.csv  # some ten times as fast as pandas' writer
+
+    first = next(blocks)
+    with path.open("w", encoding="utf-8", newline="") as text:
+        names = _as_text(pd.Series(first.columns, dtype="string"))
+        csv.writer(text, lineterminator="\n").writerow([*names, f"row {_as_json(record)}"])
+    written = 0
+    with path.open("ab") as file:
+        for block in itertools.chain([first], blocks):
+            for start in range(0, len(block), _ROWS_AT_ONCE):
+                rows = block.iloc[start : start + _ROWS_AT_ONCE].copy(deep=False)
+                for name, column in rows.items():
+                    if not pd.api.types.is_numeric_dtype(column):
+                        rows[name] = _as_text(column.astype("string"))
+                numbered = _to_arrow(rows).append_column("row", [np.arange(written, written + len(rows))])
+                pyarrow.csv.write_csv(numbered, file, pyarrow.csv.WriteOptions(include_header=False))
+                written += len(rows)
+
+
+def _as_text(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(f"^({_FORMULA})", r"'\1", regex=True)
+
+
+def _as_typed(cells: Any) -> Any:
+    return cells.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
+
+
+def _csv_record(sheet: Sheet) -> dict[str, Any]:
+    found = next(filter(None, map(_RECORD.match, sheet.names)), None)
+    return _parse_record(found[1]) if found else {}
+
+
+def _read_csv(sheet: Sheet, record: dict[str, Any]) -> pd.DataFrame:
+    types = record.get("types", {})
+    text = [name for name, dtype in types.items() if dtype in ("str", "string", "object", "category")]
+    table = sheet.read(text)
+    if not record:
+        return table
+    table = table.drop(columns=list(filter(_RECORD.match, table.columns)))
+    table.columns = _as_typed(table.columns)
+    for name in filter(table.__contains__, types):
+        if name in text:
+            table[name] = _as_typed(table[name])
+        with suppress(TypeError, ValueError):  # the column was edited, and stays as it was read
+            column = table[name]
+            restored = column.astype(types[name])
+            if restored.dtype.kind not in "biu" or (restored == column).all():
+                table[name] = restored
+    return table

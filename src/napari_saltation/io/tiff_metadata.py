@@ -1,0 +1,95 @@
+"""What the first page of a TIFF says about the whole stack."""
+
+import json
+import math
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from tifffile import RESUNIT, TiffFile
+
+from napari_saltation.io.calibration import Calibration
+from napari_saltation.io.units import in_metres, in_seconds
+
+_PRINTING_DPI = (2.54, 72, 96, 100, 150, 200, 300, 600)  # what programs write when they do not know
+
+
+def ome_pixels(tiff: TiffFile) -> list[ElementTree.Element]:
+    """The OME description of each series, if there is one."""
+    return ElementTree.fromstring(tiff.ome_metadata).findall(".//{*}Pixels") if tiff.ome_metadata else []
+
+
+def declared_layout(tiff: TiffFile, ome: list[ElementTree.Element]) -> tuple[str, tuple[int, ...]] | None:
+    """The axes and shape of a stack whose pages simply follow one another, or None for any other.
+
+    tifffile's `series` works out any layout, but it reads every page's tags, which takes many seconds for a
+    long recording.
+    """
+    first = tiff.pages.first
+    if tiff.flags - {"imagej", "ome", "shaped", "uniform", "bigtiff", "virtual"} or first.is_reduced:
+        return None
+    if ome:
+        places = ome[0].findall("{*}TiffData")
+        if len(ome) > 1 or len(places) > 1 or any(place.get("IFD", "0") != "0" for place in places):
+            return None
+        sizes = {name: int(ome[0].attrib[f"Size{name}"]) for name in ome[0].attrib["DimensionOrder"][:1:-1]}
+        sizes["C"] = max(1, sizes["C"] // first.samplesperpixel)
+    elif imagej := tiff.imagej_metadata:
+        sizes = {"T": imagej.get("frames", 1), "Z": imagej.get("slices", 1), "C": imagej.get("channels", 1)}
+        if math.prod(sizes.values()) == 1:
+            sizes = {"T": imagej.get("images", 1)}
+        elif imagej.get("order", "czt") != "czt" or first.axes == "SYX":
+            return None
+    elif first.shaped_description:
+        if not first.shaped_description.startswith("{"):
+            return None
+        described = json.loads(first.shaped_description)
+        shape = tuple(described["shape"])
+        shape = shape[:-1] if shape[-1] == 1 else shape
+        axes = described.get("axes", "").upper()[: len(shape)]
+        return axes if "YX" in axes else first.axes.rjust(len(shape), "Q"), shape
+    else:
+        sizes = {}
+    return "".join(sizes) + first.axes, (*sizes.values(), *first.shape)
+
+
+def tiff_calibration(tiff: TiffFile, ome: ElementTree.Element | None = None) -> Calibration:
+    """ImageJ's `fps` is not used: it is the speed of playback."""
+    across, down = tiff.pages.first.resolution
+    interval = height = width = None
+    if ome is not None:
+        height, width = (
+            _product(ome.get(f"PhysicalSize{axis}"), in_metres(ome.get(f"PhysicalSize{axis}Unit", "µm")))
+            for axis in "YX"
+        )
+        interval = _product(ome.get("TimeIncrement"), in_seconds(ome.get("TimeIncrementUnit", "s")))
+        interval = interval or _interval_between_planes(ome)
+    elif imagej := tiff.imagej_metadata:
+        interval = _product(imagej.get("finterval"), in_seconds(imagej.get("tunit", "s")))
+        if "XResolution" in tiff.pages.first.tags and across and down:
+            width = _product(1 / across, in_metres(imagej.get("unit")))
+            height = _product(1 / down, in_metres(imagej.get("yunit", imagej.get("unit"))))
+    elif (
+        tiff.pages.first.resolutionunit == RESUNIT.CENTIMETER
+        and across
+        and down
+        and not np.isclose(across * 2.54, _PRINTING_DPI, rtol=1e-3).any()
+    ):
+        height, width = 0.01 / down, 0.01 / across
+    return Calibration(frame_interval_s=interval, pixel_height_m=height, pixel_width_m=width)
+
+
+def _interval_between_planes(ome: ElementTree.Element) -> float | None:
+    planes = [plane for plane in ome.findall("{*}Plane") if "DeltaT" in plane.attrib]
+    times = {int(p.attrib["TheT"]): float(p.attrib["DeltaT"]) for p in reversed(planes)}
+    steps = [times[frame + 1] - times[frame] for frame in times if frame + 1 in times]
+    return _product(np.median(steps), in_seconds(planes[0].get("DeltaTUnit", "s"))) if steps else None
+
+
+def _product(amount: Any, unit: float | None) -> float | None:
+    """In metres or seconds, or None if either part is missing or makes no sense."""
+    try:
+        value = float(amount) * (unit or 0)
+    except (TypeError, ValueError):
+        return None
+    return float(f"{value:.12g}") if 0 < value < math.inf else None

@@ -1,0 +1,258 @@
+"""The frames of a video or a Phantom .cine file, exact in any order.
+
+A frame's number is its place in the order of showing, counted from a key frame. Time stamps are not
+trusted for that: an AVI has none, and a phone's are uneven.
+"""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from napari_saltation.errors import InputError
+from napari_saltation.io.calibration import Calibration
+from napari_saltation.io.lazy import check_frame_size, damaged
+
+_KEPT_BYTES = 256 << 20  # of decoded frames: the detector reads each several times, and napari steps back
+_MOST_REORDERED = 18  # H.264 and HEVC hold back at most 16 frames
+_CONTAINERS = "cine,avi,mov,mp4,matroska"  # not playlists, which name other files and addresses
+_BAYER = {"rggb": "BG", "bggr": "RG", "grbg": "GB", "gbrg": "GR"}  # OpenCV names the second row's pixels
+
+
+def _open(path: Path) -> Any:
+    return av.open(
+        f"file:{path}", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="replace"
+    )
+
+
+class VideoSource:
+    def __init__(self, path: Path, first_frames: int | None) -> None:
+        self.path, self.files = path, [path]
+        self._lock = Lock()
+        self._idle: list[_Cursor] = []
+        self._kept: OrderedDict[int, Any] = OrderedDict()
+        self._most_kept = 0
+        try:
+            with _open(path) as container:
+                self._index(container, first_frames)
+        except (av.FFmpegError, IndexError) as error:
+            raise InputError(
+                f"{path} holds no video, or is damaged before frame 0 ({getattr(error, 'strerror', error)}). "
+                "A video that was cut short loses its list of frames: copy the recording again."
+            ) from None
+        cursor = _Cursor(self)
+        first = self._decoded(cursor, 0)
+        self._format = _format_for(first)
+        if first.format.name.startswith(("yuv", "nv")):
+            # Most codecs cannot store grey, and pad it with a constant colour.
+            samples = [self._decoded(cursor, frame) for frame in (self.frames // 2, self.frames - 1)]
+            if all(map(_is_colourless, [first, *samples])):
+                self._format = _grey_format(first)
+        image = self._as_array(cursor, first)
+        self.frame_shape, self.dtype = image.shape, image.dtype
+        self._most_kept = _KEPT_BYTES // sum(plane.buffer_size for plane in first.planes)
+        self._idle.append(cursor)
+
+    def _index(self, container: Any, first_frames: int | None) -> None:
+        """List the packets, one to a frame, in the order of decoding."""
+        stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise InputError(f"{self.path} uses a codec that FFmpeg cannot decode. Export it as TIFF.")
+        check_frame_size(self.path, (stream.height or 1, stream.width or 1))
+        cine = container.format.name == "cine"
+        # Any other video states the rate at which to play it, which is rarely the camera's.
+        self.calibration = Calibration(frame_interval_s=float(stream.time_base) if cine else None)
+        self.reorders = bool(stream.codec_context.has_b_frames)
+        rows = [(e.pos, e.size, e.timestamp, e.is_keyframe, e.is_discard) for e in stream.index_entries]
+        stated = len(rows)
+        if not cine and not 0 < stream.frames <= len(rows):
+            rows = _scan(container, stream)
+            stated = len(rows) + _ends_early(container, stream, rows)
+        self.places, sizes, self.times, keys, hidden = np.array(rows, np.int64).reshape(-1, 5).T
+        self.keys = np.union1d(np.flatnonzero(keys), [0])
+        # A video that was trimmed without recoding keeps frames that it does not show.
+        self.hidden = int(np.count_nonzero(hidden[self.times < 0]))
+        self.frames = min(stated - int(hidden.sum()), first_frames or stated)
+        ends = self.places + (np.diff(self.places).min() if cine and len(rows) > 1 else sizes)
+        whole = int(np.logical_and.accumulate(ends <= self.path.stat().st_size).sum()) - self.hidden
+        if whole < max(self.frames, 1):
+            raise damaged(self.path, max(whole, 0), "the file ends there")
+
+    def read(self, frames: list[int], out: np.ndarray) -> None:
+        if not frames:
+            return
+        with self._lock:  # take the decoder that has least far to go
+            self._idle.sort(key=lambda idle: idle.next if idle.next <= min(frames) + self.hidden else -1)
+            cursor = self._idle.pop() if self._idle else None
+        cursor = cursor or _Cursor(self)
+        for place in np.argsort(frames):
+            image = self._as_array(cursor, self._decoded(cursor, frames[place]))
+            if image.shape != self.frame_shape:
+                raise damaged(self.path, frames[place], f"its shape changes to {image.shape}")
+            out[place] = image
+        with self._lock:
+            self._idle.append(cursor)
+
+    def _decoded(self, cursor: "_Cursor", frame: int) -> Any:
+        wanted = frame + self.hidden
+        if (picture := self._kept.get(wanted)) is not None:
+            return picture
+        try:
+            for number, picture in cursor.up_to(wanted):
+                with self._lock:
+                    self._kept[number] = picture
+                    if len(self._kept) > self._most_kept:
+                        self._kept.popitem(last=False)
+        except (av.FFmpegError, OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise damaged(self.path, max(cursor.failed_at - self.hidden, 0), reason) from None
+        return picture
+
+    def _as_array(self, cursor: "_Cursor", picture: Any) -> np.ndarray:
+        if self._format == "bayer":
+            image = _demosaic(picture)
+        elif self._format == "palette":
+            indices, palette = picture.to_ndarray()
+            image = palette[:, 1][indices]
+        elif self._format == "samples":
+            image = _samples(picture, 0)
+        else:
+            image = cursor.reformatter.reformat(picture, format=self._format, threads=1).to_ndarray()
+        return np.rot90(image, round(picture.rotation / 90))  # a phone films sideways, and notes which way
+
+
+class _Cursor:
+    """A decoder and its place in the file, for one thread at a time."""
+
+    def __init__(self, source: VideoSource) -> None:
+        self.reformatter = VideoReformatter()
+        self.next = self.failed_at = 0
+        self._path, self._places, self._times = source.path, source.places, source.times
+        self._keys, self._reorders = source.keys, source.reorders
+        self._container: Any = None
+        self._pictures: Iterator[Any] | None = None
+
+    def up_to(self, wanted: int) -> Iterator[tuple[int, Any]]:
+        """Decode up to and including this frame, from here or from a key frame, whichever is nearer."""
+        key = max(int(np.searchsorted(self._keys, wanted, "right")) - 1, 0)
+        if self._pictures is None or not self._keys[key] <= self.next <= wanted:
+            self._start_at(key)
+            if self.next > wanted:  # it is shown before that key frame, and stored after it
+                self._start_at(key - 1)
+        while self.next <= wanted:
+            self.failed_at = self.next
+            picture = next(self._pictures or iter(()), None)
+            if picture is None or picture.is_corrupt or not (self._reorders or picture.pts == self.next):
+                raise ValueError("it cannot be decoded")
+            self.next += 1
+            yield self.next - 1, picture
+
+    def _start_at(self, key: int) -> None:
+        self.next = self.failed_at = first = int(self._keys[key])
+        pictures = self._decode(first)
+        if self._reorders and first:
+            # Frames stored just after a key frame may be shown before it. They are dropped, but they count.
+            pictures = itertools.dropwhile(lambda picture: picture.pts != first, pictures)
+            ahead = list(itertools.islice(pictures, _MOST_REORDERED))
+            self.next = min((picture.pts for picture in ahead[1:]), default=len(self._places)) - 1
+            pictures = itertools.chain(ahead, pictures)
+        self._pictures = pictures
+
+    def _decode(self, first: int) -> Iterator[Any]:
+        """Pictures in the order of showing, each with its packet's number as its `pts`."""
+        packets = self._packets(first)
+        decoder = self._container.streams.video[0].codec_context
+        for number, packet in enumerate(packets, first):
+            self.failed_at = number
+            if packet.is_discard:
+                packet = av.Packet(bytes(packet))
+            packet.pts = packet.dts = number
+            yield from decoder.decode(packet)
+        yield from decoder.decode(None)
+
+    def _packets(self, first: int) -> Iterator[Any]:
+        """From this packet on. A seek can land early or late, so see where it did."""
+        for aim in (first, max(first - _MOST_REORDERED, 0), 0):
+            if self._container is None or not aim:
+                self._container = _open(self._path)
+                decoder = self._container.streams.video[0].codec_context
+                decoder.options = {"err_detect": "crccheck+explode"}  # never paint over damage
+                decoder.thread_count = 1
+            stream = self._container.streams.video[0]
+            if aim:
+                self._container.seek(int(self._times[aim]), stream=stream)
+            packets = (packet for packet in self._container.demux(stream) if packet.size)
+            for packet in packets:
+                number = np.searchsorted(self._places, packet.pos, "right") - 1
+                if number == first:
+                    return itertools.chain([packet], packets)
+                if number > first:
+                    break
+        raise ValueError("it cannot be found")
+
+
+def _scan(container: Any, stream: Any) -> list[tuple[int, int, int, bool, bool]]:
+    """For a file whose own list of frames is incomplete. This reads it through, but decodes nothing."""
+    return [
+        (p.pos, p.size, p.dts if p.dts is not None else p.pts or 0, p.is_keyframe, p.is_discard)
+        for p in container.demux(stream)
+        if p.size and not p.is_corrupt
+    ]
+
+
+def _ends_early(container: Any, stream: Any, rows: list[Any]) -> bool:
+    if not rows:
+        return True
+    if container.format.name == "avi":  # its time stamps count frames, the empty ones too
+        return rows[-1][2] + 1 < stream.frames and len(rows) < stream.frames
+    if "matroska" in container.format.name and container.duration and len(container.streams) == 1:
+        stated = container.duration / av.time_base / stream.time_base
+        return rows[-1][2] + 5 * (rows[-1][2] - rows[0][2]) / max(len(rows) - 1, 1) < stated and len(rows) > 1
+    return False
+
+
+def _format_for(picture: Any) -> str:
+    """An FFmpeg pixel format that keeps every bit, or the name of a conversion of our own."""
+    stored = picture.format
+    if stored.is_bayer:
+        return "bayer"
+    if stored.has_palette:
+        return "rgb24" if np.ptp(picture.to_ndarray()[1][:, 1:], axis=1).any() else "palette"
+    if len(stored.components) < 3:
+        return _grey_format(picture)
+    return "rgb48le" if stored.components[0].bits > 8 else "rgb24"
+
+
+def _grey_format(picture: Any) -> str:
+    stored = picture.format
+    if stored.name.startswith(("gray", "yuvj")) and stored.components[0].bits <= 16:
+        return "samples"
+    return "gray16le" if stored.components[0].bits > 8 else "gray"
+
+
+def _is_colourless(picture: Any) -> bool:
+    neutral = 1 << picture.format.components[0].bits - 1
+    return len(picture.planes) == 3 and all((_samples(picture, plane) == neutral).all() for plane in (1, 2))
+
+
+def _samples(picture: Any, index: int) -> np.ndarray:
+    """One plane's numbers, just as they are stored."""
+    plane, stored = picture.planes[index], picture.format
+    deep = "16" in stored.name if stored.is_bayer else stored.components[0].bits > 8
+    dtype = np.dtype((">u2" if stored.is_big_endian else "<u2") if deep else "u1")
+    rows = np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
+    return (rows[::-1] if plane.line_size < 0 else rows).astype(dtype.newbyteorder("="), copy=False)
+
+
+def _demosaic(picture: Any) -> np.ndarray:
+    """FFmpeg's own conversion keeps only 8 bits."""
+    import cv2
+
+    pattern = _BAYER[picture.format.name.removeprefix("bayer_")[:4]]
+    return cv2.cvtColor(np.ascontiguousarray(_samples(picture, 0)), getattr(cv2, f"COLOR_Bayer{pattern}2RGB"))
