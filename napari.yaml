@@ -39,22 +39,31 @@ contributions:
   widgets:
     - command: napari-saltation.background
       display_name: Background
+      tabify: true
     - command: napari-saltation.kernel
       display_name: Segmentation kernel
+      tabify: true
     - command: napari-saltation.detect
       display_name: Detect grains
+      tabify: true
     - command: napari-saltation.train
       display_name: Train SVM
+      tabify: true
     - command: napari-saltation.evaluate
       display_name: Evaluate detector
+      tabify: true
     - command: napari-saltation.trajectories
       display_name: Trajectories
+      tabify: true
     - command: napari-saltation.saltation
       display_name: Saltation analysis
+      tabify: true
     - command: napari-saltation.camshift
       display_name: Camshift tracking
+      tabify: true
     - command: napari-saltation.transport
       display_name: Transport analysis
+      tabify: true
   menus:
     napari/layers/segment:
       - command: napari-saltation.background

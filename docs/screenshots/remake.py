@@ -1,0 +1,91 @@
+"""Remake the pictures in docs/images, in a real napari window.
+
+    uv run python docs/screenshots/remake.py [PAGE ...]
+
+Every other script in this folder is a page, with a function `shoot(studio)`.
+With no screen, put `xvfb-run -a -s "-screen 0 1440x900x24"` before the command.
+"""
+
+import io
+import os
+import runpy
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from PIL import Image
+
+HERE = Path(__file__).parent
+IMAGES = HERE.parent / "images"
+LARGEST_BYTES = 300_000
+WINDOW_PX = 1366, 800
+
+
+class Studio:
+    """A fresh viewer, of a laptop's size, to drive and to photograph."""
+
+    def __init__(self) -> None:
+        import napari
+
+        self.viewer = napari.Viewer()
+        self.viewer.window.resize(*WINDOW_PX)
+        self.pause()
+
+    def pause(self, seconds: float = 0.3) -> None:
+        from qtpy.QtCore import QEventLoop, QTimer
+
+        loop = QEventLoop()
+        QTimer.singleShot(round(1000 * seconds), loop.quit)
+        loop.exec()
+
+    def open(self, name: str):
+        """Dock the widget with this name in napari.yaml, and return it."""
+        from napari_saltation.gui.step import open_step
+
+        widget = open_step(self.viewer, name)
+        self.pause()
+        self.finish(widget)
+        return widget
+
+    def finish(self, widget) -> str:
+        """Wait for a widget's work, which must succeed, and return its message."""
+        give_up = time.monotonic() + 600
+        while widget.runner.busy and time.monotonic() < give_up:
+            self.pause(0.05)
+        if widget.runner.busy or widget.runner.failed:
+            raise RuntimeError(widget.runner.message or "The widget did not finish.")
+        return widget.runner.message
+
+    def save(self, name: str, widget=None) -> None:
+        """Write docs/images/NAME.png: the whole window, or only this widget."""
+        from qtpy.QtCore import QBuffer
+
+        self.pause(0.6)
+        if widget is None:
+            picture = Image.fromarray(self.viewer.window.screenshot(flash=False))
+        else:
+            buffer = QBuffer()
+            widget.grab().save(buffer, "PNG")
+            picture = Image.open(io.BytesIO(bytes(buffer.data())))
+        picture, path = picture.convert("RGB"), IMAGES / f"{name}.png"
+        picture.save(path, optimize=True)
+        for colours in (256, 128, 64, 32):
+            if path.stat().st_size > LARGEST_BYTES:
+                picture.quantize(colours, Image.Quantize.MAXCOVERAGE, 1).save(path, optimize=True)
+        print(f"{path.name}: {path.stat().st_size // 1000} kB")
+
+
+def main(pages: list[str]) -> None:
+    every = sorted(script.stem for script in HERE.glob("*.py") if script.name != Path(__file__).name)
+    IMAGES.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["NAPARI_CONFIG"] = str(Path(folder) / "settings.yaml")  # not the user's own layout
+        for page in pages or every:
+            studio = Studio()
+            runpy.run_path(str(HERE / f"{page}.py"))["shoot"](studio)
+            studio.viewer.close()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,59 @@
+"""The bed as a line that the user can move."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Shapes
+
+from napari_saltation.errors import InputError
+from napari_saltation.gui.layers import add, find
+from napari_saltation.gui.placement import Placement
+
+if TYPE_CHECKING:
+    from napari_saltation.grains.bed import Bed
+
+ROLE = "bed"
+_AS_DRAWN = "as drawn"
+
+
+def bed_line(viewer: Any, placement: Placement) -> tuple[float, ...] | None:
+    """Where this movie's line lies now, as y0, x0, y1, x1. If several were drawn, the last counts."""
+    layer = find(viewer, ROLE, placement)
+    if layer is None or not layer.nshapes:
+        return None
+    ends = placement.pixels(layer, layer.data[-1])
+    if len(ends) != 2:
+        raise InputError(f"The bed must be a straight line. Draw one in “{layer.name}” with the line tool.")
+    return tuple(ends.ravel().tolist())
+
+
+def moved_bed_line(viewer: Any, placement: Placement) -> tuple[float, ...] | None:
+    """The line, if the user has moved it from where we drew it."""
+    line, layer = bed_line(viewer, placement), find(viewer, ROLE, placement)
+    if line is None or layer is None:
+        return None
+    return None if np.allclose(line, layer.metadata[_AS_DRAWN], atol=0.01) else line
+
+
+def show_bed(viewer: Any, bed: "Bed | None", placement: Placement, shape: tuple[int, ...]) -> Shapes | None:
+    """Draw the bed across frames of `shape` (height, width), or remove the line if there is no bed."""
+    layer = find(viewer, ROLE, placement)
+    if bed is None:
+        if layer is not None:
+            viewer.layers.remove(layer)
+        return None
+    start, along = np.array(bed.line[:2]), np.subtract(bed.line[2:], bed.line[:2])
+    axis = int(abs(along[1]) >= abs(along[0]))
+    steps = np.sort((np.array([0, shape[axis] - 1]) - start[axis]) / along[axis])
+    ends = start + steps[:, np.newaxis] * along
+    if layer is None:
+        selected = list(viewer.layers.selection)
+        style = {"shape_type": "line", "edge_color": "#ff7f50", "edge_width": max(shape[:2]) / 400}
+        layer = add(viewer, "shapes", [ends], ROLE, placement, **placement.transform(2), **style)
+        layer.mode = "direct"
+        viewer.layers.selection = selected
+    elif layer.nshapes != 1 or layer.data[0].shape != (2, 2) or not np.allclose(layer.data[0], ends):
+        layer.selected_data = set()
+        layer.data = [(ends, "line")]
+    layer.metadata[_AS_DRAWN] = ends.ravel()
+    return layer

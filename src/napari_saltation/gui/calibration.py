@@ -1,0 +1,76 @@
+"""The frame rate and the pixel size: filled in from the layer, and typed at most once for a movie."""
+
+from typing import Any
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_saltation.errors import InputError
+from napari_saltation.gui.forms import TextField, as_text
+from napari_saltation.gui.step import Panel, Step, note
+from napari_saltation.io.calibration import Calibration
+
+
+def _number(field: TextField) -> float | None:
+    text = field.value.strip()
+    try:
+        if not text or 0 < float(text) < float("inf"):
+            return float(text) if text else None
+    except ValueError:
+        pass
+    raise InputError(f"“{text}” is not a positive number. Type one, with a point for decimals.")
+
+
+class CalibrationFields(QObject):
+    """Adds two rows to `panel`, which follow a LayerChooser or a MovieChooser."""
+
+    changed = Signal()
+
+    def __init__(self, step: Step, panel: Panel, chooser: Any, *, as_rate: bool = False) -> None:
+        """`as_rate` asks for frames a second, as of a high-speed camera, and not for the interval."""
+        super().__init__(step)
+        self._shared, self._runner, self._chooser, self._as_rate = step.shared, step.runner, chooser, as_rate
+        self.time = TextField(tooltip="As filmed, which need not be a video's playback rate.")
+        self.width = TextField(tooltip="The size of a pixel along x.")
+        self.height = TextField(tooltip="The size of a pixel along y. Left empty, it is the same as along x.")
+        panel.add(self.time, "Frame rate (1/s)" if as_rate else "Frame interval (s)")
+        panel.add_row(note("x"), self.width, note("y"), self.height, label="Pixel size (µm)")
+        self.time.on_typed(self._commit_time)
+        self.width.on_typed(self._commit_width)
+        self.height.on_typed(self._commit_height)
+        for field in (self.time, self.width, self.height):
+            field.native.setPlaceholderText("unknown")
+        chooser.changed.connect(self._display)
+        step.shared.calibration_changed.connect(self._display)
+        self._display()
+
+    @property
+    def value(self) -> Calibration:
+        if (layer := self._chooser.layer) is None:
+            return Calibration()
+        return self._shared.calibration(layer, getattr(self._chooser, "index", None))
+
+    def _commit(self, field: TextField, convert: Any, *names: str) -> None:
+        with self._runner.plainly():
+            number = _number(field)
+            if self._chooser.layer is None:
+                raise InputError("Choose a layer first: the calibration belongs to its movie.")
+            self._shared.calibrate(self._chooser.layer, **dict.fromkeys(names, number and convert(number)))
+        self._display()
+
+    def _commit_time(self) -> None:
+        self._commit(self.time, lambda number: 1 / number if self._as_rate else number, "frame_interval_s")
+
+    def _commit_width(self) -> None:
+        square = self.value.pixel_height_m in (None, self.value.pixel_width_m)
+        self._commit(self.width, lambda um: um / 1e6, "pixel_width_m", *["pixel_height_m"] * square)
+
+    def _commit_height(self) -> None:
+        self._commit(self.height, lambda um: um / 1e6, "pixel_height_m")
+
+    def _display(self) -> None:
+        known = self.value
+        interval = known.frame_interval_s
+        self.time.value = as_text(1 / interval if interval and self._as_rate else interval)
+        self.width.value = as_text(known.pixel_width_m and known.pixel_width_m * 1e6)
+        self.height.value = as_text(known.pixel_height_m and known.pixel_height_m * 1e6)
+        self.changed.emit()

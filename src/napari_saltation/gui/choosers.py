@@ -1,0 +1,232 @@
+"""Choosing the layers that a widget works on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from napari.layers import Image, Layer
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QComboBox, QSpinBox, QVBoxLayout, QWidget
+
+from napari_saltation.errors import InputError
+from napari_saltation.gui.layers import ROLE
+from napari_saltation.gui.placement import Placement, conversion
+from napari_saltation.gui.shared import Shared
+from napari_saltation.gui.step import Panel
+from napari_saltation.io.calibration import Calibration
+from napari_saltation.io.frames import MovieLike, check_movie
+
+
+class LayerChooser(QComboBox):
+    """The layers of some types. It turns to a new layer with its `role`, and skips our other layers."""
+
+    changed = Signal()
+
+    def __init__(
+        self,
+        shared: Shared,
+        kinds: Any,
+        role: str | None = None,
+        *,
+        tooltip: str,
+        missing: str = "Choose a layer first.",
+        optional: bool = False,
+        also: tuple[str, ...] = (),
+    ) -> None:
+        """`missing` is what `require` says. If `optional`, only a layer with the role is chosen unasked.
+
+        `also` is further roles to offer.
+        """
+        super().__init__(toolTip=f"<p>{tooltip}</p>")
+        self._shared, self._kinds, self._roles = shared, kinds, (role, *also)
+        self._missing, self._optional = missing, optional
+        self._layers: list[Layer | None] = []
+        self._chosen: Layer | None = None
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(6)
+        self.activated.connect(self._on_picked)
+        shared.layers_changed.connect(self._refill)
+        self._refill()
+
+    @property
+    def layer(self) -> Layer | None:
+        return self._chosen
+
+    @layer.setter
+    def layer(self, layer: Layer | None) -> None:
+        if layer in self._layers:
+            self.setCurrentIndex(self._layers.index(layer))
+        if layer is not self._chosen:
+            self._chosen = layer
+            self.changed.emit()
+
+    def require(self) -> Layer:
+        if self._chosen is None:
+            raise InputError(self._missing)
+        return self._chosen
+
+    def _offers(self, layer: Layer) -> bool:
+        if role := layer.metadata.get(ROLE):
+            return role.removesuffix(" (edited)") in self._roles
+        return isinstance(layer, self._kinds)
+
+    def _refill(self) -> None:
+        offered = [layer for layer in self._shared.viewer.layers if self._offers(layer)]
+        ours = [layer for layer in offered if layer.metadata.get(ROLE) == self._roles[0]]
+        fresh = [layer for layer in ours if layer not in self._layers]
+        self._layers = [None, *offered] if self._optional or not offered else [*offered]
+        self.clear()
+        self.addItems(["none" if layer is None else layer.name for layer in self._layers])
+        if fresh:
+            self.layer = fresh[-1]
+        elif self._chosen in self._layers:
+            self.layer = self._chosen
+        else:
+            self.layer = (ours or ([] if self._optional else offered) or [None])[-1]
+
+    def _on_picked(self, row: int) -> None:
+        self.layer = self._layers[row]
+
+
+class _Channel:
+    """One channel, plane or position of a stack with extra axes, read only when its frames are asked for."""
+
+    def __init__(self, stack: Any, index: tuple[int | None, ...]) -> None:
+        self._stack, self._index = stack, index
+        self.shape = (stack.shape[index.index(None)], *stack.shape[len(index) :])
+        self.dtype, self.ndim = stack.dtype, len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        frames, *rest = key if isinstance(key, tuple) else (key,)
+        return self._stack[(*(frames if position is None else position for position in self._index), *rest)]
+
+
+@dataclass(frozen=True, eq=False)
+class Movie:
+    """The chosen movie. `data` is (frames, y, x) or (frames, y, x, 3), at full resolution, and stays lazy."""
+
+    layer: Image
+    data: MovieLike
+    placement: Placement
+    calibration: Calibration
+
+    def calibrated(self, table: Any) -> Any:
+        """The table, with this movie's calibration in its attrs."""
+        table.attrs["calibration"] = self.calibration.model_dump(mode="json")
+        return table
+
+
+def _likely_time_axis(layer: Image) -> int:
+    """The axis in seconds, or named for time, or else the longest."""
+
+    def likelihood(axis: int) -> tuple[bool, int]:
+        named = layer.axis_labels[axis].lower() in ("t", "time", "frame", "frames")
+        length = layer.level_shapes[0][axis]
+        return length > 1 and (named or conversion(layer.units[axis], "s") is not None), length
+
+    return max(range(layer.ndim - 2), key=likelihood)
+
+
+class MovieChooser(QWidget):
+    """An Image layer and, if it has extra axes, which is time and where to stand on the others.
+
+    The choice is the same in all of a viewer's widgets.
+    """
+
+    changed = Signal()
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(toolTip="The Image layer to work on.")
+        self._shared = shared
+        self._choice = shared.live("movie", (None, (None,)))
+        self.layers = LayerChooser(
+            shared,
+            Image,
+            tooltip=self.toolTip(),
+            missing="Open a movie first: drag one onto napari, or use File > Open Sample > Saltation.",
+        )
+        self._axes = Panel()
+        self.time_axis = QComboBox()
+        self.positions: dict[int, QSpinBox] = {}
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.layers)
+        layout.addWidget(self._axes)
+        self._on_choice()
+        self._on_layer()
+        self.layers.changed.connect(self._on_layer)
+        self._choice.changed.connect(self._on_choice)
+
+    @property
+    def layer(self) -> Image | None:
+        return self.layers.layer
+
+    @property
+    def index(self) -> tuple[int | None, ...]:
+        return self._choice.value[1]
+
+    def require(self) -> Movie:
+        layer = self.layers.require()
+        stack = layer.data[0] if layer.multiscale else layer.data
+        data = _Channel(stack, self.index) if layer.ndim > 3 else stack
+        check_movie(data, fewest_frames=1)
+        calibration = self._shared.calibration(layer, self.index)
+        return Movie(layer, data, Placement.of(layer, self.index), calibration)
+
+    def _on_layer(self) -> None:
+        layer = self.layer
+        if layer is None or layer.ndim <= 3:
+            self._choice.value = (None if layer is None else layer.unique_id), (None,)
+        elif layer.unique_id != self._choice.value[0]:
+            self._choose_time(_likely_time_axis(layer))
+
+    def _choose_time(self, time_axis: int) -> None:
+        layer = self.layers.require()
+        index = tuple(None if axis == time_axis else 0 for axis in range(layer.ndim - 2))
+        self._choice.value = layer.unique_id, index
+
+    def _position_setter(self, axis: int) -> Callable[[int], None]:
+        def set_position(position: int) -> None:
+            source, index = self._choice.value
+            self._choice.value = source, (*index[:axis], position, *index[axis + 1 :])
+            placement = Placement.of(self.layers.require(), self.index)
+            placement.go_to(self._shared.viewer, placement.current_frame(self._shared.viewer))
+
+        return set_position
+
+    def _on_choice(self) -> None:
+        source, index = self._choice.value
+        layer = next((layer for layer in self._shared.viewer.layers if layer.unique_id == source), None)
+        if layer is not None:
+            self.layers.layer = layer
+        self._axes.setVisible(layer is not None and len(index) > 1)
+        if layer is not None and len(index) > 1:
+            self._offer_axes(layer, index)
+        self.changed.emit()
+
+    def _offer_axes(self, layer: Image, index: tuple[int | None, ...]) -> None:
+        names = [label if label[:1].isalpha() else f"axis {label}" for label in layer.axis_labels[:-2]]
+        lengths = layer.level_shapes[0]
+        if self._axes.property("for") != (shown := repr((layer.unique_id, index.index(None)))):
+            self._axes.setProperty("for", shown)
+            while self._axes.rows.rowCount():
+                row = self._axes.rows.takeRow(0)  # not removeRow: we may be inside a signal of that row
+                for item in (row.labelItem, row.fieldItem):
+                    item.widget().hide()
+                    item.widget().deleteLater()
+            self.time_axis = QComboBox(toolTip="This stack has extra axes. Which of them is time?")
+            self.time_axis.addItems([f"{name} ({lengths[axis]} long)" for axis, name in enumerate(names)])
+            self.time_axis.setCurrentIndex(index.index(None))
+            self.time_axis.currentIndexChanged.connect(self._choose_time)
+            self._axes.add(self.time_axis, "Time is")
+            self.positions = {}
+            for axis in (axis for axis, position in enumerate(index) if position is not None):
+                box = QSpinBox(maximum=int(lengths[axis]) - 1, toolTip=f"Which {names[axis]} to use, from 0.")
+                box.setValue(index[axis])
+                box.valueChanged.connect(self._position_setter(axis))
+                self.positions[axis] = self._axes.add(box, names[axis])
+        for axis, box in self.positions.items():
+            box.setValue(index[axis])

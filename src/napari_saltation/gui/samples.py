@@ -1,0 +1,37 @@
+"""The simulated movies under File > Open Sample."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_saltation.gui.placement import Placement
+from napari_saltation.io.calibration import Calibration
+
+ImageData = tuple[np.ndarray, dict[str, Any], str]
+
+
+def image_data(movie: Any, name: str, calibration: Calibration) -> ImageData:
+    """A (frames, y, x) or (frames, y, x, 3) movie as napari's (data, properties, type), in real units."""
+    properties = {
+        "name": name,
+        "rgb": len(movie.shape) == 4,
+        "metadata": {"calibration": calibration.model_dump(mode="json")},
+    }
+    return movie, properties | Placement.calibrated(calibration).transform(), "image"
+
+
+def sand() -> list[ImageData]:
+    from napari_saltation.samples.sand import Sand, simulate
+
+    scene = Sand(grains_per_frame=30, frames=240)
+    calibration = Calibration(
+        frame_interval_s=1 / scene.fps, pixel_height_m=scene.pixel_m, pixel_width_m=scene.pixel_m
+    )
+    return [image_data(simulate(scene, seed=1)[0], "simulated sand", calibration)]
+
+
+def neurofilaments() -> list[ImageData]:
+    from napari_saltation.samples.axon import Axon, simulate
+
+    scene = Axon()
+    return [image_data(simulate(scene, seed=0)[0], "simulated neurofilaments", scene.calibration)]

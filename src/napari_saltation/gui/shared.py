@@ -1,0 +1,149 @@
+"""What the widgets of one viewer have in common, so that nothing is typed twice."""
+
+import inspect
+import weakref
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+from napari.layers import Image, Layer
+from qtpy.QtCore import QObject, Signal
+
+from napari_saltation.gui.layers import follow_image
+from napari_saltation.gui.placement import KEY, Placement, conversion
+from napari_saltation.gui.tables import attrs_of
+from napari_saltation.io.calibration import Calibration
+from napari_saltation.settings import Settings
+
+
+class Live(QObject):
+    """A value that says when it changes."""
+
+    changed = Signal()
+
+    def __init__(self, value: Any = None) -> None:
+        super().__init__()
+        self._value = value
+
+    @property
+    def value(self) -> Any:
+        return self._value
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        same = value == self._value if isinstance(value, Settings | dict | tuple) else value is self._value
+        if not same:
+            self._value = value
+            self.changed.emit()
+
+    def update(self, **changes: Any) -> None:
+        """Change some fields of a group of settings."""
+        self.value = type(self._value).of(self._value, **changes)
+
+
+class Shared(QObject):
+    """Widgets listen to its Qt signals rather than to napari's events, since Qt forgets a closed widget."""
+
+    layers_changed = Signal()
+    layer_added = Signal(object)
+    layer_removed = Signal(object)
+    slider_moved = Signal()
+    calibration_changed = Signal()
+
+    _of_viewer: ClassVar[dict[int, "Shared"]] = {}
+
+    @classmethod
+    def of(cls, viewer: Any) -> "Shared":
+        viewer = inspect.unwrap(viewer)  # napari hands a new proxy to each widget
+        if id(viewer) not in cls._of_viewer:
+            cls._of_viewer[id(viewer)] = cls(viewer)
+            weakref.finalize(viewer, cls._of_viewer.pop, id(viewer))
+        return cls._of_viewer[id(viewer)]
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self._viewer = weakref.ref(viewer)
+        self._live: dict[Hashable, Live] = {}
+        self._typed: dict[Hashable, dict[str, float | None]] = {}
+        for layer in viewer.layers:
+            self._watch(layer)
+        events = viewer.layers.events
+        events.inserted.connect(self._on_inserted, position="last")
+        events.removed.connect(self._on_removed, position="last")
+        viewer.dims.events.point.connect(self._on_slider, position="last")
+
+    @property
+    def viewer(self) -> Any:
+        return self._viewer()
+
+    def live(self, key: Hashable, initial: Any = None) -> Live:
+        """The value that every widget knows by this key, such as "model"."""
+        if key not in self._live:
+            self._live[key] = Live(initial)
+        return self._live[key]
+
+    def settings(self, kind: type[Settings]) -> Live:
+        return self.live(kind, kind())
+
+    def measured(self, kind: type[Settings]) -> Live:
+        """A dict of what was last measured for the settings left on auto, which forms show beside them."""
+        return self.live((kind, "measured"), {})
+
+    def source_of(self, layer: Layer) -> Layer:
+        """The movie's layer that this one was made from, if it is still open, or else this one."""
+        source = getattr(layer.metadata.get(KEY), "source", None)
+        return next((other for other in self.viewer.layers if other.unique_id == source), layer)
+
+    def calibration(self, layer: Layer, index: tuple[int | None, ...] | None = None) -> Calibration:
+        """What the user typed for this layer's movie, or else what its table or its scale says."""
+        source = self.source_of(layer)
+        if layer.ndim < 3:
+            layer = source
+        if layer.ndim < 3:
+            return Calibration()
+        placement = Placement.of(layer, index)
+        sizes = {
+            "frame_interval_s": (placement.time_axis, "s"),
+            "pixel_height_m": (-2, "m"),
+            "pixel_width_m": (-1, "m"),
+        }
+        scaled = {
+            name: float(f"{abs(placement.scale[axis]) * factor:.12g}")
+            for name, (axis, unit) in sizes.items()
+            if (factor := conversion(layer.units[axis if axis < 0 else axis - placement.ndim], unit))
+        }
+        stated = source.metadata.get("calibration"), scaled, attrs_of(layer).get("calibration")
+        known = {name: value for each in stated for name, value in (each or {}).items() if value}
+        return Calibration(**known | self._typed.get(placement.source, {}))
+
+    def calibrate(self, layer: Layer, **typed: float | None) -> None:
+        """Remember what the user typed for this layer's movie. None goes back to what the layer says."""
+        Calibration.of(**typed)
+        source = Placement.of(layer).source
+        merged = self._typed.get(source, {}) | typed
+        self._typed[source] = {name: value for name, value in merged.items() if value}
+        self.calibration_changed.emit()
+
+    def _watch(self, layer: Layer) -> None:
+        layer.events.name.connect(self._on_renamed)
+        if isinstance(layer, Image) and KEY not in layer.metadata:
+            for name in ("scale", "translate", "rotate", "shear", "affine", "units"):
+                getattr(layer.events, name).connect(self._on_image_moved)
+
+    def _on_renamed(self) -> None:
+        self.layers_changed.emit()
+
+    def _on_image_moved(self, event: Any) -> None:
+        follow_image(self.viewer, event.source)
+        self.calibration_changed.emit()
+
+    def _on_inserted(self, event: Any) -> None:
+        self._watch(event.value)
+        self.layers_changed.emit()
+        self.layer_added.emit(event.value)
+
+    def _on_removed(self, event: Any) -> None:
+        self.layer_removed.emit(event.value)
+        self.layers_changed.emit()
+
+    def _on_slider(self) -> None:
+        self.slider_moved.emit()

@@ -1,0 +1,180 @@
+"""The frame that every dock widget is built in."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import (
+    QFormLayout,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+from superqt import QCollapsible
+
+from napari_saltation.gui.dialogs import ask_to_open, ask_to_save
+from napari_saltation.gui.forms import SettingField
+from napari_saltation.gui.runner import Runner
+from napari_saltation.gui.shared import Shared
+from napari_saltation.io.saved import load_json, save_json
+from napari_saltation.settings import Settings
+
+Control = TypeVar("Control")
+
+PLUGIN = "napari-saltation"
+
+
+def open_step(viewer: Any, name: str) -> Any:
+    """Dock the widget with this name in napari.yaml as a tab, or bring it to the front, and return it."""
+    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+    dock.show()
+    dock.raise_()
+    return widget
+
+
+def note(text: str = "") -> QLabel:
+    """A line or two of plain text."""
+    label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return label
+
+
+def side_by_side(*controls: Any) -> QWidget:
+    row = QWidget()
+    layout = QHBoxLayout(row)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for control in controls:
+        layout.addWidget(getattr(control, "native", control))
+    return row
+
+
+class Panel(QWidget):
+    """Rows of controls, with their labels in line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = QFormLayout(self)
+        self.rows.setContentsMargins(0, 0, 0, 0)
+        self.rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+
+    def add(self, control: Control, label: str = "") -> Control:
+        """Add a Qt or magicgui widget, across the panel if it has no label."""
+        native = getattr(control, "native", control)
+        if label:
+            self.rows.addRow(QLabel(label, toolTip=native.toolTip()), native)
+        else:
+            self.rows.addRow(native)
+        return control
+
+    def add_row(self, *controls: Any, label: str = "") -> QWidget:
+        return self.add(side_by_side(*controls), label)
+
+
+class Step(QWidget):
+    """Its purpose, then `main`, `more` (folded away) and `results`, over the runner and the next step."""
+
+    purpose: ClassVar[str]
+    next_step: ClassVar[str | None] = None
+    """The name, in napari.yaml, of the widget that comes after this one."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self.viewer = inspect.unwrap(napari_viewer)
+        self.shared = Shared.of(self.viewer)
+        self.runner = Runner()
+        self.shared.layer_removed.connect(self.runner.layer_removed)
+        self.fields: dict[str, SettingField] = {}
+        self.main, self.more, self.results = Panel(), Panel(), Panel()
+        self.fold = QCollapsible("More settings")
+        self.fold.setDuration(0)
+        self.fold.layout().setContentsMargins(0, 0, 0, 0)
+        self.fold.content().layout().setContentsMargins(0, 4, 0, 0)
+        self.fold.addWidget(self.more)
+
+        page = QWidget()
+        column = QVBoxLayout(page)
+        column.setContentsMargins(0, 0, 4, 0)
+        for part in (note(self.purpose), self.main, self.fold, self.results):
+            column.addWidget(part)
+        column.addStretch()
+        self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroller.setWidget(page)
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(8, 4, 4, 6)
+        layout.addWidget(self.scroller, stretch=1)
+        layout.addWidget(self.runner)
+        if following := self.next_step:
+            self.next_button = QPushButton(f"Next: {following}  →", toolTip=f"Open the {following} widget.")
+            self.next_button.clicked.connect(self._open_next)
+            layout.addWidget(self.next_button)
+        self.setMinimumWidth(340)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    def sizeHint(self) -> QSize:
+        return QSize(380, 640)
+
+    def showEvent(self, event: Any) -> None:
+        self.fold.setVisible(self.more.rows.rowCount() > 0)
+        # napari caps a docked widget at its preferred height, which would waste the rest of the dock.
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        super().showEvent(event)
+
+    def button(
+        self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False
+    ) -> QPushButton:
+        """A button that rests during a run, and whose action's InputError is shown as a message."""
+
+        def act() -> None:
+            with self.runner.plainly():
+                action()
+
+        button = QPushButton(text, toolTip=f"<p>{tooltip}</p>")
+        button.clicked.connect(act)
+        self.runner.running_changed.connect(button.setDisabled)
+        if main:
+            button.setStyleSheet(
+                "QPushButton:enabled { background: #2f6fb5; color: white; font-weight: bold; }"
+                "QPushButton:hover { background: #3d82cf; }"
+            )
+        return button
+
+    def add_settings(self, panel: Panel, kind: type[Settings], *names: str) -> None:
+        """Add fields for these settings or, with no names, for all those that have none yet."""
+        settings, measured = self.shared.settings(kind), self.shared.measured(kind)
+        for name in names or [name for name in kind.model_fields if name not in self.fields]:
+            field = self.fields[name] = SettingField(name, settings, measured, self.runner.plainly)
+            panel.add(field.control, field.label)
+
+    def add_settings_file(self, panel: Panel, kind: type[Settings]) -> None:
+        """Add Save, Load and Reset for a group of settings."""
+        settings, kinds = self.shared.settings(kind), "Settings (*.json)"
+
+        def save() -> None:
+            if path := ask_to_save(self, "settings.json", kinds):
+                save_json(settings.value, path)
+                self.runner.say(f"Saved {path.name}.")
+
+        def load() -> None:
+            if path := ask_to_open(self, kinds):
+                settings.value = load_json(kind, path)
+                self.runner.say(f"Loaded {path.name}.")
+
+        def reset() -> None:
+            settings.value = kind()
+
+        panel.add_row(
+            self.button("Save…", save, "Save the settings, to load later or to give to a command."),
+            self.button("Load…", load, "Load settings that were saved before."),
+            self.button("Reset", reset, "Go back to the default settings."),
+            label="Settings",
+        )
+
+    def _open_next(self) -> None:
+        open_step(self.viewer, str(self.next_step))

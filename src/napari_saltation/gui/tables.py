@@ -1,0 +1,239 @@
+"""The one place where tables become Points and Tracks layers, and layers become tables again."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakValueDictionary
+
+import napari
+import numpy as np
+import pandas as pd
+from napari.layers import Layer, Points, Tracks
+from napari.utils.colormaps.standardize_color import transform_color
+
+from napari_saltation.errors import InputError
+from napari_saltation.gui import pages
+from napari_saltation.gui.layers import ROLE, find, retire
+from napari_saltation.gui.placement import KEY, Placement
+from napari_saltation.io.calibration import Calibration
+
+Colours = tuple[str, dict[Any, str]]
+"""A column, and the colour of each of its values."""
+LayerData = tuple[np.ndarray, dict[str, Any], str]
+
+POSITION = ["frame", "y", "x"]
+RINGS = {"face_color": "transparent", "border_color": "#ffd23f", "border_width": 0.1, "size": 10}
+_RECORD = "table"
+_PAGED_VIEWERS: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+
+@dataclass
+class _Record:
+    """What a layer remembers of its table, beyond the rows that it shows."""
+
+    attrs: dict[str, Any]
+    colours: Colours | None = None
+    pages: "pages.Pages | None" = None
+    shown: int = 0
+    """The fingerprint of the rows as we last put them in the layer."""
+    edited: bool = False
+    style: dict[str, Any] = field(default_factory=dict)
+
+
+def layer_data(
+    table: pd.DataFrame, placement: Placement | None = None, *, tracks: bool = False, **style: Any
+) -> LayerData:
+    """A table as napari's (data, properties, type). With no placement, its own calibration scales it."""
+    placement = placement or Placement.calibrated(Calibration(**table.attrs.get("calibration") or {}))
+    if table[POSITION].isna().any(axis=None):
+        table = table.dropna(subset=POSITION)
+    # napari's Tracks cannot be empty, and have at most one axis between time and y.
+    kind = "tracks" if tracks and len(table) and placement.ndim - placement.time_axis <= 4 else "points"
+    if kind == "points":
+        style = RINGS | ({} if tracks else style)
+    record = _Record(dict(table.attrs), style.pop("colours", None), style=style)
+    if len(table) > pages.MOST_ROWS_SHOWN:
+        record.pages = pages.Pages(table, pages.TAIL_FRAMES if kind == "tracks" else 0)
+        table = record.pages.lend(0)
+        if viewer := napari.current_viewer():
+            _turn_pages_with_slider(viewer)
+    data, content = _content(table, record, placement, kind)
+    ndim = data.shape[1] - (kind == "tracks")
+    metadata = {_RECORD: record, KEY: placement}
+    return data, style | content | placement.transform(ndim) | {"metadata": metadata}, kind
+
+
+def _content(
+    rows: pd.DataFrame, record: _Record, placement: Placement, kind: str
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The coordinates of these rows, and their features and colours."""
+    if kind == "tracks":  # napari scrambles features that are in any other order
+        rows = rows.sort_values(["track_id", "frame"], kind="stable")
+    features = rows.reset_index(drop=True)
+    features.attrs = {}
+    data = placement.embed(features[POSITION])
+    content: dict[str, Any] = {"features": features}
+    if kind == "tracks":
+        # napari sizes an array by the largest id, so it gets ranks, and the features keep the ids.
+        data = np.c_[_ranks(features["track_id"]), data[:, placement.time_axis :]]
+    elif record.colours and len(features):
+        column, colour_of = record.colours
+        codes = pd.Index(colour_of).get_indexer(features[column].astype(object))
+        content["border_color"] = transform_color([*colour_of.values(), "white"])[codes]
+    record.shown = _fingerprint(data, features)
+    return data, content
+
+
+def _ranks(ids: pd.Series) -> np.ndarray:
+    usable = pd.api.types.is_integer_dtype(ids) and ids.between(0, 100_000).all()
+    return ids.to_numpy() if usable else pd.factorize(ids, sort=True)[0]
+
+
+def _fingerprint(data: np.ndarray, features: pd.DataFrame) -> int:
+    hashed = pd.util.hash_pandas_object(features, index=False).sum() if features.size else 0
+    return hash((np.asarray(data, float).tobytes(), int(hashed)))
+
+
+def _rows(data: np.ndarray, features: pd.DataFrame, placement: Placement | None, kind: str) -> pd.DataFrame:
+    """The rows that a layer shows. Its coordinates are the truth, since they are what the user edits."""
+    if data.shape[1] < 3:
+        raise InputError("These points are 2-D, so they belong to no frame. Use a layer made on the movie.")
+    time_axis = 1 if kind == "tracks" else placement.time_axis if placement else 0
+    position = {"frame": data[:, time_axis].round().astype(int), "y": data[:, -2], "x": data[:, -1]}
+    rows = features.reset_index(drop=True)
+    if kind == "tracks":
+        ours = placement and "frame" in rows
+        return _ordered(rows.assign(**position, **({} if ours else {"track_id": data[:, 0].astype(int)})))
+    if placement and set(POSITION) <= set(rows):
+        # A point placed by hand copies another's measurements, which are not its own.
+        by_hand = (rows[POSITION].to_numpy(float) != np.column_stack(list(position.values()))).any(axis=1)
+        rows.loc[by_hand, rows.select_dtypes("floating").columns] = np.nan
+    return _ordered(rows.assign(**position))
+
+
+def _ordered(rows: pd.DataFrame) -> pd.DataFrame:
+    first = [name for name in ("track_id", *POSITION) if name in rows]
+    return rows[first + [name for name in rows if name not in first]]
+
+
+def _note_edits(data: np.ndarray, features: pd.DataFrame, metadata: dict[str, Any], kind: str) -> None:
+    record = metadata[_RECORD]
+    if (fingerprint := _fingerprint(data, features)) != record.shown:
+        record.edited, record.shown = True, fingerprint
+        if record.pages:
+            record.pages.take_back(_rows(data, features, metadata[KEY], kind))
+
+
+def table_of_data(data: np.ndarray, properties: dict[str, Any], kind: str) -> pd.DataFrame:
+    """The whole table behind napari's (data, properties, type), with its edits and its attrs."""
+    metadata, features = properties.get("metadata", {}), pd.DataFrame(properties.get("features"))
+    record = metadata.get(_RECORD)
+    if record and record.pages:
+        _note_edits(data, features, metadata, kind)
+        table = record.pages.whole()
+    else:
+        table = _rows(np.asarray(data), features, metadata.get(KEY), kind)
+    table.attrs = dict(record.attrs) if record else {}
+    return table
+
+
+def _kind(layer: Layer) -> str:
+    return "tracks" if isinstance(layer, Tracks) else "points"
+
+
+def table_of(layer: Points | Tracks) -> pd.DataFrame:
+    """The whole table of any Points or Tracks layer, as it stands now, in the layer's own pixels."""
+    return table_of_data(layer.data, {"features": layer.features, "metadata": layer.metadata}, _kind(layer))
+
+
+def attrs_of(layer: Layer) -> dict[str, Any]:
+    """The attrs of a layer's table, without the cost of making the table."""
+    return layer.metadata[_RECORD].attrs if _RECORD in layer.metadata else {}
+
+
+def is_edited(layer: Points | Tracks) -> bool:
+    _note_edits(layer.data, layer.features, layer.metadata, _kind(layer))
+    return layer.metadata[_RECORD].edited
+
+
+def _fill(layer: Points | Tracks, data: np.ndarray, content: dict[str, Any]) -> None:
+    if isinstance(layer, Tracks):
+        colour_by, layer.color_by = layer.color_by, "track_id"  # new data wipes the features
+        layer.data = data
+        layer.features = content["features"]
+        layer.color_by = colour_by if colour_by in layer.features else "track_id"
+        return
+    layer.selected_data = set()
+    layer.data = data
+    layer.features = content["features"]
+    if len(data) and "border_color" in content:
+        layer.border_color = content["border_color"]
+
+
+def _show(
+    viewer: Any, table: pd.DataFrame, role: str, placement: Placement, old: Layer | None, **style: Any
+) -> Layer:
+    data, properties, kind = layer_data(table, placement, **style)
+    properties["metadata"][ROLE] = role
+    if old is not None and _kind(old) == kind and len(old.data) and len(data):
+        layer = old
+        layer.metadata.update(properties["metadata"])
+        _fill(layer, data, properties)
+        layer.visible = True
+    else:
+        if old is not None:
+            viewer.layers.remove(old)
+        layer = viewer.add_layer(Layer.create(data, {"name": role} | properties, kind))
+        if kind == "points":
+            layer.current_size = properties["size"]
+    if layer.metadata[_RECORD].pages:
+        _turn_pages_with_slider(viewer)
+        _turn_page(viewer, layer)
+    return layer
+
+
+def show_points(viewer: Any, table: pd.DataFrame, role: str, placement: Placement, **style: Any) -> Layer:
+    """Show the table in this movie's layer for `role`. If the user edited that, it is kept beside a new one.
+
+    `style` is napari's properties of a new layer, and `colours=(column, {value: colour})`.
+    """
+    old = find(viewer, role, placement)
+    if old is not None and is_edited(old):
+        retire(old)
+        old = None
+    return _show(viewer, table, role, placement, old, **style)
+
+
+def show_tracks(viewer: Any, table: pd.DataFrame, role: str, placement: Placement, **style: Any) -> Layer:
+    """As `show_points`. What a Tracks layer cannot hold, such as no rows at all, is shown as Points."""
+    return show_points(viewer, table, role, placement, tracks=True, **style)
+
+
+def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame) -> Layer:
+    """Put the user's edit of a layer's table in its place. The layer that holds it is returned."""
+    record = layer.metadata.get(_RECORD)
+    style = record.style | ({"colours": record.colours} if record.colours else {}) if record else {}
+    role = layer.metadata.get(ROLE, layer.name)
+    layer = _show(viewer, table, role, Placement.of(layer), layer, tracks="track_id" in table, **style)
+    layer.metadata[_RECORD].edited = True
+    return layer
+
+
+def _turn_page(viewer: Any, layer: Points | Tracks) -> None:
+    record, frame = layer.metadata[_RECORD], Placement.of(layer).current_frame(viewer)
+    if not record.pages.covers(frame):
+        _note_edits(layer.data, layer.features, layer.metadata, _kind(layer))
+        page = record.pages.lend(frame)
+        if len(page):
+            _fill(layer, *_content(page, record, layer.metadata[KEY], _kind(layer)))
+
+
+def _turn_pages_with_slider(viewer: Any) -> None:
+    def turn_pages() -> None:
+        for layer in viewer.layers:
+            if getattr(layer.metadata.get(_RECORD), "pages", None):
+                _turn_page(viewer, layer)
+
+    if id(viewer) not in _PAGED_VIEWERS:
+        _PAGED_VIEWERS[id(viewer)] = viewer
+        viewer.dims.events.point.connect(turn_pages, position="last")
+        viewer.layers.events.inserted.connect(turn_pages, position="last")

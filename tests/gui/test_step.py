@@ -1,0 +1,211 @@
+"""The parts that every widget is built from, in a small widget of their own."""
+
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from napari.layers import Points
+
+from napari_saltation.errors import InputError
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui.calibration import CalibrationFields
+from napari_saltation.gui.choosers import LayerChooser, MovieChooser
+from napari_saltation.gui.layers import clicking_layer
+from napari_saltation.gui.step import Step
+from napari_saltation.gui.tables import show_points
+from napari_saltation.gui.views import PlotView, TableView
+from napari_saltation.io.frames import read_frames
+
+ONE_POINT = pd.DataFrame({"frame": [1], "y": [2.0], "x": [3.0]})
+
+
+class Example(Step):
+    purpose = "Try the parts."
+
+    def __init__(self, napari_viewer):
+        super().__init__(napari_viewer)
+        self.movie = self.main.add(MovieChooser(self.shared), "Movie")
+        self.points = self.main.add(LayerChooser(self.shared, Points, "grains", tooltip="Points."), "Points")
+        self.calibration = CalibrationFields(self, self.main, self.movie, as_rate=True)
+        self.add_settings(self.more, DetectSettings)
+        self.add_settings_file(self.more, DetectSettings)
+        self.go = self.main.add(self.button("Go", self.movie.require, "Go."))
+        self.table = self.results.add(TableView(self))
+        self.plot = self.results.add(PlotView(self))
+
+
+@pytest.fixture
+def widget(viewer):
+    return Example(viewer)
+
+
+def add_movie(viewer, shape=(6, 16, 20), **properties):
+    return viewer.add_image(np.arange(np.prod(shape), dtype=np.uint16).reshape(shape), **properties)
+
+
+def endless(started, stopped):
+    def work(progress):
+        try:
+            while True:
+                progress("counting", 1, 4)
+                started.set()
+                stopped.wait(0.005)
+        finally:
+            stopped.set()
+
+    return work
+
+
+def test_work_runs_off_the_gui_thread_and_is_shown_on_it(widget, finish):
+    widget.runner.run(
+        lambda _: threading.current_thread(),
+        lambda thread: f"{thread is threading.main_thread()} {threading.current_thread().name}",
+    )
+    assert not widget.go.isEnabled()
+    assert finish(widget) == "False MainThread"
+    assert widget.go.isEnabled()
+
+
+@pytest.mark.parametrize(("how", "message"), [("cancel", "Cancelled"), ("remove", "“film” was removed")])
+def test_work_can_be_stopped(viewer, widget, qtbot, how, message):
+    layer, started, stopped = add_movie(viewer, name="film"), threading.Event(), threading.Event()
+    widget.runner.run(endless(started, stopped), lambda _: "done", uses=[layer])
+    qtbot.waitUntil(lambda: widget.runner.bar.value() == 25, timeout=60_000)
+    widget.runner.cancel_button.click() if how == "cancel" else viewer.layers.remove(layer)
+    assert stopped.wait(60)
+    assert message in widget.runner.message
+    assert widget.go.isEnabled()
+
+
+def test_a_fault_in_the_work_is_a_message(widget, finish):
+    def work(_):
+        raise InputError("<b>Too few</b> clicks.")
+
+    widget.runner.run(work, print)
+    assert finish(widget) == "<b>Too few</b> clicks."
+    assert widget.runner.failed
+
+
+def test_previews_skip_to_the_latest(widget, finish):
+    shown = []
+    for number in range(10):
+        widget.runner.preview(lambda _, number=number: number, shown.append)
+    finish(widget)
+    assert shown == [0, 9]
+
+
+def test_compiling_is_shown_as_progress(widget, qtbot, finish):
+    from numba.core import event
+
+    seen = threading.Event()
+
+    def work(_):
+        with event.trigger_event("numba:compile"):
+            seen.wait(60)
+
+    widget.runner.run(work, lambda _: None)
+    qtbot.waitUntil(lambda: widget.runner.stage.startswith("Compiling"), timeout=60_000)
+    seen.set()
+    finish(widget)
+
+
+def test_settings_are_shared_checked_and_measured(viewer, widget, type_in):
+    other = Example(viewer)
+    type_in(widget.fields["opening"], "5, 3")
+    assert other.fields["opening"].control.value == "5, 3"
+    type_in(widget.fields["opening"], "4, 4")
+    assert "odd" in widget.runner.message
+    assert widget.shared.settings(DetectSettings).value.opening == (5, 3)
+
+    widget.shared.measured(DetectSettings).value = {"grain_size": 3.14159, "polarity": "dark"}
+    assert other.fields["grain_size"].control.native.placeholderText() == "auto: 3.14"
+    assert other.fields["polarity"].control.native.currentText() == "auto: dark"
+    type_in(widget.fields["grain_size"], "7")
+    assert widget.shared.settings(DetectSettings).value.grain_size == 7
+    type_in(widget.fields["grain_size"], "")
+    assert widget.shared.settings(DetectSettings).value.grain_size is None
+
+
+def test_a_preset_fills_its_fields(widget):
+    widget.fields["preset"].control.value = "paper"
+    assert widget.fields["history"].control.value == 25
+    assert widget.shared.settings(DetectSettings).value == DetectSettings(preset="paper")
+
+
+def test_no_movie_and_a_single_image_get_messages(viewer, widget):
+    widget.go.click()
+    assert "Open a movie" in widget.runner.message
+    add_movie(viewer, (16, 20))
+    widget.go.click()
+    assert "single image" in widget.runner.message
+
+
+def test_extra_axes_are_a_choice_that_all_widgets_share(viewer, widget):
+    layer = add_movie(viewer, (2, 6, 16, 20))
+    widget.movie.positions[0].setValue(1)
+    np.testing.assert_array_equal(read_frames(Example(viewer).movie.require().data, 1, 4), layer.data[1, 1:4])
+    assert viewer.dims.current_step[0] == 1
+    widget.movie.time_axis.setCurrentIndex(0)
+    np.testing.assert_array_equal(widget.movie.require().data[:], layer.data[:, 0])
+
+
+def test_multiscale_and_colour(viewer, widget):
+    full = np.zeros((6, 32, 40, 3), np.uint8)
+    viewer.add_image([full, full[:, ::2, ::2]], multiscale=True, rgb=True)
+    assert widget.movie.require().data.shape == full.shape
+
+
+def test_a_chooser_turns_to_new_results_and_skips_our_other_layers(viewer, widget):
+    add_movie(viewer)
+    placement = widget.movie.require().placement
+    theirs = viewer.add_points(ndim=3)
+    assert widget.points.layer is theirs
+    grains = show_points(viewer, ONE_POINT, "grains", placement)
+    clicking_layer(viewer, "clicks", placement)
+    assert (widget.points.layer, widget.points.count()) == (grains, 2)
+    viewer.layers.remove(grains)
+    assert widget.points.layer is theirs
+
+
+def test_calibration_comes_from_the_layer_and_is_typed_once(viewer, widget, type_in):
+    add_movie(viewer, scale=(2, 0.076, 0.076), units=("ms", "mm", "mm"))
+    assert (widget.calibration.time.value, widget.calibration.width.value) == ("500", "76")
+    grains = show_points(viewer, ONE_POINT, "grains", widget.movie.require().placement)
+    type_in(widget.calibration.time, "4000")
+    type_in(widget.calibration.width, "50")
+    assert dict(widget.shared.calibration(grains)) == {
+        "frame_interval_s": 0.00025,
+        "pixel_height_m": 50e-6,
+        "pixel_width_m": 50e-6,
+    }
+    type_in(widget.calibration.time, "-1")
+    assert "positive" in widget.runner.message
+
+
+def test_a_scale_with_no_units_is_no_calibration(viewer, widget):
+    add_movie(viewer, scale=(2, 3, 3))
+    assert set(dict(widget.calibration.value).values()) == {None}
+
+
+def test_results_follow_an_image_that_is_scaled_later(viewer, widget):
+    image = add_movie(viewer)
+    grains = show_points(viewer, ONE_POINT, "grains", widget.movie.require().placement)
+    image.scale, image.translate = (1, 4, 4), (0, 7, 9)
+    assert grains.data_to_world((1, 2, 3)) == (1, 15, 21)
+
+
+def test_tables_and_plots_are_saved(widget, finish, choose_file, tmp_path):
+    from napari_saltation.io.tables import read_table
+
+    widget.table.display({"Points": ONE_POINT})
+    choose_file(tmp_path / "points")
+    widget.table.save_button.click()
+    assert finish(widget) == "Saved points.csv."
+    assert read_table(tmp_path / "points.csv").x.tolist() == [3.0]
+
+    widget.plot.display({"Plot": Figure(figsize=(2, 1))})
+    choose_file(tmp_path / "plot.svg")
+    widget.plot.save_button.click()
+    assert 'width="144pt"' in (tmp_path / "plot.svg").read_text()
