@@ -113,9 +113,9 @@ def test_compiling_is_shown_as_progress(widget, qtbot, finish):
 
 def test_settings_are_shared_checked_and_measured(viewer, widget, type_in):
     other = Example(viewer)
-    type_in(widget.fields["opening"], "5, 3")
-    assert other.fields["opening"].control.value == "5, 3"
-    type_in(widget.fields["opening"], "4, 4")
+    widget.fields["opening"].control.value = 5, 3
+    assert other.fields["opening"].control.value == (5, 3)
+    widget.fields["opening"].control[0].value = 4
     assert "odd" in widget.runner.message
     assert widget.shared.settings(DetectSettings).value.opening == (5, 3)
 

@@ -150,3 +150,11 @@ def test_edits_on_any_page_survive(qapp, short_pages, actions):
             expected.remove(layer.data[here[0]].tolist())
             layer.remove([here[0]])
     assert sorted(table_of(layer)[["frame", "y", "x"]].to_numpy().tolist()) == sorted(expected)
+
+
+def test_a_hidden_long_table_catches_up_when_shown(viewer, short_pages):
+    layer = show_points(viewer, make_points(frames=300), "long", add_movie(viewer, frames=300))
+    layer.visible = False
+    viewer.dims.set_point(0, 200)
+    layer.visible = True
+    assert (layer.data[:, 0] == 200).sum() == 3

@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Shapes
 
 from napari_saltation.errors import InputError
-from napari_saltation.gui.layers import add, find
+from napari_saltation.gui.layers import add, find, keeping_selection
 from napari_saltation.gui.placement import Placement
 
 if TYPE_CHECKING:
@@ -47,11 +47,10 @@ def show_bed(viewer: Any, bed: "Bed | None", placement: Placement, shape: tuple[
     steps = np.sort((np.array([0, shape[axis] - 1]) - start[axis]) / along[axis])
     ends = start + steps[:, np.newaxis] * along
     if layer is None:
-        selected = list(viewer.layers.selection)
         style = {"shape_type": "line", "edge_color": "#ff7f50", "edge_width": max(shape[:2]) / 400}
-        layer = add(viewer, "shapes", [ends], ROLE, placement, **placement.transform(2), **style)
+        with keeping_selection(viewer):
+            layer = add(viewer, "shapes", [ends], ROLE, placement, **placement.transform(2), **style)
         layer.mode = "direct"
-        viewer.layers.selection = selected
     elif layer.nshapes != 1 or layer.data[0].shape != (2, 2) or not np.allclose(layer.data[0], ends):
         layer.selected_data = set()
         layer.data = [(ends, "line")]

@@ -10,16 +10,6 @@ from napari_saltation.gui.step import Panel, Step, note
 from napari_saltation.io.calibration import Calibration
 
 
-def _number(field: TextField) -> float | None:
-    text = field.value.strip()
-    try:
-        if not text or 0 < float(text) < float("inf"):
-            return float(text) if text else None
-    except ValueError:
-        pass
-    raise InputError(f"“{text}” is not a positive number. Type one, with a point for decimals.")
-
-
 class CalibrationFields(QObject):
     """Adds two rows to `panel`, which follow a LayerChooser or a MovieChooser."""
 
@@ -51,7 +41,7 @@ class CalibrationFields(QObject):
 
     def _commit(self, field: TextField, convert: Any, *names: str) -> None:
         with self._runner.plainly():
-            number = _number(field)
+            number = field.number()
             if self._chooser.layer is None:
                 raise InputError("Choose a layer first: the calibration belongs to its movie.")
             self._shared.calibrate(self._chooser.layer, **dict.fromkeys(names, number and convert(number)))

@@ -31,15 +31,16 @@ class LayerChooser(QComboBox):
         tooltip: str,
         missing: str = "Choose a layer first.",
         optional: bool = False,
+        suggest: bool = False,
         also: tuple[str, ...] = (),
     ) -> None:
-        """`missing` is what `require` says. If `optional`, only a layer with the role is chosen unasked.
+        """`missing` is what `require` says, and `also` is further roles to offer.
 
-        `also` is further roles to offer.
+        If `optional`, only a layer with the role is chosen unasked or, with `suggest`, one of the user's own.
         """
         super().__init__(toolTip=f"<p>{tooltip}</p>")
         self._shared, self._kinds, self._roles = shared, kinds, (role, *also)
-        self._missing, self._optional = missing, optional
+        self._missing, self._optional, self._suggest = missing, optional, suggest
         self._layers: list[Layer | None] = []
         self._chosen: Layer | None = None
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -73,7 +74,9 @@ class LayerChooser(QComboBox):
     def _refill(self) -> None:
         offered = [layer for layer in self._shared.viewer.layers if self._offers(layer)]
         ours = [layer for layer in offered if layer.metadata.get(ROLE) == self._roles[0]]
-        fresh = [layer for layer in ours if layer not in self._layers]
+        theirs = [layer for layer in offered if ROLE not in layer.metadata] if self._suggest else []
+        wanted = ours or (theirs if self._chosen is None else [])
+        fresh = [layer for layer in wanted if layer not in self._layers]
         self._layers = [None, *offered] if self._optional or not offered else [*offered]
         self.clear()
         self.addItems(["none" if layer is None else layer.name for layer in self._layers])
@@ -82,7 +85,7 @@ class LayerChooser(QComboBox):
         elif self._chosen in self._layers:
             self.layer = self._chosen
         else:
-            self.layer = (ours or ([] if self._optional else offered) or [None])[-1]
+            self.layer = (ours or (theirs if self._optional else offered) or [None])[-1]
 
     def _on_picked(self, row: int) -> None:
         self.layer = self._layers[row]
@@ -112,6 +115,11 @@ class Movie:
     data: MovieLike
     placement: Placement
     calibration: Calibration
+    stack: Any = None
+    """The layer's own array, which `data` is all of or a part of."""
+
+    def is_same(self, other: "Movie") -> bool:
+        return self.stack is other.stack and self.placement.key == other.placement.key
 
     def calibrated(self, table: Any) -> Any:
         """The table, with this movie's calibration in its attrs."""
@@ -174,7 +182,7 @@ class MovieChooser(QWidget):
         data = _Channel(stack, self.index) if layer.ndim > 3 else stack
         check_movie(data, fewest_frames=1)
         calibration = self._shared.calibration(layer, self.index)
-        return Movie(layer, data, Placement.of(layer, self.index), calibration)
+        return Movie(layer, data, Placement.of(layer, self.index), calibration, stack)
 
     def _on_layer(self) -> None:
         layer = self.layer

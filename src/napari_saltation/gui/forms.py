@@ -1,12 +1,15 @@
 """A field for each setting, made from its declaration."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
 from magicgui import widgets
 from pydantic.fields import FieldInfo
 from qtpy.QtCore import QObject
 
+from napari_saltation.errors import InputError
 from napari_saltation.gui.shared import Live
 
 _NO_LIMIT = 10**9
@@ -20,6 +23,15 @@ def as_text(value: Any, digits: int = 6) -> str:
 
 class TextField(widgets.LineEdit):
     """Text that counts once it is typed in full, on Enter or on leaving the field."""
+
+    def number(self) -> float | None:
+        """The positive number that was typed, or None if nothing was."""
+        if not (text := self.value.strip()):
+            return None
+        with suppress(ValueError):
+            if 0 < float(text) < math.inf:
+                return float(text)
+        raise InputError(f"“{text}” is not a positive number. Type one, with a point for decimals.")
 
     def on_typed(self, callback: Callable[[], None]) -> None:
         def finished() -> None:
@@ -40,8 +52,11 @@ def _bound(info: FieldInfo, names: tuple[str, str], otherwise: int) -> int:
 class SettingField(QObject):
     """Keeps one control and one setting equal. A setting on auto shows what was measured for it."""
 
-    def __init__(self, name: str, settings: Live, measured: Live, plainly: Callable[[], Any]) -> None:
+    def __init__(
+        self, name: str, settings: Live, measured: Live, plainly: Callable[[], Any], empty: str
+    ) -> None:
         super().__init__()
+        self._empty = empty
         self.name, self._settings, self._measured, self._plainly = name, settings, measured, plainly
         self._info = info = type(settings.value).model_fields[name]
         unit = (info.json_schema_extra or {}).get("unit")
@@ -72,13 +87,19 @@ class SettingField(QObject):
             box = widgets.SpinBox(min=low, max=high, value=self._info.default)
             box.native.setKeyboardTracking(False)
             return box
+        if get_origin(kind) is tuple and all(isinstance(part, int) for part in self._info.default):
+            boxes = widgets.TupleEdit(value=self._info.default, options={"min": 1})
+            boxes.margins = 0, 0, 0, 0
+            for box in boxes:
+                box.native.setKeyboardTracking(False)
+            return boxes
         return TextField()
 
     def _commit(self) -> None:
         value = self.control.value
         if isinstance(self.control, TextField):
             value = value.strip()
-            if not value or value == "auto":
+            if not value or value == self._empty:
                 value = self._info.default
         with self._plainly():
             self._settings.update(**{self.name: value})
@@ -86,7 +107,7 @@ class SettingField(QObject):
 
     def _display(self) -> None:
         value, measured = getattr(self._settings.value, self.name), self._measured.value.get(self.name)
-        auto = "auto" if measured is None else f"auto: {as_text(measured, 3)}"
+        auto = self._empty if measured is None else f"auto: {as_text(measured, 3)}"
         with self.control.changed.blocked():
             if isinstance(self.control, TextField):
                 self.control.value = "" if value == "auto" else as_text(value)

@@ -1,5 +1,7 @@
 """The layers that we add: each has a role, such as "grains", and there is one to a role for each movie."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,15 @@ from napari.utils.notifications import show_info
 from napari_saltation.gui.placement import KEY, Placement
 
 ROLE = "role"
+
+
+@contextmanager
+def keeping_selection(viewer: Any) -> Iterator[None]:
+    """napari selects each new layer, which would take the user's clicks from the one they are marking."""
+    selected = list(viewer.layers.selection)
+    yield
+    if kept := [layer for layer in selected if layer in viewer.layers]:
+        viewer.layers.selection = kept
 
 
 def find(viewer: Any, role: str, placement: Placement) -> Layer | None:
@@ -53,9 +64,8 @@ def show_picture(
 ) -> Layer:
     """Show one (y, x) array on every frame of the movie, without taking the selection from the user."""
     if (layer := find(viewer, role, placement)) is None:
-        selected = list(viewer.layers.selection)
-        layer = add(viewer, kind, picture, role, placement, **placement.transform(2), **style)
-        viewer.layers.selection = selected
+        with keeping_selection(viewer):
+            layer = add(viewer, kind, picture, role, placement, **placement.transform(2), **style)
     else:
         layer.data = picture
     return layer

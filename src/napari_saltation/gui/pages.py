@@ -5,7 +5,7 @@ import pandas as pd
 
 MOST_ROWS_SHOWN = 100_000
 """napari scans every row at each step of the slider, so a longer table is paged."""
-PAGE_ROWS = 6000
+PAGE_ROWS = 2000
 TAIL_FRAMES = 30
 
 

@@ -119,8 +119,7 @@ class Placement:
         ndim = min(layer.ndim, self.ndim)
         rows = np.asarray(coordinates, float).reshape(-1, layer.ndim)
         world = (np.c_[rows, np.ones(len(rows))] @ _to_world(layer).T)[:, -ndim - 1 : -1]
-        units = zip(layer.units[-ndim:], self.units[-ndim:], strict=True)
-        found = self._from_world(world * [conversion(theirs, ours) or 1.0 for theirs, ours in units])
+        found = self._from_world(world * self._our_units_in(layer.units))
         if ndim == 2:
             return found
         # A layer with too few axes to reach the axis of time, as read from a file, begins with its frames.
@@ -134,23 +133,40 @@ class Placement:
                 f"The points in “{layer.name}” are 2-D, so they belong to no frame. "
                 "Make a new Points layer while the movie is open, and click in that."
             )
+        if layer.source.path and np.array_equal(_to_world(layer), np.eye(layer.ndim + 1)):
+            self.lay(layer)  # points from a file that says nothing of its scale are in pixels
         return self.pixels(layer, layer.data)
+
+    def lay(self, layer: Layer) -> None:
+        """Give a layer whose coordinates are the movie's pixels the movie's transform."""
+        for name, value in self.transform(layer.ndim).items():
+            setattr(layer, name, value)
+
+    def in_layer(self, layer: Layer, points: ArrayLike) -> np.ndarray:
+        """The reverse of `pixels`: rows of (frame, y, x) as coordinates of `layer`."""
+        world = self._in_world(points)[:, -layer.ndim :] / self._our_units_in(layer.units)
+        return np.array([layer.world_to_data(position) for position in world]).round(9)
+
+    def _our_units_in(self, units: tuple[Any, ...]) -> np.ndarray:
+        """How many of our units make one of these, along the axes that both have."""
+        pairs = zip(units[-self.ndim :], self.units[-len(units) :], strict=True)
+        return np.array([conversion(theirs, ours) or 1.0 for theirs, ours in pairs])
+
+    def _in_world(self, points: ArrayLike) -> np.ndarray:
+        plain = self.embed(points) * self.scale + self.translate
+        return (np.c_[plain, np.ones(len(plain))] @ self.affine.T)[:, :-1]
 
     def _from_world(self, world: np.ndarray) -> np.ndarray:
         transform = self.transform(world.shape[1])
         plain = (np.c_[world, np.ones(len(world))] @ np.linalg.inv(transform["affine"]).T)[:, :-1]
         return ((plain - transform["translate"]) / transform["scale"]).round(9)
 
-    def _world_units(self, viewer: Any) -> np.ndarray:
-        """The size of each of our units in those that the viewer's sliders use."""
-        if viewer.layers.units is None:
-            return np.ones(self.ndim)
-        pairs = zip(viewer.layers.units[-self.ndim :], self.units, strict=True)
-        return np.array([1 / (conversion(theirs, ours) or 1.0) for theirs, ours in pairs])
+    def _slider_units(self, viewer: Any) -> Any:
+        return self._our_units_in(viewer.layers.units) if viewer.layers.units else 1.0
 
     def at(self, viewer: Any, position: ArrayLike) -> np.ndarray:
         """A position in the viewer, such as a mouse event's, as (frame, y, x)."""
-        world = np.asarray(position, float)[-self.ndim :] / self._world_units(viewer)
+        world = np.asarray(position, float)[-self.ndim :] * self._slider_units(viewer)
         return self._from_world(world[np.newaxis])[0, [self.time_axis, -2, -1]]
 
     def current_frame(self, viewer: Any) -> int:
@@ -158,7 +174,6 @@ class Placement:
 
     def go_to(self, viewer: Any, frame: int) -> None:
         """Move the sliders to this frame of this channel."""
-        plain = self.embed([frame, 0, 0])[0] * self.scale + self.translate
-        world = (self.affine @ [*plain, 1])[:-1] * self._world_units(viewer)
+        world = self._in_world([frame, 0, 0])[0] / self._slider_units(viewer)
         first = viewer.dims.ndim - self.ndim
         viewer.dims.set_point(range(first, viewer.dims.ndim - 2), world[:-2])

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
-from napari.layers import Image, Layer
+from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QObject, Signal
 
 from napari_saltation.gui.layers import follow_image
@@ -46,6 +46,7 @@ class Shared(QObject):
     layers_changed = Signal()
     layer_added = Signal(object)
     layer_removed = Signal(object)
+    shapes_edited = Signal(object)
     slider_moved = Signal()
     calibration_changed = Signal()
 
@@ -125,12 +126,18 @@ class Shared(QObject):
 
     def _watch(self, layer: Layer) -> None:
         layer.events.name.connect(self._on_renamed)
+        if isinstance(layer, Shapes):
+            layer.events.data.connect(self._on_edited)
         if isinstance(layer, Image) and KEY not in layer.metadata:
             for name in ("scale", "translate", "rotate", "shear", "affine", "units"):
                 getattr(layer.events, name).connect(self._on_image_moved)
 
     def _on_renamed(self) -> None:
         self.layers_changed.emit()
+
+    def _on_edited(self, event: Any) -> None:
+        if event.action in ("added", "changed", "removed"):
+            self.shapes_edited.emit(event.source)
 
     def _on_image_moved(self, event: Any) -> None:
         follow_image(self.viewer, event.source)

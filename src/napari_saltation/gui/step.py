@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QPoint, QSize, Qt, QTimer
 from qtpy.QtWidgets import (
     QFormLayout,
     QFrame,
@@ -45,6 +45,12 @@ def note(text: str = "") -> QLabel:
     return label
 
 
+def legend(title: str, colours: dict[str, str]) -> QLabel:
+    """What the colours of a layer stand for."""
+    entries = (f'<span style="color: {colour}">●</span>&nbsp;{name}' for name, colour in colours.items())
+    return QLabel(f"{title}: {' &nbsp; '.join(entries)}", wordWrap=True)
+
+
 def side_by_side(*controls: Any) -> QWidget:
     row = QWidget()
     layout = QHBoxLayout(row)
@@ -82,6 +88,8 @@ class Step(QWidget):
     purpose: ClassVar[str]
     next_step: ClassVar[str | None] = None
     """The name, in napari.yaml, of the widget that comes after this one."""
+    side_steps: ClassVar[tuple[str, ...]] = ()
+    """Those that may come after it, for users who want them."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
@@ -105,14 +113,19 @@ class Step(QWidget):
         column.addStretch()
         self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.scroller.setWidget(page)
+        self._reveal_timer = QTimer(self, singleShot=True, interval=50)
+        self._reveal_timer.timeout.connect(self._scroll)
 
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 4, 4, 6)
         layout.addWidget(self.scroller, stretch=1)
         layout.addWidget(self.runner)
-        if following := self.next_step:
-            self.next_button = QPushButton(f"Next: {following}  →", toolTip=f"Open the {following} widget.")
-            self.next_button.clicked.connect(self._open_next)
+        if self.side_steps:
+            layout.addWidget(
+                side_by_side(*(self._link(name, f"Optional: {name}") for name in self.side_steps))
+            )
+        if self.next_step:
+            self.next_button = self._link(self.next_step, f"Next: {self.next_step}  →")
             layout.addWidget(self.next_button)
         self.setMinimumWidth(340)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -145,11 +158,14 @@ class Step(QWidget):
             )
         return button
 
-    def add_settings(self, panel: Panel, kind: type[Settings], *names: str) -> None:
-        """Add fields for these settings or, with no names, for all those that have none yet."""
+    def add_settings(self, panel: Panel, kind: type[Settings], *names: str, empty: str = "auto") -> None:
+        """Add fields for these settings or, with no names, for all those that have none yet.
+
+        `empty` is the word shown in a field that is left empty, such as "all" or "unknown".
+        """
         settings, measured = self.shared.settings(kind), self.shared.measured(kind)
         for name in names or [name for name in kind.model_fields if name not in self.fields]:
-            field = self.fields[name] = SettingField(name, settings, measured, self.runner.plainly)
+            field = self.fields[name] = SettingField(name, settings, measured, self.runner.plainly, empty)
             panel.add(field.control, field.label)
 
     def add_settings_file(self, panel: Panel, kind: type[Settings]) -> None:
@@ -176,5 +192,16 @@ class Step(QWidget):
             label="Settings",
         )
 
-    def _open_next(self) -> None:
-        open_step(self.viewer, str(self.next_step))
+    def reveal(self, control: QWidget) -> None:
+        """Scroll to a result, once the dock has made room for it."""
+        self._revealed = control
+        self._reveal_timer.start()
+
+    def _scroll(self) -> None:
+        top = self._revealed.mapTo(self.scroller.widget(), QPoint()).y()
+        self.scroller.verticalScrollBar().setValue(top)
+
+    def _link(self, name: str, text: str) -> QPushButton:
+        button = QPushButton(text, toolTip=f"Open the {name} widget.")
+        button.clicked.connect(lambda: open_step(self.viewer, name))
+        return button

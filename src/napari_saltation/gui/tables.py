@@ -140,9 +140,20 @@ def _kind(layer: Layer) -> str:
     return "tracks" if isinstance(layer, Tracks) else "points"
 
 
+def _is_paged(layer: Layer) -> bool:
+    return _RECORD in layer.metadata and layer.metadata[_RECORD].pages is not None
+
+
 def table_of(layer: Points | Tracks) -> pd.DataFrame:
     """The whole table of any Points or Tracks layer, as it stands now, in the layer's own pixels."""
     return table_of_data(layer.data, {"features": layer.features, "metadata": layer.metadata}, _kind(layer))
+
+
+def clicks_of(layer: Points, placement: Placement) -> np.ndarray:
+    """As `Placement.clicks`, but all the points of a layer that shows only a page of them."""
+    if _is_paged(layer):
+        return placement.pixels(layer, layer.metadata[KEY].embed(table_of(layer)[POSITION]))
+    return placement.clicks(layer)
 
 
 def attrs_of(layer: Layer) -> dict[str, Any]:
@@ -175,9 +186,11 @@ def _show(
     data, properties, kind = layer_data(table, placement, **style)
     properties["metadata"][ROLE] = role
     if old is not None and _kind(old) == kind and len(old.data) and len(data):
-        layer = old
+        layer, was = old, old.metadata.get(_RECORD)
         layer.metadata.update(properties["metadata"])
         _fill(layer, data, properties)
+        if kind == "points" and was and was.style["size"] != properties["size"]:
+            layer.size = layer.current_size = properties["size"]
         layer.visible = True
     else:
         if old is not None:
@@ -185,7 +198,7 @@ def _show(
         layer = viewer.add_layer(Layer.create(data, {"name": role} | properties, kind))
         if kind == "points":
             layer.current_size = properties["size"]
-    if layer.metadata[_RECORD].pages:
+    if _is_paged(layer):
         _turn_pages_with_slider(viewer)
         _turn_page(viewer, layer)
     return layer
@@ -206,6 +219,12 @@ def show_points(viewer: Any, table: pd.DataFrame, role: str, placement: Placemen
 def show_tracks(viewer: Any, table: pd.DataFrame, role: str, placement: Placement, **style: Any) -> Layer:
     """As `show_points`. What a Tracks layer cannot hold, such as no rows at all, is shown as Points."""
     return show_points(viewer, table, role, placement, tracks=True, **style)
+
+
+def withdraw(viewer: Any, role: str, placement: Placement) -> None:
+    """Take away a table that is out of date, unless the user edited it."""
+    if (layer := find(viewer, role, placement)) is not None:
+        retire(layer) if is_edited(layer) else viewer.layers.remove(layer)
 
 
 def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame) -> Layer:
@@ -230,10 +249,14 @@ def _turn_page(viewer: Any, layer: Points | Tracks) -> None:
 def _turn_pages_with_slider(viewer: Any) -> None:
     def turn_pages() -> None:
         for layer in viewer.layers:
-            if getattr(layer.metadata.get(_RECORD), "pages", None):
+            if _is_paged(layer) and layer.visible:
                 _turn_page(viewer, layer)
+
+    def on_layer_event(event: Any) -> None:
+        if event.type in ("inserted", "visible"):
+            turn_pages()
 
     if id(viewer) not in _PAGED_VIEWERS:
         _PAGED_VIEWERS[id(viewer)] = viewer
         viewer.dims.events.point.connect(turn_pages, position="last")
-        viewer.layers.events.inserted.connect(turn_pages, position="last")
+        viewer.layers.events.connect(on_layer_event, position="last")
