@@ -1,0 +1,67 @@
+"""saltation hops"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from napari_saltation.cli.batch import for_each
+from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
+from napari_saltation.grains.flight_settings import SaltationSettings
+from napari_saltation.io.calibration import calibration_of
+from napari_saltation.io.files import check_output
+from napari_saltation.progress import Progress
+
+
+@click.command()
+@click.argument("tables", nargs=-1, required=True, type=PATH)
+@output_option("the hops")
+@click.option(
+    "--collisions", is_flag=True, help="Also write the collisions: hops.collisions.csv for hops.csv."
+)
+@click.option("--profiles", is_flag=True, help="Also write the profiles by height: hops.profiles.csv.")
+@click.option(
+    "--plots", type=click.Choice(["png", "svg", "pdf"]), help="Also save the plots, as hops.NAME.png."
+)
+@calibration_options
+@settings_options(SaltationSettings)
+def hops(
+    tables: tuple[Path, ...],
+    output: str,
+    collisions: bool,
+    profiles: bool,
+    plots: str | None,
+    calibration: dict[str, Any],
+    settings: dict[str, Any],
+) -> None:
+    """Measure hops, collisions and profiles from tracks, in SI units.
+
+    The frame rate, the pixel size and the bed are those recorded in each of TABLES, and must be given if it
+    has none.
+    """
+    from napari_saltation.grains.saltation import saltation
+    from napari_saltation.io.tables import read_table, write_table
+
+    def work(source: Path, target: Path, progress: Progress) -> str:
+        tracks = read_table(source, calibration=calibration_of(None, **calibration))
+        result = saltation(tracks, progress=progress, **calibration, **settings)
+        wanted = {"collisions": collisions, "profiles": profiles}
+        extras = {
+            target.with_suffix(f".{name}{target.suffix}"): table
+            for name, table in result.tables().items()
+            if wanted.get(name)
+        }
+        for path in extras:
+            check_output(path, tables)
+        for path, table in ({target: result.hops} | extras).items():
+            write_table(table, path)
+        if plots:
+            from napari_saltation.io.figures import save_figure
+
+            for name, figure in result.figures().items():
+                save_figure(figure, target.with_suffix(f".{name}.{plots}"))
+        unweighed = profiles and result.profiles["mass_flux_kg_m2_s"].isna().all()
+        advice = "; mass needs --grain-diameter, --grain-density and --sheet-thickness"
+        return result.summary() + advice * bool(unweighed)
+
+    for_each(tables, output, "hops", work)

@@ -1,0 +1,128 @@
+"""Pair each impact with the grains that leave the bed from it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_saltation.grains.flight_settings import SaltationSettings
+from napari_saltation.grains.flights import ALONG, Flights, flights_of
+from napari_saltation.grains.hops import measure_hops
+from napari_saltation.progress import Progress, silent
+
+REBOUND_MISS = 0.15  # as a share of "near the bed": how far a rebound's path may pass from its impact's
+ROUGHNESS = 0.4  # and how far above or below the bed line the two may meet
+LONGEST_WAIT = 2.0  # between an impact and a lift-off, in fit times
+CHUNK = 5000
+
+
+def collisions(
+    tracks: Any,
+    fps: float | None = None,
+    pixel_size: Any = None,
+    *,
+    settings: SaltationSettings | None = None,
+    progress: Progress = silent,
+    **changes: Any,
+) -> pd.DataFrame:
+    """One row for each filmed impact: its rebound, restitution and ejecta. The arguments are those of `hops`.
+
+    `attrs["chance_ejecta"]` is the mean number of ejecta that unrelated lift-offs would add to an impact.
+    """
+    progress("Pairing collisions", 0, 0)
+    flights = flights_of(tracks, fps, pixel_size, settings, changes)
+    return measure_collisions(flights, measure_hops(flights))
+
+
+def measure_collisions(flights: Flights, hops: pd.DataFrame) -> pd.DataFrame:
+    impacts, liftoffs = _ends(hops, "impact"), _ends(hops, "liftoff")
+    rebound_row, ejecta = _splash(flights, impacts, liftoffs)
+    rebounds = liftoffs.reindex(rebound_row).reset_index(drop=True)
+
+    start, stop = np.multiply(flights.frames, flights.interval)
+    watched = impacts["time_s"].between(start, stop - flights.settings.fit_time)
+    watched &= impacts["position_m"].between(0, flights.corners[:, ALONG].max())
+    # The same count, with the lift-offs moved by half the recording, is all coincidence.
+    others = liftoffs[~liftoffs.index.isin(rebound_row)]
+    moved = start + (others["time_s"] - start + (stop - start) / 2) % (stop - start)
+    false_rebound, false_ejecta = _splash(flights, impacts, others.assign(time_s=moved).sort_values("time_s"))
+    chance = (false_ejecta + ((false_rebound >= 0) & (rebound_row >= 0)))[watched]
+
+    columns = {
+        "track_id": impacts["track_id"],
+        "rebound_track_id": liftoffs["track_id"].convert_dtypes().reindex(rebound_row).array,
+        "time_s": impacts["time_s"],
+        "position_m": impacts["position_m"],
+        "impact_speed_m_s": impacts["speed_m_s"],
+        "impact_angle_deg": impacts["angle_deg"],
+        "rebound_speed_m_s": rebounds["speed_m_s"],
+        "rebound_angle_deg": rebounds["angle_deg"],
+        "restitution": rebounds["speed_m_s"] / impacts["speed_m_s"],
+        "restitution_horizontal": rebounds["horizontal_m_s"] / impacts["horizontal_m_s"].replace(0, np.nan),
+        "restitution_vertical": rebounds["vertical_m_s"] / impacts["vertical_m_s"],
+        "ejecta": pd.Series(ejecta, dtype="Int64").where(watched),
+    }
+    return flights.table(columns, chance_ejecta=float(chance.mean()) if len(chance) else None)
+
+
+def _ends(hops: pd.DataFrame, name: str) -> pd.DataFrame:
+    ends = hops.filter(regex=f"^(track_id|{name}_)").rename(
+        columns=lambda title: title.removeprefix(f"{name}_")
+    )
+    return ends.dropna().sort_values("time_s", ignore_index=True)
+
+
+def _splash(flights: Flights, impacts: pd.DataFrame, liftoffs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """For each impact, its rebound's row in `liftoffs` or -1, and how many other grains it ejected."""
+    rebound = np.full(len(impacts), -1)
+    if impacts.empty or liftoffs.empty:
+        return rebound, np.zeros(len(impacts), np.int64)
+    chunks = (liftoffs.iloc[first : first + CHUNK] for first in range(0, len(liftoffs), CHUNK))
+    pairs = pd.concat([_meetings(flights, impacts, chunk) for chunk in chunks]).sort_values("miss")
+    likely = pairs[(pairs["miss"] <= 1) & pairs["share"].between(flights.settings.slowest_rebound, 1)]
+    # Where a splash throws up several at once, the fastest is the grain that came in.
+    likely = likely.drop_duplicates("liftoff").sort_values("share").drop_duplicates("impact", keep="last")
+    rebound[likely["impact"]] = likely["liftoff"]
+    ejected = pairs[pairs["splashed"] & (pairs["share"] < 1) & ~pairs["liftoff"].isin(likely["liftoff"])]
+    return rebound, np.bincount(ejected.drop_duplicates("liftoff")["impact"], minlength=len(impacts))
+
+
+def _meetings(flights: Flights, impacts: pd.DataFrame, liftoffs: pd.DataFrame) -> pd.DataFrame:
+    """The pairs whose straight paths, in and out, come close at about the bed's level.
+
+    Comparing paths and not the points where they cross the bed line forgives a rough or misplaced bed,
+    which at a grazing angle moves those points far apart.
+    """
+    wait = LONGEST_WAIT * max(flights.settings.fit_time, flights.interval)
+    low, high = (np.searchsorted(impacts["time_s"], liftoffs["time_s"] + way * wait) for way in (-1, 1))
+    out = np.repeat(np.arange(len(liftoffs)), high - low)
+    into = np.arange(len(out)) + (high - np.cumsum(high - low))[out]
+    names = ["time_s", "position_m", "horizontal_m_s", "vertical_m_s", "speed_m_s"]
+    t_in, s_in, u_in, w_in, speed_in = impacts[names].to_numpy(float)[into].T
+    t_out, s_out, u_out, w_out, speed_out = liftoffs[names].to_numpy(float)[out].T
+
+    # Complex numbers are (along, up); time counts from the impact.
+    leaving = u_out + 1j * w_out
+    apart, parting = s_out - s_in + leaving * (t_in - t_out), leaving - (u_in - 1j * w_in)
+    when = -(apart / parting).real
+    distance = abs(apart + parting * when)
+    level = (w_out * (when + t_in - t_out) - w_in * when) / 2
+    one_frame = w_in * flights.interval
+    miss = np.hypot(
+        distance / (REBOUND_MISS * flights.near_bed + one_frame),
+        level / (ROUGHNESS * flights.near_bed + one_frame),
+    )
+    radius = flights.settings.splash_radius
+    splashed = distance <= (radius * flights.pixel if radius else flights.near_bed)
+    splashed &= abs(level) <= ROUGHNESS * flights.near_bed + one_frame
+    near = (splashed | (miss <= 1)) & (
+        impacts["track_id"].to_numpy()[into] != liftoffs["track_id"].to_numpy()[out]
+    )
+    columns = {
+        "impact": into,
+        "liftoff": liftoffs.index.to_numpy()[out],
+        "miss": miss,
+        "splashed": splashed,
+        "share": speed_out / speed_in,
+    }
+    return pd.DataFrame({name: values[near] for name, values in columns.items()})

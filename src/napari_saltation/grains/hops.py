@@ -1,0 +1,139 @@
+"""Measure each flight: its lift-off, its top and its impact."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_saltation.grains import curves
+from napari_saltation.grains.drag import learn_drag
+from napari_saltation.grains.flight_settings import SaltationSettings
+from napari_saltation.grains.flights import ALONG, FEWEST_POINTS, UP, Flights, flights_of
+from napari_saltation.progress import Progress, silent
+
+FEWEST_FITTED = 7
+FURTHEST_REACH = 3.0  # a curve is followed to the bed for at most this many times the span it was fitted to
+
+
+def hops(
+    tracks: Any,
+    fps: float | None = None,
+    pixel_size: Any = None,
+    *,
+    settings: SaltationSettings | None = None,
+    progress: Progress = silent,
+    **changes: Any,
+) -> pd.DataFrame:
+    """One row for each trajectory of `tracks` (track_id, frame, y, x), in SI units.
+
+    `pixel_size` is in metres, one number or (height, width), and `bed=` is the bed's row or two (y, x)
+    points on it. Each of these and `fps` is taken from `tracks.attrs` if not given, and is otherwise an
+    error. Angles run from 0° (downwind) to 180°. What was not filmed is NaN.
+    """
+    progress("Measuring hops", 0, 0)
+    return measure_hops(flights_of(tracks, fps, pixel_size, settings, changes))
+
+
+def measure_hops(flights: Flights) -> pd.DataFrame:
+    fitter = _Fitter(flights)
+    first_frame, last_frame = flights.frame[flights.first], flights.frame[flights.stop - 1]
+    liftoff, impact = fitter.end("liftoff"), fitter.end("impact")
+    whole = np.where(fitter.bounces(), np.nan, 1.0)
+    columns = {
+        "track_id": flights.track_id,
+        **liftoff,
+        **impact,
+        "hop_height_m": whole * fitter.top(),
+        "hop_length_m": whole * (impact["impact_position_m"] - liftoff["liftoff_position_m"]),
+        "hop_duration_s": whole * (impact["impact_time_s"] - liftoff["liftoff_time_s"]),
+        "first_frame": first_frame.astype(np.int64),
+        "last_frame": last_frame.astype(np.int64),
+        "points": fitter.stop - fitter.first,
+    }
+    return flights.table(columns)
+
+
+class _Fitter:
+    """Curves through the detected points of every flight, in metres and frames."""
+
+    def __init__(self, flights: Flights) -> None:
+        self.flights = flights
+        own = np.repeat(np.arange(len(flights.first)), flights.stop - flights.first)
+        # Bridged points came from a fit themselves, and count only where a track has little else.
+        detected = np.bincount(own, ~flights.bridged)
+        used = ~flights.bridged | (detected < FEWEST_POINTS)[own]
+        self.own, self.frame, self.place = own[used], flights.frame[used], flights.place[used]
+        counts = np.bincount(self.own)
+        self.stop = counts.cumsum()
+        self.first = self.stop - counts
+        window = max(round(flights.settings.fit_time / flights.interval), FEWEST_FITTED)
+        self.window = np.minimum(window, counts)
+        self.drag = learn_drag(self.frame, self.place, self.own, window, flights.near_bed)
+
+    def _fit(self, first: np.ndarray, row: np.ndarray) -> np.ndarray:
+        """Position, velocity and acceleration at `row`, of the curves through the windows from `first`."""
+        stop = first + self.window
+        travel = (self.place[stop - 1] - self.place[first]) / (self.frame[stop - 1] - self.frame[first])[
+            :, None
+        ]
+        expected = self.drag.acceleration(self.place[first + self.window // 2, UP], travel)
+        usual = np.stack([expected, np.broadcast_to(self.drag.trust, expected.shape)], axis=1)
+        return curves.fit(self.frame, self.place, first, stop, self.frame[row], usual).transpose(1, 0, 2)
+
+    def end(self, name: str) -> dict[str, np.ndarray]:
+        """Where the curve through a flight's first or last points meets the bed, if it came near it."""
+        way, row = (-1, self.first) if name == "liftoff" else (1, self.stop - 1)
+        first = self.first if name == "liftoff" else self.stop - self.window
+        place, velocity, acceleration = self._fit(first, row)
+        height, sinking = place[:, UP], -way * velocity[:, UP]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            at_bed = np.sqrt(sinking**2 - 2 * acceleration[:, UP] * height)
+            wait = 2 * height / (sinking + at_bed)
+        span = self.frame[first + self.window - 1] - self.frame[first]
+        heights = self.place[:, UP]
+        # A grain that lies or rolls on the bed makes no hop, however its jitter points.
+        climbed = np.maximum.reduceat(heights, self.first) - np.minimum(height, 0) if len(row) else height
+        filmed = (abs(height) <= self.flights.near_bed + sinking) & (sinking > 0)
+        filmed &= (abs(wait) <= FURTHEST_REACH * span) & (sinking * span > 0.25 * self.flights.pixel)
+        filmed &= climbed > self.flights.pixel
+        dt = np.where(filmed, way * wait, np.nan)
+
+        # The parabola holds at its middle. Simpson's rule adds how the drag changes from there to the bed.
+        times = np.linspace(-way * span / 2, dt, 3)[:, :, None]
+        path = place + times * (velocity + acceleration * times / 2)
+        speeds = velocity + acceleration * times
+        middle, halfway, last = (self.drag.acceleration(path[i, :, UP], speeds[i]) for i in range(3))
+        change = (times[2] - times[0]) * (4 * halfway + last - 5 * middle) / 6
+        along, up = (speeds[2] + change).T / self.flights.interval
+        return {
+            f"{name}_speed_m_s": np.hypot(along, up),
+            f"{name}_angle_deg": np.degrees(np.arctan2(abs(up), along)),
+            f"{name}_horizontal_m_s": along,
+            f"{name}_vertical_m_s": abs(up),
+            f"{name}_time_s": (self.frame[row] + dt) * self.flights.interval,
+            f"{name}_position_m": path[2, :, ALONG],
+        }
+
+    def top(self) -> np.ndarray:
+        """The height at which a flight turned, if it was seen both rising to there and falling from there."""
+        heights = self.place[:, UP]
+        row = pd.Series(heights).groupby(self.own).idxmax().to_numpy(np.int64)
+        first = np.clip(row - self.window // 2, self.first, self.stop - self.window)
+        place, velocity, acceleration = self._fit(first, row)[:, :, UP]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            dt = -velocity / acceleration
+            top = place + velocity * dt / 2
+        when = self.frame[row] + dt
+        inside = (when > self.frame[first]) & (when < self.frame[first + self.window - 1])
+        fell = top - np.minimum(heights[self.first], heights[self.stop - 1]) > self.flights.pixel
+        return np.where(inside & fell & (acceleration < 0) & (top > 0), top, np.nan)
+
+    def bounces(self) -> np.ndarray:
+        """Whether a track touches the bed on its way, as one from another linker may: then it is two hops."""
+        heights = self.place[:, UP]
+        earlier = pd.Series(heights).groupby(self.own).cummax().to_numpy()
+        later = pd.Series(heights[::-1]).groupby(self.own[::-1]).cummax().to_numpy()[::-1]
+        dips = (heights < self.flights.near_bed) & (
+            np.minimum(earlier, later) - heights > self.flights.near_bed / 3
+        )
+        return np.bincount(self.own, dips, len(self.first)) > 0

@@ -1,0 +1,151 @@
+"""A Kalman filter of position, velocity and acceleration, in pixels and frames.
+
+A state is nine numbers for one axis: the three means, then the upper triangle of their covariance. Time may
+run backward: velocity keeps its sign.
+"""
+
+from math import log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_saltation.compiled import compiled
+
+State = tuple[float, float, float, float, float, float, float, float, float]
+POSITION, VELOCITY, POSITION_VAR, COVARIANCE, VELOCITY_VAR = 0, 1, 3, 4, 6
+Estimate = tuple[State, State, float]
+"""The states in y and x, and the unrest: a factor on all the variances that follows the track's recent
+errors, so that a faint or tumbling grain gets more room than a steady one."""
+ESTIMATE_SIZE = 19
+Seen = tuple[float, float, float]
+"""A detection's y, x and faintness."""
+
+OUTLIER = 10.0  # a squared error, in variances, beyond which a point is trusted less
+CALMEST = 0.5  # no track is taken to be quieter than this share of the typical one
+
+
+class Motion(NamedTuple):
+    """How the grains of one recording move and are seen. Pairs are (y, x)."""
+
+    velocity: tuple[float, float]
+    velocity_var: tuple[float, float]
+    acceleration: tuple[float, float]
+    acceleration_var: float
+    kick_var: float  # random change of velocity in a frame
+    tumble: float  # and this much more for each px/frame of speed
+    jerk_var: float  # random change of acceleration in a frame
+    noise_var: float  # of any detected position
+    faint_var: float  # and this times the detection's faintness
+    smear: float  # noise variance grows by this share for each (px/frame)², along the streak
+    tails: float  # degrees of freedom of the Student distribution that errors follow
+    resolution: float  # grains closer than this are seen as one
+    box: tuple[float, float, float, float]  # top, left, bottom and right, a little outside all the detections
+    area: float  # that the grains occupy
+    turnover: float  # the share of detections that start a track
+
+
+@compiled
+def load(table: np.ndarray, row: int) -> Estimate:
+    t, r = table, row
+    y = t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8]
+    x = t[r, 9], t[r, 10], t[r, 11], t[r, 12], t[r, 13], t[r, 14], t[r, 15], t[r, 16], t[r, 17]
+    return y, x, t[r, 18]
+
+
+@compiled
+def store(table: np.ndarray, row: int, estimate: Estimate) -> None:
+    t, r, (y, x, unrest) = table, row, estimate
+    t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8] = y
+    t[r, 9], t[r, 10], t[r, 11], t[r, 12], t[r, 13], t[r, 14], t[r, 15], t[r, 16], t[r, 17] = x
+    t[r, 18] = unrest
+
+
+@compiled
+def noise(motion: Motion, faintness: float, velocity: float) -> float:
+    return (motion.noise_var + motion.faint_var * faintness) * (1 + motion.smear * velocity**2)
+
+
+@compiled
+def kick(motion: Motion, vy: float, vx: float) -> float:
+    return motion.kick_var + motion.tumble * sqrt(vy**2 + vx**2)
+
+
+@compiled
+def begin(motion: Motion, seen: Seen) -> Estimate:
+    """What one detection says."""
+    (vy, vx), (ay, ax), (vy_var, vx_var) = motion.velocity, motion.acceleration, motion.velocity_var
+    y = seen[0], vy, ay, noise(motion, seen[2], vy), 0.0, 0.0, vy_var, 0.0, motion.acceleration_var
+    x = seen[1], vx, ax, noise(motion, seen[2], vx), 0.0, 0.0, vx_var, 0.0, motion.acceleration_var
+    return y, x, 1.0
+
+
+@compiled
+def _advance(state: State, dt: float, kick: float, jerk: float) -> State:
+    p, v, a, pp, pv, pa, vv, va, aa = state
+    half = dt * dt / 2
+    new_pa, new_va, new_pv = pa + dt * va + half * aa, va + dt * aa, pv + dt * vv + half * va
+    return (
+        p + dt * v + half * a,
+        v + dt * a,
+        a,
+        pp + dt * (pv + new_pv) + half * (pa + new_pa) + kick * half * 2 / 3 + jerk * half * half / 5,
+        new_pv + dt * new_pa + kick * dt / 2 + jerk * half * dt / 4,
+        new_pa + jerk * half / 3,
+        vv + dt * (va + new_va) + kick + jerk * half * 2 / 3,
+        new_va + jerk * dt / 2,
+        aa + jerk,
+    )
+
+
+@compiled
+def predict(motion: Motion, estimate: Estimate, dt: float) -> Estimate:
+    y, x, unrest = estimate
+    kicks, jerks = kick(motion, y[VELOCITY], x[VELOCITY]) * abs(dt), motion.jerk_var * abs(dt)
+    return _advance(y, dt, kicks, jerks), _advance(x, dt, kicks, jerks), unrest
+
+
+@compiled
+def _correct(state: State, error: float, total_var: float) -> State:
+    p, v, a, pp, pv, pa, vv, va, aa = state
+    to_p, to_v, to_a = pp / total_var, pv / total_var, pa / total_var
+    return (
+        p + to_p * error, v + to_v * error, a + to_a * error,
+        pp - to_p * pp, pv - to_p * pv, pa - to_p * pa, vv - to_v * pv, va - to_v * pa, aa - to_a * pa,
+    )  # fmt: skip
+
+
+@compiled
+def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tuple[Estimate, float, float]:
+    """The new estimate, the guess's squared error in variances, and the determinant of its covariance."""
+    y, x, unrest = guess
+    error_y, error_x = seen[0] - y[POSITION], seen[1] - x[POSITION]
+    var_y = y[POSITION_VAR] + noise(motion, seen[2], y[VELOCITY]) + blend_var / unrest
+    var_x = x[POSITION_VAR] + noise(motion, seen[2], x[VELOCITY]) + blend_var / unrest
+    error2 = (error_y**2 / var_y + error_x**2 / var_x) / unrest
+    doubt = max(error2 / OUTLIER, 1.0)
+    new_unrest = max(unrest * (0.85 + 0.15 * min(error2, 1.5 * OUTLIER) / 2), CALMEST)
+    y, x = _correct(y, error_y, var_y * doubt), _correct(x, error_x, var_x * doubt)
+    return (y, x, new_unrest), error2, var_y * var_x * unrest**2
+
+
+@compiled
+def log_density(motion: Motion, error2: float, determinant: float, dimensions: int) -> float:
+    return -0.5 * (
+        (motion.tails + dimensions) * log(1 + error2 / motion.tails)
+        + log(determinant)
+        + dimensions * log(2 * np.pi)
+    )
+
+
+@compiled
+def surprise(motion: Motion, seen: np.ndarray) -> float:
+    """Minus the log-likelihood of tracks, given as rows of (frames since the last or 0, y, x, faintness)."""
+    total, estimate = 0.0, begin(motion, (0.0, 0.0, 1.0))
+    for row in range(len(seen)):
+        dt, at = seen[row, 0], (seen[row, 1], seen[row, 2], seen[row, 3])
+        if dt == 0:
+            estimate = begin(motion, at)
+        else:
+            estimate, error2, determinant = observe(motion, predict(motion, estimate, dt), at, 0.0)
+            total -= log_density(motion, error2, determinant, 2)
+    return total
