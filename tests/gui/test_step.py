@@ -209,3 +209,14 @@ def test_tables_and_plots_are_saved(widget, finish, choose_file, tmp_path):
     choose_file(tmp_path / "plot.svg")
     widget.plot.save_button.click()
     assert 'width="144pt"' in (tmp_path / "plot.svg").read_text()
+
+
+def test_scrolling_over_a_setting_leaves_it_alone(qapp, widget):
+    from qtpy.QtCore import QPoint, QPointF, Qt
+    from qtpy.QtGui import QWheelEvent
+
+    where, keys = (QPointF(5, 5),) * 2, (Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier)
+    for name in ("preset", "history"):
+        wheel = QWheelEvent(*where, QPoint(), QPoint(0, -120), *keys, Qt.ScrollPhase.NoScrollPhase, False)
+        qapp.sendEvent(widget.fields[name].control.native, wheel)
+    assert widget.shared.settings(DetectSettings).value == DetectSettings()

@@ -6,7 +6,6 @@ import pandas as pd
 MOST_ROWS_SHOWN = 100_000
 """napari scans every row at each step of the slider, so a longer table is paged."""
 PAGE_ROWS = 2000
-TAIL_FRAMES = 30
 
 
 class Pages:

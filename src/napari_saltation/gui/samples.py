@@ -23,11 +23,8 @@ def image_data(movie: Any, name: str, calibration: Calibration) -> ImageData:
 def sand() -> list[ImageData]:
     from napari_saltation.samples.sand import Sand, simulate
 
-    scene = Sand(grains_per_frame=30, frames=240)
-    calibration = Calibration(
-        frame_interval_s=1 / scene.fps, pixel_height_m=scene.pixel_m, pixel_width_m=scene.pixel_m
-    )
-    return [image_data(simulate(scene, seed=1)[0], "simulated sand", calibration)]
+    scene = Sand(grains_per_frame=30, frames=200, shape=(256, 448))
+    return [image_data(simulate(scene, seed=1)[0], "simulated sand", scene.calibration)]
 
 
 def neurofilaments() -> list[ImageData]:

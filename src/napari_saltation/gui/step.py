@@ -4,8 +4,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from qtpy.QtCore import QPoint, QSize, Qt, QTimer
+from npe2 import PluginManager
+from qtpy.QtCore import QEvent, QObject, QPoint, QSize, Qt, QTimer
+from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QComboBox,
     QFormLayout,
     QFrame,
     QHBoxLayout,
@@ -32,9 +36,17 @@ PLUGIN = "napari-saltation"
 
 def open_step(viewer: Any, name: str) -> Any:
     """Dock the widget with this name in napari.yaml as a tab, or bring it to the front, and return it."""
-    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
-    dock.show()
-    dock.raise_()
+    manifest = PluginManager.instance().get_manifest(PLUGIN)
+    # napari's menus and its `add_plugin_dock_widget` title the same widget differently.
+    titles = [f"{name} ({plugin})" for plugin in (manifest.display_name, PLUGIN)]
+    docked = viewer.window.dock_widgets
+    widget = next((docked[title] for title in titles if title in docked), None)
+    if widget is None:
+        entry = next(entry for entry in manifest.contributions.widgets or () if entry.display_name == name)
+        widget = entry.get_callable()(viewer)
+        viewer.window.add_dock_widget(widget, name=titles[0], area="right", tabify=True)
+    widget.parent().show()
+    widget.parent().raise_()
     return widget
 
 
@@ -72,6 +84,10 @@ class Panel(QWidget):
     def add(self, control: Control, label: str = "") -> Control:
         """Add a Qt or magicgui widget, across the panel if it has no label."""
         native = getattr(control, "native", control)
+        for part in (native, *native.findChildren(QWidget)):
+            if isinstance(part, QComboBox | QAbstractSpinBox):
+                part.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+                part.installEventFilter(self)
         if label:
             self.rows.addRow(QLabel(label, toolTip=native.toolTip()), native)
         else:
@@ -80,6 +96,13 @@ class Panel(QWidget):
 
     def add_row(self, *controls: Any, label: str = "") -> QWidget:
         return self.add(side_by_side(*controls), label)
+
+    def eventFilter(self, control: QObject, event: QEvent) -> bool:
+        """Scrolling the dock must not change each setting that passes under the pointer."""
+        if event.type() == QEvent.Type.Wheel and not control.hasFocus():
+            event.ignore()
+            return True
+        return False
 
 
 class Step(QWidget):
@@ -99,7 +122,11 @@ class Step(QWidget):
         self.shared.layer_removed.connect(self.runner.layer_removed)
         self.fields: dict[str, SettingField] = {}
         self.main, self.more, self.results = Panel(), Panel(), Panel()
-        self.fold = QCollapsible("More settings")
+        self.fold = QCollapsible(expandedIcon=QIcon(), collapsedIcon=QIcon())  # its own ignore the theme
+        self.fold.toggleButton().setStyleSheet("text-align: left; background: transparent; padding-left: 0;")
+        self.fold.toggleButton().setToolTip("Show or hide the settings that are seldom needed.")
+        self.fold.toggled.connect(self._title_fold)
+        self._title_fold(False)
         self.fold.setDuration(0)
         self.fold.layout().setContentsMargins(0, 0, 0, 0)
         self.fold.content().layout().setContentsMargins(0, 4, 0, 0)
@@ -196,6 +223,9 @@ class Step(QWidget):
         """Scroll to a result, once the dock has made room for it."""
         self._revealed = control
         self._reveal_timer.start()
+
+    def _title_fold(self, is_open: bool) -> None:
+        self.fold.setText(f"{'▾' if is_open else '▸'} More settings")
 
     def _scroll(self) -> None:
         top = self._revealed.mapTo(self.scroller.widget(), QPoint()).y()

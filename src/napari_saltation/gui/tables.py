@@ -52,7 +52,7 @@ def layer_data(
         style = RINGS | ({} if tracks else style)
     record = _Record(dict(table.attrs), style.pop("colours", None), style=style)
     if len(table) > pages.MOST_ROWS_SHOWN:
-        record.pages = pages.Pages(table, pages.TAIL_FRAMES if kind == "tracks" else 0)
+        record.pages = pages.Pages(table, style.get("tail_length", 30) if kind == "tracks" else 0)
         table = record.pages.lend(0)
         if viewer := napari.current_viewer():
             _turn_pages_with_slider(viewer)
