@@ -36,6 +36,29 @@ contributions:
     - id: napari-saltation.axon_sample
       title: Simulated neurofilaments
       python_name: napari_saltation.gui.samples:neurofilaments
+    - id: napari-saltation.read
+      title: Open a movie, points or tracks
+      python_name: napari_saltation.gui.reader:get_reader
+    - id: napari-saltation.write_points
+      title: Save points
+      python_name: napari_saltation.gui.writer:write_points
+    - id: napari-saltation.write_tracks
+      title: Save tracks
+      python_name: napari_saltation.gui.writer:write_tracks
+  readers:
+    - command: napari-saltation.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.stk", "*.cine", "*.avi", "*.mp4", "*.mov", "*.m4v", "*.mkv", "*.csv", "*.parquet"]
+  writers:
+    - command: napari-saltation.write_points
+      display_name: All points, with their settings
+      layer_types: [points]
+      filename_extensions: [.csv, .parquet]
+    - command: napari-saltation.write_tracks
+      display_name: All tracks, with their settings
+      layer_types: [tracks]
+      filename_extensions: [.csv, .parquet]
   widgets:
     - command: napari-saltation.background
       display_name: Background

@@ -49,7 +49,7 @@ def on_cluster(work: Callable[[Job], Result], jobs: Iterable[Job], client: Any) 
             yield started.popleft().result()
     except (KilledWorker, CancelledError, OSError) as error:
         raise InputError(
-            f"The cluster failed: {error} Check its workers' memory and logs, then run the same command to go on."
+            f"The cluster failed: {error} Check the workers' memory and logs, then run this again to go on."
         ) from None
     finally:
         for future in [*started, parcel]:

@@ -12,6 +12,8 @@ from napari_saltation.errors import InputError
 from napari_saltation.io.files import check_output
 from napari_saltation.progress import Progress
 
+_INPUTS = ("movie", "points", "not_grains", "model", "settings_file")
+
 
 @contextmanager
 def progress_bar(label: str = "") -> Iterator[Progress]:
@@ -44,6 +46,12 @@ def progress_bar(label: str = "") -> Iterator[Progress]:
         close()
 
 
+def files_read() -> list[Path]:
+    """The files that the running command was given to read, which no output may replace."""
+    given = click.get_current_context().params
+    return [given[name] for name in _INPUTS if isinstance(given.get(name), Path)]
+
+
 def for_each(
     inputs: Sequence[Path],
     output: str,
@@ -51,15 +59,16 @@ def for_each(
     work: Callable[[Path, Path, Progress], str],
     *,
     also_read: Iterable[Path | None] = (),
+    at_end: Callable[[], object] = lambda: None,
 ) -> None:
     """Call `work(input, its output, progress)` for each input, and print the summary that it returns.
 
     `kind` names the outputs in a folder: run.tif gives run.grains.csv. No output replaces an input or a file
     in `also_read`. If any input fails the others still run, and the command then fails.
+    `at_end` is called unless the batch is interrupted.
     """
     targets = _targets(inputs, output, kind)
-    settings_file = click.get_current_context().params.get("settings_file")
-    read = [*inputs, *filter(None, [*also_read, settings_file])]
+    read = [*inputs, *filter(None, also_read), *files_read()]
     for target in targets:
         check_output(target, read, suffixes=(".csv", ".parquet"))
     failed = []
@@ -75,6 +84,7 @@ def for_each(
             failed.append(str(source))
         else:
             click.echo(f"{source}: {summary} -> {target}")
+    at_end()
     if failed:
         raise InputError(f"{len(failed)} of {len(inputs)} inputs failed: {', '.join(failed)}.")
 

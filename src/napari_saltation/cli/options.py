@@ -54,6 +54,20 @@ def settings_options(kind: type[Settings], name: str = "settings", *, file: bool
     return _gathered(name, options, gather)
 
 
+def model_option(command: Command) -> Command:
+    """`--model FILE`, as `model`: the Model, or None."""
+
+    def load(model: Path | None = None) -> Any:
+        if model is None:
+            return None
+        from napari_saltation.grains.model import Model
+
+        return Model.load(model)
+
+    described = "A model from `saltation train`. It brings the settings that it was trained under."
+    return _gathered("model", {"model": click.option("--model", type=PATH, help=described)}, load)(command)
+
+
 def calibration_options(command: Command) -> Command:
     """`--fps` and `--pixel-size`, as `calibration`: a dict of those given, to pass on as keywords."""
 
@@ -61,7 +75,7 @@ def calibration_options(command: Command) -> Command:
         calibration_of(None, **given)  # to refuse bad values before any work
         return given
 
-    options = {
+    options: dict[str, Decorator] = {
         "fps": click.option("--fps", type=float, help="Frames a second, as filmed. Overrides the file's."),
         "pixel_size": click.option(
             "--pixel-size",
@@ -78,9 +92,8 @@ def movie_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def merged(part: dict[str, Any], calibration: dict[str, Any], **others: Any) -> Any:
-        opening = {name.removeprefix("movie_"): value for name, value in part.items()}
-        Opening.of(**opening)
-        return command(opening=opening | calibration, **others)
+        opening = Opening.of(**{name.removeprefix("movie_"): value for name, value in part.items()})
+        return command(opening=opening.model_dump(exclude_none=True) | calibration, **others)
 
     # The detector has a --channel of its own, for the colours of an RGB movie.
     fields = {f"movie_{n}" if n == "channel" else n: info for n, info in Opening.model_fields.items()}

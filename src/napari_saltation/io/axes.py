@@ -46,7 +46,7 @@ class Axes:
             names = names[:-3] + "YXS"  # colour that was saved as if it were grey
         names = opening.axes or names
         unclear = InputError(
-            f"The axes of {path} have sizes {shape}, and it is not clear what they are. Name each once, as in "
+            f"The axes of {path} have sizes {shape}, and it is not clear what they are. Name them, as in "
             f"--axes T{'PZCYX'[-max(len(shape) - 1, 2) :]} (axes in Python): "
             "T is time, C channel, Z plane, P position, and S red, green and blue."
         )

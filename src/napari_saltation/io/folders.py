@@ -66,7 +66,7 @@ class _NotOneImage(Exception):
 def _read_tiff(path: Path) -> np.ndarray:
     with TiffFile(path) as tiff:
         page = tiff.pages.first
-        if tiff.pages.is_multipage and not tiff.pages.get(1).is_reduced:
+        if tiff.pages.is_multipage and not tiff.pages.get(1).keyframe.is_reduced:
             raise _NotOneImage
         check_frame_size(path, (page.imagelength, page.imagewidth, page.samplesperpixel))
         image = np.empty(page.shape, page.dtype)
@@ -85,13 +85,21 @@ def _read_picture(path: Path) -> np.ndarray:
         return np.asarray(picture.convert("RGB") if picture.mode in ("P", "CMYK") else picture)
 
 
+def _pictures(folder: Path) -> list[str]:
+    with os.scandir(folder) as entries:
+        names = [entry.name for entry in entries if not entry.is_dir()]
+    return [name for name in names if name.lower().endswith(FRAME_SUFFIXES) and not name.startswith(".")]
+
+
+def holds_frames(folder: Path) -> bool:
+    return bool(_pictures(folder))
+
+
 def frame_names(folder: Path, first_frames: int | None = None) -> list[str]:
     """The folder's one run of pictures whose names differ only in their numbers, in order."""
     runs = defaultdict(list)
-    for entry in os.scandir(folder):
-        name = entry.name.lower()
-        if name.endswith(FRAME_SUFFIXES) and not name.startswith(".") and not entry.is_dir():
-            runs[_NUMBER.sub("#", name).replace(".tiff", ".tif")].append(entry.name)
+    for name in _pictures(folder):
+        runs[_NUMBER.sub("#", name.lower()).replace(".tiff", ".tif")].append(name)
     if not runs:
         raise InputError(f"{folder} holds no frames: no file ends in {', '.join(FRAME_SUFFIXES)}.")
     names, *others = sorted(runs.values(), key=len, reverse=True)
@@ -126,7 +134,8 @@ def _several_runs(folder: Path, one: str, another: str) -> InputError:
 
 def _check_numbering(folder: Path, names: list[str], steps: np.ndarray) -> None:
     """A lost file would put every later frame at the wrong time."""
-    uneven = np.flatnonzero(steps != np.median(steps)) if len(steps) else []
-    if 0 < len(uneven) <= len(steps) / 5 and np.median(steps) <= 100:  # larger steps are clock readings
+    usual = np.median(steps) if len(steps) else 1
+    uneven = np.flatnonzero(steps != usual)
+    if 0 < len(uneven) <= len(steps) / 5 and usual <= 100:  # larger steps are clock readings
         last = int(uneven[0])
         raise damaged(folder, last + 1, f"the numbers jump from {names[last]} to {names[last + 1]}")

@@ -131,10 +131,8 @@ def _unstated_unit(points: pd.DataFrame, calibration: Calibration, shape: Sequen
     inside = [unit for unit in reach if reach[unit] <= 1]
     likely = [unit for unit in inside if reach[unit] > 1 / 8] or inside  # not all huddled in one corner
     if (
-        (likely
-        and max(map(reach.__getitem__, likely)) - min(map(reach.__getitem__, likely)) > 1e-6)
-        or not shape
-    ):
+        likely and max(map(reach.__getitem__, likely)) - min(map(reach.__getitem__, likely)) > 1e-6
+    ) or not shape:
         raise InputError(
             f"The movie is calibrated, so these positions could be in {' or '.join(likely)}. Say which in "
             "the two headings, as in X (px) and Y (px), or X (µm) and Y (µm)."

@@ -15,12 +15,14 @@ from napari_saltation.errors import InputError
 
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 500
+# The labels of rows that a spreadsheet's user, or ImageJ's Summarize, adds below the data.
+_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|sd|min|max|count|合计|总计)s?\W*", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
 def _grouped(mark: str) -> str:
     """A number with its thousands set apart, in a file whose decimal mark is `mark`."""
-    apart = ("." if mark == "," else ",") + " '\u00a0\u202f"
+    apart = ("." if mark == "," else ",") + " '"
     return rf"[-+]?[1-9]\d{{0,2}}(?:[{apart}]\d{{3}})+(?:[{mark}]\d*)?"
 
 
@@ -47,7 +49,7 @@ class Sheet:
             if not is_header(names) or any(_NUMBER.fullmatch(cell.strip()) for cell in cells):
                 break
             self.lines_above = lines
-            self.units = {n: c.strip("()[] ") for n, c in zip(self.names, cells, strict=False)}
+            self.units = {n: c.strip("()[]- ") for n, c in zip(self.names, cells, strict=False)}
         self.decimal = self._decimal_mark([cell.strip() for _, cells in below for cell in cells])
 
     def read(self, text_columns: Collection[str] = ()) -> pd.DataFrame:
@@ -65,6 +67,7 @@ class Sheet:
                     decimal=self.decimal,
                     names=range(len(self.names)),
                     index_col=False,
+                    skipinitialspace=True,
                     dtype=dict.fromkeys(as_text, str),
                     keep_default_na=False,
                     na_values=[""],
@@ -73,6 +76,9 @@ class Sheet:
                 raise InputError(self._uneven_row()) from None
         if (blank := table.isna().all(axis=1)).any():
             table = table[~blank].reset_index(drop=True)
+        labels = [place for place in table.columns[:2] if place not in as_text]
+        while len(table) and any(_SUMMARY.fullmatch(str(table[place].iloc[-1])) for place in labels):
+            table = table.iloc[:-1]
         for place, column in table.items():
             if place not in as_text and not pd.api.types.is_numeric_dtype(column):
                 table[place] = self._numbers(column)
@@ -95,7 +101,7 @@ class Sheet:
 
     def _numbers(self, column: pd.Series) -> pd.Series:
         """The column as numbers, if that is what all its cells are."""
-        cells = column.astype("string").str.strip().str.replace("−", "-")
+        cells = column.astype("string").str.normalize("NFKC").str.strip().str.replace("−", "-")
         cells = cells.mask(cells.str.lower().isin(["", "nan", "na", "n/a", "#n/a", "none", "null"]))
         grouped = cells.str.fullmatch(_grouped(self.decimal), na=False)
         cells = cells.mask(grouped, cells.str.replace(f"[^-0-9{self.decimal}]", "", regex=True))

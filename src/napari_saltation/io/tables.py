@@ -22,13 +22,14 @@ from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import calibration_of
 from napari_saltation.io.files import PathLike, atomically, check_output
 from napari_saltation.io.foreign import in_our_terms, names_positions
+from napari_saltation.io.points import as_points
 from napari_saltation.io.sheets import Sheet
 
 SUFFIXES = (".csv", ".parquet")
 VERSION = 1
 
 _FORMAT = "napari-saltation"
-_RECORD = re.compile(rf"\s*row\s*(\{{\W*{_FORMAT}.*)", re.IGNORECASE | re.DOTALL)
+_RECORD = re.compile(r"\s*row\W*?(\{?\W*napari[\W_]*saltation.*)", re.IGNORECASE | re.DOTALL)
 _FORMULA = r"'*[=+\-@\t\r]"  # text that a spreadsheet would run, unless an apostrophe comes first
 _ROWS_AT_ONCE = 1 << 18
 
@@ -37,6 +38,8 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
     """Save a table and its attrs as CSV or Parquet, by the suffix. The file appears whole or not at all."""
     if any(name is not None and name not in table for name in table.index.names):
         table = table.reset_index()
+    # A table of ours that was read with pandas alone still has its last column.
+    table = table.drop(columns=[name for name in table if _RECORD.match(str(name))])
     write_blocks([table], path, table.attrs)
 
 
@@ -74,6 +77,12 @@ def read_table(
             table.attrs = record["attrs"]
             return table
         return in_our_terms(table, units, calibration_of(calibration), movie_shape)
+
+
+def read_points(path: PathLike, movie: Any) -> pd.DataFrame:
+    """Points that were marked on this movie, in its pixels."""
+    table = read_table(path, calibration=getattr(movie, "calibration", None), movie_shape=movie.shape)
+    return as_points(table, f"points in {path}")
 
 
 def read_attrs(path: PathLike) -> dict[str, Any]:
@@ -186,14 +195,20 @@ def _as_typed(cells: Any) -> Any:
 
 
 def _csv_record(sheet: Sheet) -> dict[str, Any]:
-    found = next(filter(None, map(_RECORD.match, sheet.names)), None)
-    return _parse_record(found[1]) if found else {}
+    found = next(filter(None, map(_RECORD.match, reversed(sheet.names))), None)
+    if not found:
+        return {}
+    text = found[1][found[1].find("{") :]
+    record = _parse_record(text if _FORMAT in text else text.lower())  # the headings were capitalised
+    spelling = {name.lower(): name for name in record["types"] if name not in sheet.names}
+    sheet.names = [spelling.get(name.lower(), name) for name in sheet.names]
+    return record
 
 
 def _read_csv(sheet: Sheet, record: dict[str, Any]) -> pd.DataFrame:
     types = record.get("types", {})
     text = [name for name, dtype in types.items() if dtype in ("str", "string", "object", "category")]
-    table = sheet.read(text)
+    table = sheet.read([*text, *_as_text(pd.Series(text, dtype="string"))])
     if not record:
         return table
     table = table.drop(columns=list(filter(_RECORD.match, table.columns)))

@@ -28,6 +28,7 @@ class TiffSource:
 
     def __init__(self, path: Path, opening: Opening) -> None:
         self.path, self.files = path, [path]
+        self._offset: int | None = None  # of the pixels, if they are all in one uncompressed piece
         self._lock = RLock()
         self._handles = ExitStack()
         weakref.finalize(self, self._handles.close)
@@ -74,15 +75,20 @@ class TiffSource:
         declared = math.prod(shape) // first.size
         # Past 4 GB ImageJ lists only its first page, and a file cut short can lose the list of the others.
         count = 1 if tiff.is_imagej and declared > 1 and self._in_one_piece(1) else len(pages)
-        if count > 1 and any(_is_whole(pages, n) and pages.get(n).is_reduced for n in (1, count - 1)):
+        if count > 1 and any(
+            _is_whole(pages, n) and pages.get(n).keyframe.is_reduced for n in (1, count - 1)
+        ):
             return None
         if count > declared > 1 and pages.get(declared).shape != first.shape:
             return None
         if count <= declared and self._in_one_piece(count - 1):
             self._offset = first.dataoffsets[0]
             self._present = (tiff.filehandle.size - self._offset) // first.nbytes
-            if declared > 1:
+            if count < declared:
                 return names, shape
+            if declared == 1 and _breaks_off(tiff):
+                count = self._present
+            self._present = min(self._present, count)
         else:
             self._present = count - (not _is_whole(pages, count - 1))
         count += _breaks_off(tiff)
@@ -111,7 +117,7 @@ class TiffSource:
 
     def _use(self, pages: Sequence[Any], first: TiffPage) -> None:
         self._pages, self._first = pages, first
-        self._offset: int | None = None  # of the pixels, if they are all in one uncompressed piece
+        self._offset = None
         self._page_offsets: dict[int, int] = {}
         if hasattr(pages, "useframes"):
             pages.useframes = first.is_final  # these are quicker to read, and all that plain pixels need

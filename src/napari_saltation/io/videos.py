@@ -13,7 +13,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import Calibration
@@ -44,7 +44,8 @@ class VideoSource:
         except (av.FFmpegError, IndexError) as error:
             raise InputError(
                 f"{path} holds no video, or is damaged before frame 0 ({getattr(error, 'strerror', error)}). "
-                "A video that was cut short loses its list of frames: copy the recording again."
+                "If it was cut short, copy it again. If it plays in the camera's own program, export it "
+                "from there as TIFF."
             ) from None
         cursor = _Cursor(self)
         first = self._decoded(cursor, 0)
@@ -63,7 +64,7 @@ class VideoSource:
         """List the packets, one to a frame, in the order of decoding."""
         stream = container.streams.video[0]
         if stream.codec_context is None:
-            raise InputError(f"{self.path} uses a codec that FFmpeg cannot decode. Export it as TIFF.")
+            raise InputError(f"{self.path} is damaged before frame 0, or FFmpeg lacks its codec.")
         check_frame_size(self.path, (stream.height or 1, stream.width or 1))
         cine = container.format.name == "cine"
         # Any other video states the rate at which to play it, which is rarely the camera's.
@@ -72,8 +73,8 @@ class VideoSource:
         rows = [(e.pos, e.size, e.timestamp, e.is_keyframe, e.is_discard) for e in stream.index_entries]
         stated = len(rows)
         if not cine and not 0 < stream.frames <= len(rows):
-            rows = _scan(container, stream)
-            stated = len(rows) + _ends_early(container, stream, rows)
+            rows, ends_early = _scan(container, stream)
+            stated = len(rows) + ends_early
         self.places, sizes, self.times, keys, hidden = np.array(rows, np.int64).reshape(-1, 5).T
         self.keys = np.union1d(np.flatnonzero(keys), [0])
         # A video that was trimmed without recoding keeps frames that it does not show.
@@ -182,7 +183,8 @@ class _Cursor:
             if self._container is None or not aim:
                 self._container = _open(self._path)
                 decoder = self._container.streams.video[0].codec_context
-                decoder.options = {"err_detect": "crccheck+explode"}  # never paint over damage
+                # Never paint over damage. H.264 marks such frames, and would object to starting midway.
+                decoder.options = {"err_detect": "crccheck" + "+explode" * (decoder.name != "h264")}
                 decoder.thread_count = 1
             stream = self._container.streams.video[0]
             if aim:
@@ -197,24 +199,20 @@ class _Cursor:
         raise ValueError("it cannot be found")
 
 
-def _scan(container: Any, stream: Any) -> list[tuple[int, int, int, bool, bool]]:
-    """For a file whose own list of frames is incomplete. This reads it through, but decodes nothing."""
-    return [
-        (p.pos, p.size, p.dts if p.dts is not None else p.pts or 0, p.is_keyframe, p.is_discard)
-        for p in container.demux(stream)
-        if p.size and not p.is_corrupt
-    ]
-
-
-def _ends_early(container: Any, stream: Any, rows: list[Any]) -> bool:
-    if not rows:
-        return True
-    if container.format.name == "avi":  # its time stamps count frames, the empty ones too
-        return rows[-1][2] + 1 < stream.frames and len(rows) < stream.frames
-    if "matroska" in container.format.name and container.duration and len(container.streams) == 1:
-        stated = container.duration / av.time_base / stream.time_base
-        return rows[-1][2] + 5 * (rows[-1][2] - rows[0][2]) / max(len(rows) - 1, 1) < stated and len(rows) > 1
-    return False
+def _scan(container: Any, stream: Any) -> tuple[list[tuple[int, int, int, bool, bool]], bool]:
+    """List the packets of a file whose own list is incomplete, and say whether it ends before it should."""
+    rows, end = [], 0
+    for packet in container.demux(stream):
+        if packet.size and not packet.is_corrupt:
+            time = packet.pts or 0 if packet.dts is None else packet.dts
+            rows.append((packet.pos, packet.size, time, packet.is_keyframe, packet.is_discard))
+            end = max(end, (packet.pts or time) + (packet.duration or 0))
+    stated = 0.0
+    if container.format.name == "avi":  # its clock counts frames, the empty ones too
+        stated = stream.frames
+    elif "matroska" in container.format.name and len(container.streams) == 1:
+        stated = (container.duration or 0) / av.time_base / stream.time_base - 1  # both are rounded
+    return rows, not rows or stated - end > 0.75 * end / len(rows)  # by most of a frame
 
 
 def _format_for(picture: Any) -> str:
@@ -231,7 +229,9 @@ def _format_for(picture: Any) -> str:
 
 def _grey_format(picture: Any) -> str:
     stored = picture.format
-    if stored.name.startswith(("gray", "yuvj")) and stored.components[0].bits <= 16:
+    if (stored.name.startswith("gray") or picture.color_range == ColorRange.JPEG) and stored.components[
+        0
+    ].bits <= 16:
         return "samples"
     return "gray16le" if stored.components[0].bits > 8 else "gray"
 

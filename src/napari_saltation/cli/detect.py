@@ -1,0 +1,78 @@
+"""saltation detect"""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from napari_saltation.cli.batch import for_each
+from napari_saltation.cli.options import PATH, model_option, movie_options, output_option, settings_options
+from napari_saltation.cluster import connected, on_cluster
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.parallel import in_threads
+from napari_saltation.progress import Progress
+
+
+@click.command()
+@click.argument("movies", nargs=-1, required=True, type=PATH)
+@output_option("the grains")
+@model_option
+@click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers read the movies."
+)
+@settings_options(DetectSettings)
+@movie_options
+def detect(
+    movies: tuple[Path, ...],
+    output: str,
+    model: Any,
+    threads: int | None,
+    scheduler: str | None,
+    settings: dict[str, Any],
+    opening: dict[str, Any],
+) -> None:
+    """Find the grains in each movie.
+
+    If the run is interrupted, give the same command again: it goes on from where it stopped.
+    """
+    from napari_saltation.grains.detect import Detector
+    from napari_saltation.io.movies import open_movie
+    from napari_saltation.io.resume import Checkpoint, fingerprint
+
+    chosen = DetectSettings.of(model and model.settings, **settings)
+    finished: list[Checkpoint] = []
+
+    def find_grains(movie: Any, checkpoint: Checkpoint, progress: Progress) -> int:
+        progress("Surveying the movie", 0, 0)
+        detector = Detector(movie, chosen, model)
+        frames = sum(map(len, detector.blocks))
+
+        def compute(blocks: list[range]) -> Any:
+            if client:
+                return on_cluster(detector.block, blocks, client)
+            detector.compile(progress)
+            return in_threads(detector.block, blocks, threads)
+
+        return checkpoint.write(
+            detector.blocks, compute, detector.attrs, lambda done: progress("Detecting grains", done, frames)
+        )
+
+    def work(source: Path, target: Path, progress: Progress) -> str:
+        movie = open_movie(source, **opening)
+        run = fingerprint(movie.files, opening, chosen.model_dump(), model and model.model_dump())
+        checkpoint = Checkpoint(target, run)
+        if (grains := checkpoint.finished_rows()) is None:
+            summary = f"{find_grains(movie, checkpoint, progress):,} grains"
+        else:
+            summary = f"{grains:,} grains, found before the interruption"
+        finished.append(checkpoint)
+        return summary
+
+    def forget_finished() -> None:
+        for checkpoint in finished:
+            checkpoint.clear()
+
+    with connected(scheduler) if scheduler else nullcontext() as client:
+        for_each(movies, output, "grains", work, at_end=forget_finished)

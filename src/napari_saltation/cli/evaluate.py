@@ -1,0 +1,56 @@
+"""saltation evaluate"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from napari_saltation.cli.batch import files_read, progress_bar
+from napari_saltation.cli.options import PATH, model_option, movie_options, settings_options
+from napari_saltation.errors import InputError
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.io.files import check_output
+
+
+@click.command()
+@click.argument("movie", type=PATH)
+@click.argument("points", type=PATH)
+@model_option
+@click.option("-o", "--output", type=PATH, help="Also write the scores: a .csv or .parquet file.")
+@click.option("--marks", type=PATH, help="Also write each hit, miss and false alarm, to open in napari.")
+@click.option(
+    "--distance",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="PX",
+    help="How far a detection may be from its point. By default it follows the grain size.",
+)
+@settings_options(DetectSettings)
+@movie_options
+def evaluate(
+    movie: Path,
+    points: Path,
+    model: Any,
+    output: Path | None,
+    marks: Path | None,
+    distance: float | None,
+    settings: dict[str, Any],
+    opening: dict[str, Any],
+) -> None:
+    """Score the detector against POINTS that mark every grain in some frames of MOVIE."""
+    from napari_saltation.grains.evaluate import evaluate as score
+    from napari_saltation.io.movies import open_movie
+    from napari_saltation.io.tables import SUFFIXES, read_points, write_table
+
+    if output and marks and output.resolve() == marks.resolve():
+        raise InputError("Give the scores and the marks different files.")
+    for path in filter(None, (output, marks)):
+        check_output(path, files_read(), suffixes=SUFFIXES)
+    frames = open_movie(movie, **opening)
+    truth = read_points(points, frames)
+    with progress_bar(movie.name) as progress:
+        result = score(frames, truth, model, distance=distance, progress=progress, **settings)
+    click.echo(result.scores.to_string(index=False, float_format="{:.3f}".format))
+    if output:
+        write_table(result.scores, output)
+    if marks:
+        write_table(result.marks, marks)
