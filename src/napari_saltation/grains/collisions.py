@@ -80,8 +80,9 @@ def _splash(flights: Flights, impacts: pd.DataFrame, liftoffs: pd.DataFrame) -> 
     chunks = (liftoffs.iloc[first : first + CHUNK] for first in range(0, len(liftoffs), CHUNK))
     pairs = pd.concat([_meetings(flights, impacts, chunk) for chunk in chunks]).sort_values("miss")
     likely = pairs[(pairs["miss"] <= 1) & pairs["share"].between(flights.settings.slowest_rebound, 1)]
-    # Where a splash throws up several at once, the fastest is the grain that came in.
-    likely = likely.drop_duplicates("liftoff").sort_values("share").drop_duplicates("impact", keep="last")
+    # Where a splash throws up several grains equally close, the fastest is the one that came in.
+    likely = likely.drop_duplicates("liftoff")
+    likely = likely.iloc[np.argsort(likely["miss"] ** 2 - likely["share"] / 2)].drop_duplicates("impact")
     rebound[likely["impact"]] = likely["liftoff"]
     ejected = pairs[pairs["splashed"] & (pairs["share"] < 1) & ~pairs["liftoff"].isin(likely["liftoff"])]
     return rebound, np.bincount(ejected.drop_duplicates("liftoff")["impact"], minlength=len(impacts))

@@ -12,6 +12,7 @@ from napari_saltation.grains.flights import ALONG, FEWEST_POINTS, UP, Flights, f
 from napari_saltation.progress import Progress, silent
 
 FEWEST_FITTED = 7
+STILLEST_PX = 0.1
 FURTHEST_REACH = 3.0  # a curve is followed to the bed for at most this many times the span it was fitted to
 
 
@@ -69,6 +70,17 @@ class _Fitter:
         window = max(round(flights.settings.fit_time / flights.interval), FEWEST_FITTED)
         self.window = np.minimum(window, counts)
         self.drag = learn_drag(self.frame, self.place, self.own, window, flights.near_bed)
+        self.airborne = self._outruns_jitter()
+
+    def _outruns_jitter(self) -> np.ndarray:
+        """Whether a track's height changes by more than noise: a grain that lies or rolls makes no hop."""
+        heights, counts = self.place[:, UP], self.stop - self.first
+        inner = self.own[2:] == self.own[:-2]
+        before, after = np.diff(self.frame)[:-1][inner], np.diff(self.frame)[1:][inner]
+        in_line = (heights[:-2][inner] * after + heights[2:][inner] * before) / (before + after)
+        squares = np.bincount(self.own[2:][inner], (heights[1:-1][inner] - in_line) ** 2, len(counts))
+        jitter = np.maximum(np.sqrt(squares / (counts - 2) / 1.5), STILLEST_PX * self.flights.pixel)
+        return pd.Series(heights).groupby(self.own).std().to_numpy() > 2 * jitter
 
     def _fit(self, first: np.ndarray, row: np.ndarray) -> np.ndarray:
         """Position, velocity and acceleration at `row`, of the curves through the windows from `first`."""
@@ -90,12 +102,8 @@ class _Fitter:
             at_bed = np.sqrt(sinking**2 - 2 * acceleration[:, UP] * height)
             wait = 2 * height / (sinking + at_bed)
         span = self.frame[first + self.window - 1] - self.frame[first]
-        heights = self.place[:, UP]
-        # A grain that lies or rolls on the bed makes no hop, however its jitter points.
-        climbed = np.maximum.reduceat(heights, self.first) - np.minimum(height, 0) if len(row) else height
         filmed = (abs(height) <= self.flights.near_bed + sinking) & (sinking > 0)
-        filmed &= (abs(wait) <= FURTHEST_REACH * span) & (sinking * span > 0.25 * self.flights.pixel)
-        filmed &= climbed > self.flights.pixel
+        filmed &= (abs(wait) <= FURTHEST_REACH * span) & self.airborne
         dt = np.where(filmed, way * wait, np.nan)
 
         # The parabola holds at its middle. Simpson's rule adds how the drag changes from there to the bed.
@@ -126,7 +134,7 @@ class _Fitter:
         when = self.frame[row] + dt
         inside = (when > self.frame[first]) & (when < self.frame[first + self.window - 1])
         fell = top - np.minimum(heights[self.first], heights[self.stop - 1]) > self.flights.pixel
-        return np.where(inside & fell & (acceleration < 0) & (top > 0), top, np.nan)
+        return np.where(inside & fell & self.airborne & (acceleration < 0) & (top > 0), top, np.nan)
 
     def bounces(self) -> np.ndarray:
         """Whether a track touches the bed on its way, as one from another linker may: then it is two hops."""

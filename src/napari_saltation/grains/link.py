@@ -81,6 +81,10 @@ def _connect_blocks(
     frames = len(points.starts) - 1
     if frames < 2:
         return before
+    # Where only every so many frames have points, as when they were clicked, those count as consecutive.
+    stride = int(np.gcd.reduce(np.diff(points.frame[points.starts[:-1]]).astype(np.int64)))
+    if 1 < stride <= longest_gap + 1:
+        points, longest_gap = points._replace(frame=points.frame // stride), (longest_gap + 1) // stride - 1
     progress("Learning the motion", 0, 0)
     motion = learn(points, floor, longest_gap, grain_size)
     margin = longest_gap + RUN_UP_FRAMES

@@ -34,7 +34,7 @@ def _histograms(axes: Axes, label: str, series: dict[str, pd.Series], empty: str
         _say_empty(axes, empty)
         return
     low, high = np.quantile(pooled, [0.005, 0.995])
-    bins = int(np.clip(np.sqrt(2 * len(pooled)), 6, 40))
+    bins = int(np.clip(np.sqrt(2 * len(pooled)), 12, 40))
     edges = np.asarray(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(min(low, 0), max(high, 1e-9)))
     for colour, (name, each) in zip(COLOURS, values.items(), strict=False):
         counts = np.histogram(each.clip(edges[0], edges[-1]), edges)[0]
@@ -121,6 +121,9 @@ def plot_concentration(profiles: pd.DataFrame) -> Figure:
             _say_empty(axes, "none")
             continue
         axes.semilogy(height[positive], profiles[shown][positive], "o")
+        powers = np.log10(profiles[shown][positive])
+        axes.set_ylim(10 ** np.floor(powers.min() - 0.05), 10 ** np.ceil(powers.max() + 0.05))
+        axes.tick_params(axis="y", which="minor", labelleft=False)
         if decay := profiles.attrs.get("fit", {}).get(f"{name}_decay_height_m"):
             fitted = profiles[f"fitted_{counted}"] * (profiles[shown] / profiles[counted])[positive].iloc[0]
             axes.plot(height[positive], fitted[positive], label=f"Decay height {decay * MM:.3g} mm")

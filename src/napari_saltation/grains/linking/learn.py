@@ -89,7 +89,7 @@ def _guess(points: Points) -> tuple[Motion, float]:
     spacing = float(np.median(apart))
     chains = _probe(points)
     miss = chains[:, 2]
-    chains = chains[miss <= max(10 * np.quantile(miss, 0.25), (spacing / 10) ** 2)]
+    chains = chains[miss <= max(10 * np.quantile(miss, 0.05), (spacing / 10) ** 2)]
     variance = max(float(np.quantile(chains[:, 2], 0.75)) / 2, 6 * FINEST_VAR)
     motion = Motion(
         velocity=(0.0, 0.0),

@@ -34,9 +34,9 @@ def height(floor: Floor, y: float, x: float) -> float:
 
 
 @compiled
-def youth(length: int) -> float:
-    """The log-odds that a track this short is only clutter."""
-    return 1.5 * max(ESTABLISHED - length, 0)
+def youth(length: int, filmed: float) -> float:
+    """The log-odds that a track this short is only clutter, when it could have been `filmed` long."""
+    return 1.5 * max(min(ESTABLISHED, filmed) - length, 0)
 
 
 @compiled

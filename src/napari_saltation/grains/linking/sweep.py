@@ -85,7 +85,7 @@ def _look_ahead(
     for slot in range(alive):
         head = rows[slot]
         dt = frame[low] - frame[head]
-        if taken[head] or abs(dt) > 1 + min(longest_gap, 2 * length[head]):
+        if taken[head] or abs(dt) > 1 + min(longest_gap, 2 + 2 * length[head]):
             continue
         guess = predict(motion, load(estimates, head), dt)
         y, x, unrest = guess
@@ -139,13 +139,15 @@ def _choose(
     options, gains = np.empty((alive, OPTIONS), np.int64), np.empty((alive, OPTIONS))
     counts = np.zeros(alive, np.int64)
     going_on = -log(motion.turnover**2 * len(ys) / (len(starts) - 1) / motion.area)
+    since, until = frame[low] - frame[0], frame[-1] - frame[low]
     for slot in range(alive):
         head, guess = rows[slot], load(ahead, slot)
         if length[head] == 1 and not informed:
             continue
         y, x, _ = guess
         dt = frame[low] - frame[head]
-        odds = going_on - youth(length[head]) - ANY_MISS * (abs(dt) - 1)
+        behind, beyond = (since, until) if dt > 0 else (until, since)
+        odds = going_on - youth(length[head], behind) - ANY_MISS * (abs(dt) - 1)
         if misses[slot]:
             odds -= FIRST_MISS + NEXT_MISS * misses[slot]
         hidden = covers[slot] >= 0 and blend_var[covers[slot]] > 0
@@ -157,7 +159,11 @@ def _choose(
             if abs(ys[row] - y[POSITION]) > reach_y:
                 continue
             tail = load(tails, row)
-            gain = odds - youth(tail_length[row]) + agreement(motion, guess, tail, blend_var[row - low])
+            gain = (
+                odds
+                - youth(tail_length[row], beyond + 1)
+                + agreement(motion, guess, tail, blend_var[row - low])
+            )
             if gain <= 0 or bounces(motion, floor, guess, tail, dt):
                 continue
             place = counts[slot]

@@ -48,7 +48,14 @@ class SaltationWidget(Step):
         )
         self.main.add(self.tracks, "Tracks")
         self.calibration = CalibrationFields(self, self.main, self.tracks, as_rate=True)
-        self.add_settings(self.main, SaltationSettings, "grain_diameter", "grain_density", "sheet_thickness")
+        self.add_settings(
+            self.main,
+            SaltationSettings,
+            "grain_diameter",
+            "grain_density",
+            "sheet_thickness",
+            empty="unknown",
+        )
         self.bed_button = self.button(
             "Adjust bed", self._adjust_bed, "Show the bed as a line whose ends you can drag."
         )
@@ -67,13 +74,11 @@ class SaltationWidget(Step):
         self.calibration.changed.connect(self._outdated)  # also when another layer is chosen
         self.shared.settings(SaltationSettings).changed.connect(self._outdated)
         tracks_changed(self.shared).changed.connect(self._outdated)
-        self.shared.layer_added.connect(self._watch)
-        for layer in self.viewer.layers:
-            self._watch(layer)
+        self.shared.shapes_edited.connect(self._on_shapes)
 
-    def _watch(self, layer: Layer) -> None:
+    def _on_shapes(self, layer: Layer) -> None:
         if layer.metadata.get(ROLE) == bed.ROLE:
-            layer.events.data.connect(self._outdated)
+            self._outdated()
 
     def _outdated(self) -> None:
         """Grey out what no longer holds, so that it cannot be saved, and measure again shortly."""

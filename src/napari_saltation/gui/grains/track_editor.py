@@ -21,12 +21,13 @@ from napari_saltation.gui.grains.track_layers import (
     tracks_changed,
     whole_table,
 )
-from napari_saltation.gui.layers import add, discard
+from napari_saltation.gui.layers import add, discard, keeping_selection
 from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.step import Panel, Step, note
 
 PICK_PX = 12
 MOST_UNDOS = 50
+HIGHLIGHT = {"vector_style": "line", "edge_color": "white", "edge_width": 3, "opacity": 0.6}
 
 
 class TrackEditor(QObject):
@@ -88,15 +89,13 @@ class TrackEditor(QObject):
         layer, viewer = self.tracks.layer, self._step.viewer
         if not isinstance(layer, Tracks):
             return
-        placement, selected = Placement.of(layer), list(viewer.layers.selection)
-        discard(viewer, PICKED, placement)
-        paths = [layer.data[_ids(layer) == track_id, -2:] for track_id in self._typed()]
-        if paths := [path for path in paths if len(path) > 1 and np.ptp(path, axis=0).any()]:
-            style = {"shape_type": "path", "edge_color": "white", "edge_width": 3, "opacity": 0.5}
-            add(
-                viewer, "shapes", paths, PICKED, placement, **placement.transform(2), **style
-            ).editable = False
-        viewer.layers.selection = [each for each in selected if each in viewer.layers]
+        placement, ids, points = Placement.of(layer), _ids(layer), layer.data[:, -2:]
+        steps = np.flatnonzero(np.isin(ids[1:], self._typed()) & (ids[1:] == ids[:-1]))
+        with keeping_selection(viewer):
+            discard(viewer, PICKED, placement)
+            if len(steps):
+                lines = np.stack([points[steps], points[steps + 1] - points[steps]], axis=1)
+                add(viewer, "vectors", lines, PICKED, placement, **placement.transform(2), **HIGHLIGHT)
 
     def _chosen(self) -> list[int]:
         if not self._typed():

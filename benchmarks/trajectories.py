@@ -1,0 +1,126 @@
+"""Whole trajectories against trackpy's, and the saltation measurements against the simulator's truth."""
+
+import time
+
+import numpy as np
+import pandas as pd
+import trackpy
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+import napari_saltation as ns
+from napari_saltation.samples.sand import Sand, simulate
+
+SCENES = [Sand(4, frames=1500), Sand(28, frames=600), Sand(110, frames=400), Sand(400, frames=150)]
+SEED = 1
+MATCH_PX, SHORTEST, SHARE = 3.0, 10, 0.9
+SEARCH_RANGES_PX = 6, 10, 15
+
+
+def true_rows(tracks: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
+    """The truth's row for each row of `tracks`, or -1: one to one in each frame, clear grains first."""
+    matched, in_frame = np.full(len(tracks), -1), truth.groupby("frame").indices
+    found, true, faint = (
+        tracks[["y", "x"]].to_numpy(),
+        truth[["y", "x"]].to_numpy(),
+        ~truth["clear"].to_numpy(),
+    )
+    for frame, rows in tracks.groupby("frame").indices.items():
+        grains = in_frame.get(frame, np.empty(0, int))
+        apart = cdist(found[rows], true[grains])
+        worth = (apart <= MATCH_PX) * (100 - apart - MATCH_PX * faint[grains])
+        ours, theirs = linear_sum_assignment(worth, maximize=True)
+        close = worth[ours, theirs] > 0
+        matched[rows[ours[close]]] = grains[theirs[close]]
+    return matched
+
+
+def identify(tracks: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+    """For each track: its commonest true flight, and the shares of the track and the flight that agree."""
+    true = truth[["track_id", "clear"]].reindex(true_rows(tracks, truth))
+    points = pd.DataFrame(
+        {
+            "track": tracks["track_id"].array,
+            "flight": true["track_id"].array,
+            "clear": true["clear"].eq(True).array,
+        }
+    )
+    votes = points.groupby(["track", "flight"])["clear"].agg(votes="size", clear="sum").reset_index("flight")
+    best = votes.sort_values("votes").groupby("track").last().reindex(points["track"].unique())
+    length = points["track"].value_counts()
+    flight_length = best["flight"].map(truth[truth["clear"]]["track_id"].value_counts())
+    return best.assign(length=length, purity=best["votes"] / length, coverage=best["clear"] / flight_length)
+
+
+def whole_f1(tracks: pd.DataFrame, truth: pd.DataFrame) -> float:
+    """Of flights and tracks with 10 points or more: a track must be 90% pure, and hold 90% of its flight."""
+    found = identify(tracks, truth)
+    sizes = truth[truth["clear"]]["track_id"].value_counts()
+    pure = found["purity"] >= SHARE
+    precision = pure[found["length"] >= SHORTEST].mean()
+    recall = sizes.index[sizes >= SHORTEST].isin(found["flight"][pure & (found["coverage"] >= SHARE)]).mean()
+    return float(2 * precision * recall / (precision + recall))
+
+
+def with_trackpy(grains: pd.DataFrame, search_range: int) -> pd.DataFrame:
+    trackpy.quiet()
+    linked = trackpy.predict.NearestVelocityPredict().link_df(
+        grains[["frame", "y", "x"]], search_range, memory=2, adaptive_stop=1, adaptive_step=0.8
+    )
+    return linked.rename(columns={"particle": "track_id"})
+
+
+def timed(work, *arguments):
+    start = time.perf_counter()
+    result = work(*arguments)
+    return result, time.perf_counter() - start
+
+
+def physics(tracks: pd.DataFrame, truth: pd.DataFrame, scene: Sand) -> dict[str, float]:
+    """From the movie alone: the bed is the one that the detector found."""
+    result = ns.saltation(tracks, fps=scene.fps, pixel_size=scene.pixel_m)
+    flight, flights = identify(tracks, truth)["flight"], truth.groupby("track_id").first()
+    hops, true = result.hops, flights.reindex(flight[result.hops["track_id"]]).reset_index(drop=True)
+    ends = "liftoff", "impact"
+    speed = pd.concat(hops[f"{end}_speed_m_s"] / true[f"{end}_speed"] - 1 for end in ends).dropna()
+    angle = pd.concat(hops[f"{end}_angle_deg"] - true[f"{end}_angle"] for end in ends).dropna()
+    paired = result.collisions.dropna(subset="restitution")
+    parent = flights["parent"].reindex(flight[paired["rebound_track_id"]]).to_numpy()
+    restitution = flights["liftoff_speed"] / flights["impact_speed"].reindex(flights["parent"]).to_numpy()
+    return {
+        "ends measured": len(speed),
+        "median speed error (%)": 100 * speed.abs().median(),
+        "median angle error (°)": angle.abs().median(),
+        "rebounds": len(paired),
+        "rightly paired (%)": 100 * np.mean(parent == flight[paired["track_id"]].to_numpy()),
+        "mean restitution": paired["restitution"].mean(),
+        "true mean restitution": restitution.mean(),
+    }
+
+
+def run() -> dict[str, pd.DataFrame]:
+    linking, measuring = [], []
+    for scene in SCENES:
+        movie, truth = simulate(scene, SEED)
+        grains, crowding = ns.detect(movie), {"grains a frame": scene.grains_per_frame}
+        tracks = ns.link(grains)  # which also compiles, so that the timings do not
+        seconds = np.median([timed(ns.link, grains)[1] for _ in range(3)])
+        peers = [timed(with_trackpy, grains, search_range) for search_range in SEARCH_RANGES_PX]
+        peer_f1, peer_seconds = max((whole_f1(linked, truth), taken) for linked, taken in peers)
+        figures = {
+            "F1": whole_f1(tracks, truth),
+            "trackpy F1": peer_f1,
+            "ms a frame": 1e3 * seconds / scene.frames,
+            "trackpy ms a frame": 1e3 * peer_seconds / scene.frames,
+        }
+        linking.append(crowding | figures)
+        measuring.append(crowding | physics(tracks, truth, scene))
+    return {
+        "Whole trajectories, against trackpy with prediction at its best search range": pd.DataFrame(linking),
+        "Lift-offs, impacts and restitution, from the simulated movie to the tables": pd.DataFrame(measuring),
+    }
+
+
+if __name__ == "__main__":
+    for title, table in run().items():
+        print(title, table.round(3).to_string(index=False), sep="\n", end="\n\n")

@@ -1,0 +1,43 @@
+"""The pictures of docs/tutorial-saltation.md."""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+
+from napari_saltation.grains.flight_settings import SaltationSettings
+from napari_saltation.gui.placement import Placement
+
+FRAME = 150
+
+
+def shoot(studio):
+    (movie,) = studio.viewer.open_sample("napari-saltation", "sand")
+    detector = studio.open("Detect grains")
+    detector.detect_button.click()
+    studio.finish(detector)
+
+    linker = studio.open("Trajectories")
+    linker.link_button.click()
+    studio.finish(linker)
+    studio.viewer.layers["grains"].visible = False
+    Placement.of(movie).go_to(studio.viewer, FRAME)
+    shown = studio.viewer.layers["trajectories"].features.query(f"{FRAME - 50} < frame <= {FRAME}")
+    linker.editor.picked.setText(str(shown.groupby("track_id").y.std().idxmax()))
+    studio.save("saltation-trajectories")
+    linker.editor.picked.clear()
+
+    analyser = studio.open("Saltation analysis")
+    settings = analyser.shared.settings(SaltationSettings)
+    settings.update(grain_diameter=175e-6, grain_density=2650, sheet_thickness=1e-3)
+    analyser.measure_button.click()
+    studio.finish(analyser)
+    studio.save("saltation-analysis")
+
+    figures = analyser.result.figures()
+    sheet = Image.new("RGB", (4 * 385, 440), "white")
+    for place, name in enumerate(["ends", "collisions", "concentration", "velocity"]):
+        figures[name].set_figheight(4)
+        figures[name].savefig(buffer := io.BytesIO(), dpi=110)
+        sheet.paste(Image.open(buffer), (385 * place, 0))
+    sheet.save(Path(__file__).parent.parent / "images" / "saltation-plots.png", optimize=True)

@@ -1,0 +1,44 @@
+import contextlib
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import napari_saltation as ns
+from napari_saltation.cli.main import saltation
+
+KNOWN = "--fps 3000 --pixel-size 76e-6 --bed 113.5"
+
+
+@pytest.fixture
+def run(sand, tmp_path):
+    with contextlib.chdir(tmp_path):
+        sand[1].loc[sand[1].clear, ["frame", "y", "x"]].to_csv("grains.csv", index=False)
+        yield lambda line: CliRunner().invoke(saltation, line, catch_exceptions=False)
+
+
+def test_grains_become_tables_and_plots(run, tmp_path):
+    assert "trajectories hold" in run("link grains.csv -o tracks.csv").output
+    result = run(f"hops tracks.csv -o hops.csv {KNOWN} --collisions --profiles --plots svg")
+    assert "mass needs --grain-diameter" in result.output
+    expected = ns.hops(ns.link(pd.read_csv("grains.csv")), fps=3000, pixel_size=76e-6, bed=113.5)
+    assert expected.liftoff_speed_m_s.notna().any()
+    pd.testing.assert_frame_equal(pd.read_csv("hops.csv")[expected.columns], expected, rtol=1e-4)
+    assert ns.read_table("hops.profiles.csv").points.sum() > 500
+    assert "restitution" in ns.read_table("hops.collisions.csv")
+    assert len(list(tmp_path.glob("hops.*.svg"))) == 5
+
+
+def test_an_unknown_calibration_is_asked_for(run, tmp_path):
+    run("link grains.csv -o tracks.csv --bed 113.5")
+    result = run("hops tracks.csv -o hops.csv --fps 3000")
+    assert result.exit_code == 1
+    assert "Give the pixel size in metres:" in result.output
+    assert not (tmp_path / "hops.csv").exists()
+
+
+def test_an_extra_table_never_replaces_the_input(run, tmp_path):
+    run("link grains.csv -o a.profiles.csv")
+    before = (tmp_path / "a.profiles.csv").read_bytes()
+    assert run(f"hops a.profiles.csv -o a.csv {KNOWN} --profiles").exit_code == 1
+    assert (tmp_path / "a.profiles.csv").read_bytes() == before

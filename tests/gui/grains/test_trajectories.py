@@ -1,0 +1,129 @@
+"""The Trajectories and Saltation analysis widgets, used together."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from napari.utils._test_utils import read_only_mouse_event
+from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
+
+import napari_saltation as ns
+from napari_saltation.gui.grains.saltation import SaltationWidget
+from napari_saltation.gui.grains.track_layers import whole_table
+from napari_saltation.gui.grains.trajectories import TrajectoriesWidget
+from napari_saltation.gui.tables import table_of
+
+SCALE = np.array([0.5, 2.0, 3.0])
+
+
+@pytest.fixture
+def linker(viewer, qtbot, finish):
+    """Two grains that leave a bed at row 100 and go unseen for three frames, and one stray point."""
+    frame = np.array([*range(10), *range(13, 30)])
+    flights = [np.c_[frame, 98 - rise * frame, x + 4 * frame] for rise, x in ((1, 0), (3, 60))]
+    viewer.add_points(np.concatenate([*flights, [[4, 5, 5]]]), scale=SCALE)
+    qtbot.addWidget(widget := TrajectoriesWidget(viewer))
+    widget.link_button.click()
+    assert finish(widget) == "2 trajectories hold 54 of 55 detections, with 6 points bridged."
+    return widget
+
+
+@pytest.fixture
+def analyser(viewer, linker, qtbot, finish, type_in):
+    qtbot.addWidget(widget := SaltationWidget(viewer))
+    type_in(widget.calibration.time, "1000")
+    type_in(widget.calibration.width, "100")
+    type_in(widget.fields["bed"], "100")
+    widget.measure_button.click()
+    assert finish(widget).startswith("2 flights, 2 lift-offs")
+    return widget
+
+
+def click(viewer, frame, y, x, modifiers=()):
+    viewer.dims.set_point(0, frame * SCALE[0])
+    for kind, send in (("mouse_press", mouse_press_callbacks), ("mouse_release", mouse_release_callbacks)):
+        position = tuple(SCALE * (frame, y, x))
+        send(
+            viewer, read_only_mouse_event(type=kind, position=position, pos=np.zeros(2), modifiers=modifiers)
+        )
+
+
+def test_tracks_lie_on_the_points_with_strays_hidden_and_gaps_marked(viewer, linker):
+    assert viewer.layers["trajectories"].scale.tolist() == SCALE.tolist()
+    assert viewer.layers["unlinked"].data.tolist() == [[4, 5, 5]]
+    assert not viewer.layers["unlinked"].visible
+    assert sorted(set(viewer.layers["bridged"].data[:, 0])) == [10, 11, 12]
+
+
+def test_clicks_pick_tracks(viewer, linker):
+    click(viewer, 25, 83, 62)
+    assert linker.editor.picked.text() == "0"
+    click(viewer, 25, 38, 140, ["Shift"])
+    assert linker.editor.picked.text() == "0, 1"
+    assert len(viewer.layers["picked tracks"].data) == 2 * 29
+    click(viewer, 25, 5, 5)
+    assert linker.editor.picked.text() == ""
+    assert "picked tracks" not in viewer.layers
+
+
+def test_edits_can_all_be_undone(viewer, linker, finish):
+    editor, before = linker.editor, whole_table(viewer, viewer.layers["trajectories"])
+    viewer.dims.set_point(0, 20 * SCALE[0])
+    steps = [
+        ("0", editor.cut_button, [20, 30, 10]),
+        ("0 3", editor.join_button, [30, 30]),
+        ("0,1", editor.delete_button, []),
+    ]
+    for picked, button, sizes in steps:
+        editor.picked.setText(picked)
+        button.click()
+        finish(linker)
+        assert table_of(editor.tracks.layer).groupby("track_id").size().to_list() == sizes
+    for _ in steps:
+        editor.undo_button.click()
+        assert finish(linker) == "Undone."
+    pd.testing.assert_frame_equal(whole_table(viewer, editor.tracks.layer), before)
+
+
+def test_linking_again_keeps_the_edits(viewer, linker, finish, choose_file, tmp_path):
+    linker.editor.picked.setText("0")
+    for button in (linker.editor.delete_button, linker.link_button):
+        button.click()
+        finish(linker)
+    edited = whole_table(viewer, viewer.layers["trajectories (edited)"])
+    assert ((~edited.bridged).sum(), edited.in_trajectory.sum()) == (55, 30)
+    choose_file(tmp_path / "tracks.csv")
+    linker.save_button.click()
+    finish(linker)
+    saved = ns.read_table(tmp_path / "tracks.csv")
+    assert ((~saved.bridged).sum(), saved.in_trajectory.sum()) == (55, 60)
+
+
+def test_a_tracks_layer_from_elsewhere_can_be_edited(viewer, qtbot, finish):
+    viewer.add_tracks([[track, frame, track, frame] for track in (3, 8) for frame in range(9)])
+    qtbot.addWidget(widget := TrajectoriesWidget(viewer))
+    widget.editor.picked.setText("3")
+    widget.editor.delete_button.click()
+    assert finish(widget) == "Deleted track 3."
+    assert set(table_of(widget.editor.tracks.require()).track_id) == {8}
+
+
+def test_measurements_follow_an_edit(linker, analyser, qtbot):
+    assert analyser.result.hops.liftoff_speed_m_s[1] == pytest.approx(0.5)
+    linker.editor.picked.setText("0")
+    linker.editor.delete_button.click()
+    qtbot.waitUntil(lambda: analyser.runner.message.startswith("1 flights"), timeout=60_000)
+    assert analyser.tables.current.track_id.to_list() == [1]
+
+
+def test_measurements_follow_the_bed(viewer, analyser, qtbot):
+    analyser.bed_button.click()
+    viewer.layers["bed"].data = [(np.array([[140, 0], [140, 200]]), "line")]
+    assert not analyser.tables.isEnabled()
+    qtbot.waitUntil(lambda: analyser.runner.message.startswith("2 flights, 0 lift-offs"), timeout=60_000)
+
+
+def test_what_is_missing_is_asked_for(viewer, linker, qtbot, finish):
+    qtbot.addWidget(widget := SaltationWidget(viewer))
+    widget.measure_button.click()
+    assert "Give the frame rate" in finish(widget)
+    assert widget.result is None
