@@ -1,0 +1,55 @@
+"""`saltation follow`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from napari_saltation.cli.batch import for_each
+from napari_saltation.cli.options import PATH, movie_options, output_option, settings_options
+from napari_saltation.filaments.settings import FollowSettings
+from napari_saltation.progress import Progress
+
+
+@click.command()
+@click.argument("movies", nargs=-1, required=True, type=PATH)
+@click.option(
+    "--seeds",
+    type=PATH,
+    help="A table of frame, y, x with a row for each filament. Rows that share a track_id and a frame are "
+    "a line or a box. Without it, the moving filaments are found.",
+)
+@output_option("the tracks")
+@settings_options(FollowSettings)
+@movie_options
+def follow(
+    movies: tuple[Path, ...],
+    seeds: Path | None,
+    output: str,
+    settings: dict[str, Any],
+    opening: dict[str, Any],
+) -> None:
+    """Follow filaments through a time-lapse."""
+    from napari_saltation.errors import InputError
+    from napari_saltation.filaments import follow as following
+    from napari_saltation.io.axes import ChoiceNeeded
+    from napari_saltation.io.movies import open_movie
+    from napari_saltation.io.tables import read_points, write_table
+
+    def work(source: Path, target: Path, progress: Progress) -> str:
+        changes = settings
+        try:
+            movie = open_movie(source, **opening)
+        except ChoiceNeeded:
+            if settings.get("channel") is None:
+                raise
+            movie = open_movie(source, **opening | {"channel": settings["channel"]})
+            changes = settings | {"channel": None}
+        points = seeds and read_points(seeds, movie)
+        if points is not None and points.empty:
+            raise InputError(f"{seeds} has no seeds in it. Leave out --seeds to find the moving filaments.")
+        tracks = following.follow(movie, points, progress=progress, **changes)
+        write_table(tracks, target)
+        return following.summary(tracks).rstrip(".")
+
+    for_each(movies, output, "tracks", work, also_read=[seeds])

@@ -1,0 +1,69 @@
+"""A track's course in micrometres, counted away from the cell body."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_saltation.errors import InputError
+from napari_saltation.filaments import curves
+from napari_saltation.filaments.course import Course, course_of
+from napari_saltation.filaments.settings import TransportSettings
+from napari_saltation.io.calibration import Calibration, calibration_of
+
+_AWAY_FROM = {"left": (0, 1), "right": (0, -1), "top": (1, 0), "bottom": (-1, 0)}
+_LEAST_COSINE = 0.15  # an axon more nearly parallel to the cell body's side than this has no near end
+
+
+def calibration_for(
+    known: Any, fps: float | None, frame_interval: float | None, pixel_size: Any
+) -> Calibration:
+    """What is known, overridden by what is given. `frame_interval` is in seconds and `pixel_size` in metres."""
+    if fps is not None and frame_interval is not None:
+        raise InputError("Give the frame rate or the frame interval, not both.")
+    calibration = calibration_of(known, fps, pixel_size)
+    return (
+        calibration
+        if frame_interval is None
+        else Calibration.of(calibration, frame_interval_s=frame_interval)
+    )
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Zero is the track's first position. If `oriented`, anterograde is positive."""
+
+    course: Course
+    sign: int
+    oriented: bool
+    pixel: np.ndarray  # (height, width)
+
+    @classmethod
+    def of(cls, track: pd.DataFrame, pixel: np.ndarray, settings: TransportSettings) -> "Axis":
+        course = course_of(track)
+        start, stop = course.path[[0, -1]] * pixel
+        if settings.cell_body is None:
+            return cls(course, 1, False, pixel)
+        if isinstance(settings.cell_body, str):
+            away = np.array(_AWAY_FROM[settings.cell_body])
+        else:
+            away = curves.unit((start + stop) / 2 - settings.cell_body * pixel)
+        cosine = float(curves.unit(stop - start) @ away)
+        oriented = abs(cosine) > _LEAST_COSINE
+        return cls(course, -1 if oriented and cosine < 0 else 1, oriented, pixel)
+
+    def distance(self, along: np.ndarray) -> np.ndarray:
+        """Places on the course, in the pixel's unit. A pixel that is not square counts by direction."""
+        places = self.course.places
+        scale = np.hypot(*(curves.tangents(self.course.path) * self.pixel).T)
+        lengths = np.r_[0, np.cumsum(np.diff(places) * (scale[1:] + scale[:-1]) / 2)]
+        wanted = np.r_[self.course.along[0], along]
+        found = np.interp(wanted, places, lengths)
+        found += np.minimum(wanted - places[0], 0) * scale[0] + np.maximum(wanted - places[-1], 0) * scale[-1]
+        return self.sign * (found[1:] - found[0])
+
+    def ends(self, track: pd.DataFrame) -> np.ndarray:
+        """The lower and the higher end in each row, or NaN where the track has no length."""
+        half = track.reindex(columns=["length_px"]).to_numpy(float)[:, 0] / 2 * self.sign
+        return np.array([self.distance(self.course.along + side * half) for side in (-1, 1)])

@@ -1,0 +1,91 @@
+"""Find the moving filaments of a movie without being shown any."""
+
+import cv2
+import numpy as np
+
+from napari_saltation.filaments import curves
+from napari_saltation.filaments.film import Film
+from napari_saltation.filaments.ridges import FWHM_PER_SIGMA, band_pass, noise_of, probe
+from napari_saltation.filaments.rows import CENTRELINE, Rows
+from napari_saltation.filaments.seeds import MOST_SEEDS, Seed
+from napari_saltation.filaments.settings import FollowSettings
+from napari_saltation.filaments.tracker import Tracker
+from napari_saltation.progress import Progress
+
+_FEWEST_FRAMES = 5
+
+
+def discover(
+    film: Film, settings: FollowSettings, progress: Progress
+) -> tuple[list[tuple[Seed, Rows]], float]:
+    """Each moving filament's seed and track, and the filaments' sigma."""
+    seeds = _candidates(film, (settings.width_px or 3.5) / FWHM_PER_SIGMA, progress)
+    tracker = Tracker(film, seeds, settings, progress)
+    reach, tried, kept = 2.5 * tracker.sigma, [], []
+    for number, seed in enumerate(seeds):
+        if any(_covers(rows, seed.frame, tracker.ridges[number].point, reach) for rows in tried):
+            continue
+        if (rows := tracker.track(number)) is None:
+            continue
+        tried.append(rows)
+        if _moves(rows, tracker.sigma, len(film)):
+            kept.append((seed, rows))
+    # A seed on two filaments at once, or on part of one, gives a second and worse track of it.
+    best: list[tuple[Seed, Rows]] = []
+    for seed, rows in sorted(kept, key=lambda pair: -pair[1]["confidence"].sum()):
+        sample = range(0, len(rows["frame"]), len(rows["frame"]) // 30 + 1)
+        middles = [(rows["frame"][k], np.array([rows["y"][k], rows["x"][k]])) for k in sample]
+        if np.mean([any(_covers(other, *middle, reach) for _, other in best) for middle in middles]) < 0.7:
+            best.append((seed, rows))
+    best.sort(key=lambda pair: (pair[1]["frame"][0], pair[1]["y"][0]))
+    return [(Seed(n, seed.frame, seed.outline), rows) for n, (seed, rows) in enumerate(best)], tracker.sigma
+
+
+def _candidates(film: Film, sigma: float, progress: Progress) -> list[Seed]:
+    """In frames spread over the movie, a point on each patch of light that is not always there."""
+    keys = np.unique(np.linspace(0, len(film) - 1, np.clip(len(film) // 10, 12, 48)).round().astype(int))
+    darkest = np.full((2, *film.shape[1:]), np.inf, np.float32)
+    for done, t in enumerate(keys):
+        progress("Looking for filaments", done, 2 * len(keys))
+        band = band_pass(film.frame(t), sigma)
+        darkest = np.array([np.minimum(darkest[0], band), np.clip(band, darkest[0], darkest[1])])
+    resting = np.maximum(darkest[int(len(keys) > 5)], 0)
+    found = []
+    for done, t in enumerate(keys):
+        progress("Looking for filaments", len(keys) + done, 2 * len(keys))
+        frame = film.frame(t)
+        band = band_pass(frame, sigma)
+        # Bleaching alone makes what rests brighter than its darkest, so the excess must be large.
+        snr = (band - 1.6 * resting) / noise_of(band)
+        count, labels, boxes, _ = cv2.connectedComponentsWithStats((snr > 3).astype(np.uint8))
+        mass = np.bincount(labels.ravel(), snr.ravel(), count)
+        for label in np.flatnonzero(mass[1:] > 60 * sigma**2) + 1:
+            left, top, width, height = boxes[label, :4]
+            box = np.s_[top : top + height, left : left + width]
+            own = np.where(labels[box] == label, snr[box], 0)
+            crest = np.argwhere(own > 0.6 * own.max()) + np.array([top, left], float)
+            point = crest[curves.nearest(crest, crest.mean(axis=0)[None])[0]]
+            if probe(frame, point[0], sigma).snr > 5:
+                found.append((own.max(), Seed(0, int(t), point)))
+    # Overlapping filaments are the brightest and noise is the dimmest, so the typical ones go first.
+    typical = np.median([peak for peak, _ in found]) if found else 0
+    return [seed for _, seed in sorted(found, key=lambda pair: abs(np.log(pair[0] / typical)))][:MOST_SEEDS]
+
+
+def _covers(rows: Rows, frame: int, point: np.ndarray, reach: float) -> bool:
+    k = int(np.searchsorted(rows["frame"], frame))
+    if k == len(rows["frame"]) or rows["frame"][k] != frame:
+        return False
+    if np.hypot(rows["y"][k] - point[0], rows["x"][k] - point[1]) > rows["length_px"][k] / 2 + reach:
+        return False
+    return bool(
+        curves.nearest(curves.resample(curves.from_text(rows[CENTRELINE][k])), point[None])[1][0] < reach
+    )
+
+
+def _moves(rows: Rows, sigma: float, frames: int) -> bool:
+    seen = ~rows["bridged"]
+    if seen.sum() < min(_FEWEST_FRAMES, frames) or np.median(rows["confidence"]) < 0.4:
+        return False
+    places = np.column_stack([rows["y"] - rows["drift_y_px"], rows["x"] - rows["drift_x_px"]])[seen]
+    return bool(np.hypot(*np.ptp(np.percentile(places, [2, 98], axis=0), axis=0)) > 4 * sigma)

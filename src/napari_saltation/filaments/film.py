@@ -1,0 +1,73 @@
+"""A movie as the tracker sees it: one value to a pixel."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from napari_saltation.errors import InputError
+from napari_saltation.io.frames import MovieLike, check_movie, read_frames
+
+_BLOCK_PIXELS = 2**23
+
+
+class _OneChannel:
+    """One channel of a (T, C, Y, X) hyperstack, still unread."""
+
+    def __init__(self, stack: MovieLike, channel: int) -> None:
+        self.stack, self.channel = stack, channel
+        self.shape, self.dtype = (stack.shape[0], *stack.shape[2:]), stack.dtype
+
+    def __getitem__(self, frames: slice) -> np.ndarray:
+        return self.stack[frames, self.channel]
+
+
+class Film:
+    """Grey frames out of a grey or colour movie, or out of one channel of a hyperstack."""
+
+    def __init__(self, movie: MovieLike, channel: int | None) -> None:
+        shape = tuple(getattr(movie, "shape", ()))
+        hyperstack = len(shape) == 4 and shape[-1] not in (3, 4)
+        if channel is not None:
+            channels = shape[1] if hyperstack else 3 if len(shape) == 4 else 1
+            if channel >= channels:
+                raise InputError(f"There is no channel {channel}: this movie has {channels}, counted from 0.")
+            if hyperstack:
+                movie = _OneChannel(movie, channel)
+        check_movie(movie, fewest_frames=2)
+        self._movie, self._channel = movie, channel
+        self.shape: tuple[int, int, int] = tuple(movie.shape[:3])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        frames = read_frames(self._movie, start, stop)
+        if frames.ndim == 4:
+            if self._channel is None:
+                frames = np.maximum(np.maximum(frames[..., 0], frames[..., 1]), frames[..., 2])
+            else:
+                frames = np.ascontiguousarray(frames[..., self._channel])
+        if frames.dtype.kind == "f" and not (known := np.isfinite(frames)).all():
+            # Registration leaves NaN at the borders. The background's level makes no false edge there.
+            frames = np.where(known, frames, np.median(frames[known]) if known.any() else np.float32(0))
+        frames.flags.writeable = False
+        return frames
+
+    def frame(self, index: int) -> np.ndarray:
+        return self.read(index, index + 1)[0]
+
+    def blocks(self, most_frames: int = 32) -> list[tuple[int, int]]:
+        """(start, stop) of runs of frames that are quick to read together and small in memory."""
+        size = int(np.clip(_BLOCK_PIXELS // (self.shape[1] * self.shape[2]), 1, most_frames))
+        return [(start, min(start + size, len(self))) for start in range(0, len(self), size)]
+
+    def onward(self, frame: int, step: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each frame after this one (step 1) or before it (step -1), with its index."""
+        for start, stop in self.blocks(8)[::step]:
+            if wanted := [t for t in range(start, stop)[::step] if (t - frame) * step > 0]:
+                frames = self.read(start, stop)
+                yield from ((t, frames[t - start]) for t in wanted)
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Which of these (..., 2) points are in view."""
+        return ((points >= -0.5) & (points <= np.subtract(self.shape[1:], 0.5))).all(axis=-1)

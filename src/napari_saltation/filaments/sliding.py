@@ -1,0 +1,188 @@
+"""Follow a filament that slides along a lane."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, median_filter
+
+from napari_saltation.filaments import curves, matching
+from napari_saltation.filaments.camshift import windows_round
+from napari_saltation.filaments.ends import first_extent, fit_end, reconcile
+from napari_saltation.filaments.lanes import Lane
+from napari_saltation.filaments.resting import blobs_in, fading, light_noise, resting_light
+from napari_saltation.filaments.rows import Rows, clarity, make_rows
+from napari_saltation.filaments.settings import FollowSettings
+
+_LEAST_SNR = 5.0
+_UNKNOWN = 1e4  # the variance of an end that was not seen
+
+
+@dataclass(frozen=True)
+class Slide:
+    rows: Rows
+    straying: float  # the share of its frames in which it lies beside the lane
+    ends: np.ndarray  # (frames of the movie, 2) places on the lane, NaN where it was not seen
+    cost: float
+
+
+def _running_total(values: np.ndarray) -> np.ndarray:
+    totals = np.zeros((len(values), values.shape[1] + 1), np.float32)
+    np.cumsum(values, axis=1, out=totals[:, 1:])
+    return totals
+
+
+def _between(totals: np.ndarray, frames: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    start, stop = (np.clip(end + 1, 0, totals.shape[1] - 1).astype(int) for end in (left, right))
+    return totals[frames, stop] - totals[frames, start]
+
+
+def slide(
+    lane: Lane,
+    frame: int,
+    point: np.ndarray,
+    outline: np.ndarray,
+    settings: FollowSettings,
+    rival: Slide | None = None,
+) -> Slide | None:
+    """The track through a point, or None if no filament is there.
+
+    `outline` is what the user drew, which may mark the ends. The track keeps off a `rival`'s filament.
+    """
+    places, _ = curves.nearest(lane.path, np.vstack([point, outline]) - lane.drift[frame])
+    noise = max(light_noise(lane.light, lane.sigma), 0.01 * float(lane.light[frame, places[0]]), 1e-30)
+    if (start := _isolate(lane, frame, places, noise)) is None:
+        return None
+    light, left, right = start
+    totals = _running_total(light)
+    ends = np.full((len(light), 2), np.nan)
+    frames, chain = _match(lane, totals, frame, left, right, rival.ends if rival else ends, noise, settings)
+    seen = chain[:, matching.MISSED] == 0
+    ends[frames[seen]] = chain[seen][:, [matching.LEFT, matching.RIGHT]]
+    cost = chain[[0, -1], matching.COST].sum() + matching.UNSEEN * (len(light) - len(frames))
+    return Slide(*_measure(lane, light, totals, frames, chain, noise), ends, cost)
+
+
+def _isolate(
+    lane: Lane, frame: int, places: np.ndarray, noise: float
+) -> tuple[np.ndarray, float, float] | None:
+    """The lane's light less all that rests, and the filament's ends in the seed's frame."""
+    sigma, now, (first, stop) = lane.sigma, lane.light[frame], lane.view[frame]
+    if stop - first < 8:
+        return None
+    resting = resting_light(lane.light, noise)
+    glow = max(float(np.percentile(gaussian_filter1d(resting[first:stop], 3), 10)), 0)
+    # The second try is for a filament so short and still that it looks like a blob.
+    for blobs in (blobs_in(resting, sigma), np.zeros_like(resting)):
+        blobs *= gaussian_filter1d(blobs, sigma) > noise
+        rest = now - glow - blobs
+        left, right, level = first_extent(rest, places[0], sigma, noise)
+        if level * np.sqrt(right - left) > _LEAST_SNR * noise and level > max(
+            0.5 * glow, 0.3 * blobs[places[0]]
+        ):
+            break
+    else:
+        return None
+    if np.ptp(places[1:]) > 4 * sigma:
+        slope = gaussian_filter1d(rest, sigma, order=1) * 3.5 * sigma
+        left = _edge_near(slope, places[1:].min(), sigma, level, left)
+        right = _edge_near(-slope, places[1:].max(), sigma, level, right)
+
+    # A filament that hardly moves is part of the resting light, and must not be taken off with it.
+    distance = np.abs(np.arange(len(now)) - (left + right) / 2) - (right - left) / 2
+    body = distance < 3 * sigma
+    if (resting - glow - blobs)[distance < 0].max(initial=0) > 0.4 * level:
+        resting[body] = (glow + blobs)[body]
+    # Nor may one that rests elsewhere for most of the movie: the seed's frame shows that place empty.
+    absent = gaussian_filter1d(resting - now, 2 * sigma) > 0.4 * level + noise
+    absent = gaussian_filter1d(absent.astype(np.float32), 2 * sigma) > 0.05
+    resting[absent] = (glow + blobs)[absent]
+    light = lane.light - np.outer(fading(lane.light, resting, sigma, noise), resting).astype(np.float32)
+    if np.ptp(places[1:]) <= 4 * sigma:
+        clean = first_extent(light[frame], places[0], sigma, noise)
+        left, right = clean[:2] if clean[2] > 0.5 * level else (left, right)
+    return light, left, max(right, left + 2)
+
+
+def _edge_near(slope: np.ndarray, place: int, sigma: float, level: float, otherwise: float) -> float:
+    """A drawn line's end marks the filament's only if the light really steps there."""
+    start = max(place - round(2 * sigma + 2), 0)
+    near = slope[start : place + round(2 * sigma + 3)]
+    return float(start + near.argmax()) if near.max() > 0.35 * level else otherwise
+
+
+def _match(
+    lane: Lane,
+    totals: np.ndarray,
+    frame: int,
+    left: float,
+    right: float,
+    claimed: np.ndarray,
+    noise: float,
+    settings: FollowSettings,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Match both ways from the seed, twice: the first pass learns how steady this filament's light is."""
+    sigma, limits = lane.sigma, (settings.max_step_px or np.inf, settings.max_gap)
+    light = _between(totals, np.array(frame), np.array(left - sigma), np.array(right + sigma))
+    start, steadiness = np.array([left, right, right - left, max(float(light), noise)]), 0.12
+    for _ in range(2):
+        before, after = (
+            matching.match_ends(totals, lane.view, frames, start, claimed, sigma, noise, steadiness, *limits)
+            for frames in (np.arange(frame, -1, -1), np.arange(frame, len(totals)))
+        )
+        chain = np.concatenate([before[:0:-1], after])
+        frames = np.arange(len(chain)) + frame - len(before) + 1
+        whole = chain[:, matching.LEFT_SEEN] * chain[:, matching.RIGHT_SEEN] > 0
+        if whole.sum() < 8:
+            break
+        ends = chain[whole, matching.LEFT] - sigma, chain[whole, matching.RIGHT] + sigma
+        lights = _between(totals, frames[whole], *ends)
+        change = np.median(np.abs(lights[3:] / lights[:-3] - 1))
+        steadiness = float(np.clip(1.3 * change, 0.025, 0.3))
+        start[3] = max(np.median(lights[np.argsort(np.abs(frames[whole] - frame))[:9]]), noise)
+    return frames, chain
+
+
+def _measure(
+    lane: Lane, light: np.ndarray, totals: np.ndarray, frames: np.ndarray, chain: np.ndarray, noise: float
+) -> tuple[Rows, float]:
+    sigma, seen = lane.sigma, chain[:, matching.MISSED] == 0
+    rough = chain[:, [matching.LEFT, matching.RIGHT]].T
+    usual = float(np.median(rough[1] - rough[0]))
+    level = median_filter(chain[:, matching.LIGHT], 5, mode="nearest") / (rough[1] - rough[0])
+    (left, left_variance), (right, right_variance) = (
+        fit_end(light, frames, guess, inward, level, usual, sigma, noise)
+        for guess, inward in zip(rough, (1, -1), strict=True)
+    )
+    variances = np.array([left_variance, right_variance])
+    hidden = np.array([chain[:, matching.LEFT_SEEN], chain[:, matching.RIGHT_SEEN]]) == 0
+    hidden |= [rough[0] < lane.view[frames, 0] + 1, rough[1] > lane.view[frames, 1] - 2]
+    variances[hidden] = _UNKNOWN
+    middle, length = reconcile(*np.where(hidden, rough, [left, right]), variances, usual)
+    middle, length = np.interp(frames, frames[seen], middle[seen]), np.maximum(length, 1)
+    left, right = middle - length / 2, middle + length / 2
+
+    # How far to one side of the lane each quarter of the filament lies, and whether that is only noise.
+    cuts = left + length * np.linspace(0, 1, 5)[:, None]
+    leans = _between(_running_total(lane.lean), frames, cuts[:-1], cuts[1:])
+    lights = np.maximum(_between(totals, frames, left, right), noise)
+    scatter = 1.5 * sigma * noise * np.sqrt(length) / lights
+    aside = leans.sum(axis=0) / lights
+    aside *= np.clip(1 - np.mean(scatter[seen] ** 2) / max(np.mean(aside[seen] ** 2), 1e-12), 0, 1) * seen
+    strays = np.abs(4 * leans / lights).max(axis=0) > 0.6 * sigma + 8 * scatter
+
+    places = middle[:, None] + length[:, None] * np.linspace(-0.5, 0.5, 2 * int(usual / 8 + 1) + 1)
+    arc = np.arange(len(lane.path), dtype=float)
+    lines = curves.points_at(lane.path, places, arc)
+    lines += curves.normals(lines) * aside.clip(-sigma, sigma)[:, None, None] + lane.drift[frames, None]
+    agreement = np.minimum(lights / chain[:, matching.LIGHT], chain[:, matching.LIGHT] / lights)
+    rows = make_rows(
+        frames,
+        lines,
+        length=length,
+        along=middle,
+        brightness=np.where(seen, lights / length, np.nan),
+        confidence=clarity(lights / np.sqrt(length) / noise) * agreement * 0.6 ** hidden.sum(axis=0),
+        bridged=~seen,
+        windows=windows_round(lines, sigma),
+    )
+    return rows, float(strays[seen].mean())
