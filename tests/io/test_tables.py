@@ -58,7 +58,9 @@ def test_other_programs_see_a_plain_table(tmp_path):
     assert read_table(path).attrs == tracks().attrs
 
 
-@given(texts=st.lists(st.text("=+-@'\" ,;a1沙\n", min_size=1).filter(str.strip), min_size=1, max_size=4))
+@given(
+    texts=st.lists(st.text("=+-@'\" ,;a1沙µÃ©→😀\n", min_size=1).filter(str.strip), min_size=1, max_size=4)
+)
 def test_text_stays_text(tmp_path_factory, texts):
     table = pd.DataFrame({"frame": range(len(texts)), "=note": texts})
     write_table(table, path := tmp_path_factory.getbasetemp() / "text.csv")
@@ -91,6 +93,13 @@ def test_a_table_survives_a_spreadsheet(tmp_path, how):
     write_table(tracks(), path := tmp_path / "a.csv")
     resave(path, **how)
     assert_same(read_table(path), tracks())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", range(3))
+def test_a_long_table_of_text_is_decoded_wherever_its_head_ends(tmp_path, encoding, shift):
+    (path := tmp_path / "a.csv").write_text("a" * shift + "n,note\n" + f"1,{'沙' * 99}\n" * 999, encoding)
+    assert set(read_table(path)["note"]) == {"沙" * 99}
 
 
 def test_an_edit_is_not_rounded_away(tmp_path):

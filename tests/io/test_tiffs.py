@@ -137,6 +137,23 @@ def test_extra_axes_must_be_chosen(tmp_path, kind):
     np.testing.assert_array_equal(open_movie(path, channel=1, plane=2)[:], stack[:, 2, 1])
 
 
+def test_an_ome_recording_in_several_files_is_one_movie(tmp_path):
+    places = "".join(
+        f'<TiffData FirstT="{6 * n}" IFD="0" PlaneCount="6"><UUID FileName="{n}.tif">urn:{n}</UUID></TiffData>'
+        for n in range(2)
+    )
+    for n in range(2):
+        described = (
+            f'<?xml version="1.0"?><OME UUID="urn:{n}"><Image><Pixels DimensionOrder="XYCZT" Type="uint16" '
+            f'SizeX="24" SizeY="20" SizeC="1" SizeZ="1" SizeT="12">{places}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(tmp_path / f"{n}.tif", GREY[6 * n : 6 * n + 6], description=described, metadata=None)
+    np.testing.assert_array_equal(open_movie(tmp_path / "0.tif")[:], GREY)
+    (tmp_path / "1.tif").rename(tmp_path / "moved.tif")
+    with pytest.raises(InputError, match="at frame 6"):
+        open_movie(tmp_path / "0.tif")[:]
+
+
 def test_time_stored_as_depth_is_time(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.tif", GREY.reshape(6, 2, 20, 24), imagej=True)
     np.testing.assert_array_equal(open_movie(path, channel=1)[:], GREY[1::2])

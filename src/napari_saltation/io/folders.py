@@ -4,7 +4,9 @@ import math
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from natsort import natsorted, ns
@@ -13,7 +15,7 @@ from tifffile import TiffFile
 from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.lazy import check_frame_size, damaged
-from napari_saltation.io.tiff_metadata import tiff_calibration
+from napari_saltation.io.tiff_metadata import ome_pixels, tiff_calibration
 from napari_saltation.io.tiffs import decode_page
 
 FRAME_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm")
@@ -28,8 +30,8 @@ class FolderSource:
         first = self._frame(0)
         self.frame_shape, self.dtype = first.shape, first.dtype
         if self._names[0].lower().endswith((".tif", ".tiff")):
-            with TiffFile(folder / self._names[0]) as tiff:
-                self.calibration = tiff_calibration(tiff)
+            with TiffFile(folder / self._names[0]) as tiff, suppress(ParseError):
+                self.calibration = tiff_calibration(tiff, next(iter(ome_pixels(tiff)), None))
 
     @property
     def files(self) -> list[Path]:

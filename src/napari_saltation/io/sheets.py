@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 import warnings
 from collections.abc import Callable, Collection
@@ -15,6 +16,7 @@ from napari_saltation.errors import InputError
 
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 500
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]  # what spreadsheets save
 # The labels of rows that a spreadsheet's user, or ImageJ's Summarize, adds below the data.
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|sd|min|max|count|合计|总计)s?\W*", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -31,8 +33,10 @@ class Sheet:
 
     def __init__(self, path: Path, is_header: Callable[[list[str]], bool]) -> None:
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-        text = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252", "gb18030"]).best()
+            head = file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES)  # never half a character
+            head += b"\0" * file.peek().startswith(b"\0")  # the rest of UTF-16's line end
+        readings = from_bytes(head, cp_isolation=_ENCODINGS, threshold=math.inf)
+        text = next((each for each in readings if each.encoding == "utf_8"), readings.best())
         if text is None or "\0" in str(text):
             raise InputError("It is not a text file. Save the table as CSV or Parquet.")
         self.path, self.encoding = path, text.encoding
@@ -52,8 +56,9 @@ class Sheet:
             self.units = {n: c.strip("()[]- ") for n, c in zip(self.names, cells, strict=False)}
         self.decimal = self._decimal_mark([cell.strip() for _, cells in below for cell in cells])
 
-    def read(self, text_columns: Collection[str] = ()) -> pd.DataFrame:
-        """Every row that is not blank. Columns that hold only numbers become numbers, but for those named."""
+    def read(self, text_columns: Collection[str] = (), float32_columns: Collection[str] = ()) -> pd.DataFrame:
+        """Every row that is not blank. Columns of numbers become numbers, unless they are `text_columns`."""
+        narrow = [place for place, name in enumerate(self.names) if name in float32_columns]
         as_text = [place for place, name in enumerate(self.names) if name in text_columns]
         with self.path.open(encoding=self.encoding, newline="") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are looked at below
@@ -61,7 +66,7 @@ class Sheet:
             for _ in range(self.lines_above):
                 file.readline()
             try:
-                table = pd.read_csv(
+                chunks = pd.read_csv(
                     file,
                     sep=self.separator,
                     decimal=self.decimal,
@@ -71,7 +76,9 @@ class Sheet:
                     dtype=dict.fromkeys(as_text, str),
                     keep_default_na=False,
                     na_values=[""],
+                    chunksize=1 << 17,  # so that millions of rows are never all held as float64
                 )
+                table = pd.concat([_narrowed(chunk, narrow) for chunk in chunks], ignore_index=True)
             except (pd.errors.ParserError, pd.errors.ParserWarning):
                 raise InputError(self._uneven_row()) from None
         if (blank := table.isna().all(axis=1)).any():
@@ -120,6 +127,10 @@ class Sheet:
                         "Give every column a name, and write numbers with decimal points."
                     )
         return "A quotation mark is opened and never closed, or the file was cut short."
+
+
+def _narrowed(chunk: pd.DataFrame, places: list[int]) -> pd.DataFrame:
+    return chunk.astype({place: "float32" for place in places if chunk[place].dtype.kind in "if"})
 
 
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:

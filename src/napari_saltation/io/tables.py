@@ -208,7 +208,8 @@ def _csv_record(sheet: Sheet) -> dict[str, Any]:
 def _read_csv(sheet: Sheet, record: dict[str, Any]) -> pd.DataFrame:
     types = record.get("types", {})
     text = [name for name, dtype in types.items() if dtype in ("str", "string", "object", "category")]
-    table = sheet.read([*text, *_as_text(pd.Series(text, dtype="string"))])
+    float32 = [name for name, dtype in types.items() if dtype == "float32"]
+    table = sheet.read([*text, *_as_text(pd.Series(text, dtype="string"))], float32)
     if not record:
         return table
     table = table.drop(columns=list(filter(_RECORD.match, table.columns)))
