@@ -38,6 +38,9 @@ class Bed:
     def line(self) -> tuple[float, float, float, float]:
         return self.y0, self.x0, self.y1, self.x1
 
+    def moved(self, down: float, across: float) -> Self:
+        return type(self)(self.y0 + down, self.x0 + across, self.y1 + down, self.x1 + across)
+
     def height(self, y: ArrayLike, x: ArrayLike) -> np.ndarray:
         """Distance from the line in pixels, positive in the air."""
         down, across = self.y1 - self.y0, self.x1 - self.x0

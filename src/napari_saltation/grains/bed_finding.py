@@ -1,0 +1,71 @@
+"""Find the sand bed in the background image."""
+
+import cv2
+import numpy as np
+
+from napari_saltation.grains.bed import Bed
+
+_STRIPS = 32
+
+
+def find_bed(background: np.ndarray, grains: np.ndarray, grain_size: float, noise: float) -> Bed | None:
+    """The straight edge, on any side, beyond which the image has the grains' colour and no grains fly.
+
+    `background` has the sign that makes grains bright, and `grains` holds the (y, x) of some candidates.
+    """
+    height, width = background.shape
+    best, strongest = None, 0.0
+    for sideways in (False, True):
+        image = np.ascontiguousarray(background.T) if sideways else background
+        strips = cv2.resize(image, (min(_STRIPS, image.shape[1]), len(image)), interpolation=cv2.INTER_AREA)
+        for flipped in (False, True):
+            edge = _edge(strips[::-1] if flipped else strips, grain_size, noise)
+            if edge is None or edge[0] <= strongest:
+                continue
+            first, last = (len(image) - 1 - row if flipped else row for row in edge[1:])
+            first, last = (
+                first + (last - first) * 0.5 / image.shape[1],
+                last - (last - first) * 0.5 / image.shape[1],
+            )
+            ends = [(0.0, first), (height - 1.0, last)] if sideways else [(first, 0.0), (last, width - 1.0)]
+            bed = Bed.of(ends[::-1] if sideways != flipped else ends)
+            if _stops_grains(bed, grains, grain_size):
+                best, strongest = bed, edge[0]
+    return best
+
+
+def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, float, float] | None:
+    """The strength of the straight step up, going down the strips, and its row at their two outer edges."""
+    rows, count = strips.shape
+    reach = round(max(4, 1.5 * grain_size))
+    if rows < 4 * reach:
+        return None
+    sums = np.vstack([np.zeros(count), np.cumsum(strips, axis=0, dtype=float)])
+    cuts = np.arange(reach, rows - 1)
+    ends = np.minimum(cuts + reach, rows)
+    local = (sums[ends] - sums[cuts]) / (ends - cuts)[:, None] - (sums[cuts] - sums[cuts - reach]) / reach
+    # The bed goes on to the edge of the frame, which a wire or a water surface does not.
+    overall = (sums[-1] - sums[cuts]) / (rows - cuts)[:, None] - sums[cuts] / cuts[:, None]
+    strength = local + np.clip(overall, -0.5 * local, np.maximum(local, 0))
+    cut, strip = strength.argmax(axis=0), np.arange(count)
+    place, row = (strip + 0.5) / count, cuts[cut] - 0.5
+
+    left, right = np.triu_indices(count, count // 4)
+    slope = np.median((row[right] - row[left]) / (place[right] - place[left]))
+    miss = row - slope * place
+    on_line = np.abs(miss - np.median(miss)) <= max(2.5, grain_size, 0.01 * rows) + abs(slope) / count
+    step = np.median(local[cut, strip])
+    far = np.clip(cut - 2 * reach, 0, None)
+    # A gradient of the lighting rises as much just before the line as across it.
+    abrupt = step > max(2 * noise, 3 * np.median(local[far, strip] * (cut >= 2 * reach)))
+    if on_line.mean() < 0.6 or not abrupt:
+        return None
+    slope, start = np.polyfit(place[on_line], row[on_line], 1)
+    return float(np.median(strength[cut, strip])), start, start + slope
+
+
+def _stops_grains(bed: Bed, grains: np.ndarray, grain_size: float) -> bool:
+    """Tell a bed from the edge of a light or a shadow, which grains fly across."""
+    places = np.unique(np.round(grains / grain_size), axis=0) * grain_size  # a glint returns to its place
+    height = bed.height(*places.T)
+    return bool((height < -4 * grain_size).sum() <= 0.25 * (height > -4 * grain_size).sum() + 2)

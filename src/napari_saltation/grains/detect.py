@@ -1,0 +1,245 @@
+"""Detect the grains of a movie, block by block."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from napari_saltation.errors import InputError
+from napari_saltation.grains import features
+from napari_saltation.grains.background import Background
+from napari_saltation.grains.finder import Candidates, Finder
+from napari_saltation.grains.kernels import for_concentration
+from napari_saltation.grains.mog2 import Mog2Block, levels_of
+from napari_saltation.grains.scene import Scene
+from napari_saltation.grains.screening import in_view, is_dust
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.grains.source import Source, background_of
+from napari_saltation.grains.survey import SURVEYED, survey
+from napari_saltation.io.frames import MovieLike, is_colour
+from napari_saltation.parallel import cores, in_threads
+from napari_saltation.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from napari_saltation.grains.model import Model
+
+STAGES = ("", "dust", "svm", "statistics")
+"""The values of `rejected_by`: kept, or the stage that rejected the candidate."""
+
+_BYTES_A_PIXEL_AND_THREAD = 250
+_MEMORY_FOR_THREADS = 1 << 30
+
+
+def detect(
+    movie: MovieLike,
+    model: Model | None = None,
+    *,
+    settings: DetectSettings | None = None,
+    threads: int | None = None,
+    keep_rejected: bool = False,
+    progress: Progress = silent,
+    **changes: Any,
+) -> pd.DataFrame:
+    """One row per grain and frame: its sub-pixel position, size, shape, brightness and colour.
+
+    `movie` is (T, Y, X) or (T, Y, X, 3), of any dtype. A `model` from `train` keeps only what looks like
+    the clicked grains. Any field of `DetectSettings` can be given by name, as in `polarity="dark"`.
+    With `keep_rejected`, every candidate is listed, and `rejected_by` names the stage that dropped it.
+    """
+    settings = DetectSettings.of(settings or (model.settings if model else None), **changes)
+    return Detector(movie, settings, model, progress).run(threads, keep_rejected, progress)
+
+
+@dataclass(frozen=True)
+class FrameView:
+    """Each stage's result on one frame, as images of the frame's size."""
+
+    background: np.ndarray
+    foreground: np.ndarray
+    mask: np.ndarray
+    labels: np.ndarray
+    grains: pd.DataFrame
+
+
+class Detector:
+    """A surveyed movie, of which any frame or block can be detected, on any thread or machine."""
+
+    def __init__(
+        self,
+        movie: MovieLike,
+        settings: DetectSettings,
+        model: Model | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self._source = Source(movie, settings)
+        progress(
+            "Measuring the movie" if features.measure.signatures else "Compiling (slow the first time)", 0, 0
+        )
+        self._scene, self._surveyed_block, self._surveyed_background = survey(self._source, settings)
+        self._levels = levels_of(self._source.frame(self._surveyed_block.start))
+        self._make_caches()
+        self._configure(settings, model)
+
+    def _make_caches(self) -> None:
+        self._background = lru_cache(4)(self._fit_background)
+        self._mog2 = lru_cache(2)(
+            lambda block, settings: Mog2Block(self._source, block, settings, self._levels)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_background", "_mog2")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._make_caches()
+
+    def _configure(self, settings: DetectSettings, model: Model | None) -> None:
+        start, stop = settings.frames or (0, self._source.length)
+        if start >= self._source.length:
+            raise InputError(
+                f"The frame range starts at {start}, past the movie's {self._source.length} frames."
+            )
+        if model:
+            model.check(is_colour(self._source.movie), settings)
+        self.settings, self.model, self._frames = settings, None, range(start, min(stop, self._source.length))
+        self.used = settings
+        """The settings with the kernel that was chosen, if that is by concentration."""
+        if settings.kernel_by_concentration:
+            frames = self._surveyed_block[:: len(self._surveyed_block) // 16 + 1]
+            self.used = for_concentration(settings, np.inf)
+            self.used = for_concentration(settings, len(self.block(frames)) / len(frames))
+        self.model = model
+
+    def retuned(self, settings: DetectSettings, model: Model | None = None) -> Detector:
+        """A detector with other settings, which shares what has been measured wherever that still holds."""
+        if any(getattr(settings, name) != getattr(self.settings, name) for name in SURVEYED):
+            return Detector(self._source.movie, settings, model)
+        other = copy.copy(self)
+        other._background, other._mog2 = self._background, self._mog2
+        other._configure(settings, model)
+        return other
+
+    @property
+    def scene(self) -> Scene:
+        """What was measured or given, in the movie's coordinates."""
+        bed = self._scene.bed
+        return replace(self._scene, bed=bed and bed.moved(self._source.top, self._source.left))
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What a result records of its making."""
+        movie, scene = self._source.movie, self.scene
+        attrs = {
+            "settings": {"detect": self.settings.model_dump(mode="json")},
+            "scene": scene.summary(),
+            "bed": list(scene.bed.line) if scene.bed else None,
+            "movie": dict(zip(("frames", "height", "width"), map(int, movie.shape), strict=False)),
+        }
+        if calibration := getattr(movie, "calibration", None):
+            attrs["calibration"] = calibration.model_dump(mode="json")
+        if self.model:
+            attrs["model"] = self.model.fingerprint
+        return attrs
+
+    @property
+    def blocks(self) -> list[range]:
+        return [range(frames[0], frames[-1] + 1) for frames in self._by_block(self._frames)]
+
+    def _by_block(self, frames: Iterable[int]) -> list[list[int]]:
+        return [list(group) for _, group in groupby(frames, self._source.block_of)]
+
+    def run(
+        self,
+        threads: int | None = None,
+        keep_rejected: bool = False,
+        progress: Progress = silent,
+        frames: Iterable[int] | None = None,
+    ) -> pd.DataFrame:
+        """The grains of these frames, or else of the settings' range."""
+        jobs = self.blocks if frames is None else self._by_block(sorted({int(frame) for frame in frames}))
+        tables, done, total = [], 0, sum(map(len, jobs))
+        progress("Detecting grains", done, total)
+        results = in_threads(lambda job: self.block(job, keep_rejected), jobs, threads or self.threads)
+        with closing(results):
+            for job, table in zip(jobs, results, strict=True):
+                tables.append(table)
+                progress("Detecting grains", done := done + len(job), total)
+        grains = pd.concat(tables, ignore_index=True)
+        grains.attrs = self.attrs
+        return grains
+
+    @property
+    def threads(self) -> int:
+        """Every core, unless the frames are so large that this would take too much memory."""
+        each = _BYTES_A_PIXEL_AND_THREAD * np.prod(self._source.shape)
+        return int(min(cores(), max(_MEMORY_FOR_THREADS // each, 2)))
+
+    def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
+        """The grains of some frames of one block."""
+        rows = [found.rows for found in self._candidates(frames)]
+        grains = self._judge(np.repeat(frames, [len(part) for part in rows]), np.concatenate(rows))
+        if not keep_rejected:
+            grains = grains[grains.pop("rejected_by") == ""]
+        return grains.reset_index(drop=True)
+
+    def inspect(self, frame: int) -> FrameView:
+        if not 0 <= frame < self._source.length:
+            raise InputError(f"There is no frame {frame}: the movie has {self._source.length}.")
+        found = next(self._candidates([frame]))
+        grains = self._judge(np.full(len(found.rows), frame), found.rows)
+        kept = grains.index[grains.rejected_by == ""]
+        numbers = np.zeros(len(found.rows), np.int32)
+        numbers[kept] = np.arange(1, len(kept) + 1)
+        labels = np.zeros(self._source.shape, np.int32)
+        labels[tuple(found.pixels[: found.starts[-1]].T)] = np.repeat(numbers, np.diff(found.starts))
+        block, weights = self._source.block_of(frame), self._scene.weights
+        if mog2 := self._mog2_of(block):
+            background = mog2.background(frame, np.abs(weights))
+        else:
+            background = self._background(block).mean * np.sign(weights.sum())
+        images = (background, found.foreground > 0, found.mask > 0, labels)
+        return FrameView(*map(self._source.uncropped, images), grains=grains.reset_index(drop=True))  # type: ignore[misc]
+
+    def _fit_background(self, block: range) -> Background:
+        sample = self._source.sample_of(block)
+        if sample == self._source.sample_of(self._surveyed_block):
+            return self._surveyed_background
+        return background_of([self._source.frame(index) for index in sample], self._scene.weights)
+
+    def _mog2_of(self, block: range) -> Mog2Block | None:
+        if self.settings.method != "mog2":
+            return None
+        return self._mog2(
+            block, DetectSettings(history=self.settings.history, threshold=self.settings.threshold)
+        )
+
+    def _candidates(self, frames: Sequence[int]) -> Iterator[Candidates]:
+        block = self._source.block_of(frames[0])
+        finder, mog2 = Finder(self._scene, self._background(block), self.used), self._mog2_of(block)
+        whole = range(frames[0], frames[-1] + 1)
+        images = self._source.frames(whole) if len(whole) == len(frames) else map(self._source.frame, frames)
+        for index, image in zip(frames, images, strict=True):
+            yield finder.find(image, mog2.foreground(index) if mog2 else None)
+
+    def _judge(self, frames: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
+        """The candidates in view, under their row numbers, with the stage that rejects each."""
+        seen = in_view(rows, self._scene, whole_blobs=not self.settings.split_touching)
+        rows = rows[seen]
+        grains = features.as_table(frames[seen], rows, self._scene.weights).set_axis(np.flatnonzero(seen))
+        grains["y"] += self._source.top
+        grains["x"] += self._source.left
+        stage = np.zeros(len(rows), np.int8)
+        if self.settings.reject_dust:
+            stage[is_dust(rows, self._scene)] = STAGES.index("dust")
+        if self.model:
+            stage = self.model.judge(grains, stage)
+        grains["rejected_by"] = pd.Categorical.from_codes(stage, STAGES)
+        return grains

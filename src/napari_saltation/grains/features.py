@@ -1,0 +1,144 @@
+"""Measure each region: its place, size, shape and colour."""
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from napari_saltation.compiled import compiled
+
+MEASURES = (
+    "y",
+    "x",
+    "width_px",
+    "height_px",
+    "perimeter_px",
+    "area_px2",
+    "length_px",
+    "thickness_px",
+    "tilt_deg",
+    "snr",
+    "contrast",
+    "rim",
+    "gap_px",
+    "red",
+    "green",
+    "blue",
+)
+"""The columns that `measure` fills. A grey movie has its brightness in `red`."""
+Y, X, WIDTH, HEIGHT, PERIMETER, AREA, LENGTH, THICKNESS, TILT, SNR, CONTRAST, RIM, GAP, RED = range(14)
+
+FWHM_PER_SIGMA = 2.3548
+_CURRENT, _DONE = 3, 2
+
+
+@compiled
+def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
+    """The box, the area, and the length of the path through the centres of the border pixels."""
+    height, width = mask.shape
+    top = bottom = pixels[0, 0]
+    left = right = pixels[0, 1]
+    for i in range(len(pixels)):
+        y, x = pixels[i, 0], pixels[i, 1]
+        mask[y, x] = _CURRENT
+        top, bottom, left, right = min(top, y), max(bottom, y), min(left, x), max(right, x)
+    straight = slanted = 0
+    for y in range(top - 1, bottom + 1):
+        a = c = False  # the 2 × 2 window is a b / c d
+        for x in range(left, right + 2):
+            b = y >= 0 and x < width and mask[y, x] == _CURRENT
+            d = y + 1 < height and x < width and mask[y + 1, x] == _CURRENT
+            filled = np.int64(a) + b + c + d
+            straight += (filled == 2) & (a != d)
+            slanted += (filled == 3) + 2 * ((filled == 2) & (a == d))
+            a, c = b, d
+    for i in range(len(pixels)):
+        mask[pixels[i, 0], pixels[i, 1]] = _DONE
+    row[WIDTH], row[HEIGHT], row[AREA] = right - left + 1, bottom - top + 1, len(pixels)
+    row[PERIMETER] = straight + np.sqrt(2) * slanted
+
+
+@compiled
+def _larger_eigenvalue(yy: float, xx: float, xy: float) -> float:
+    return 0.5 * (yy + xx) + np.sqrt(0.25 * (yy - xx) ** 2 + xy**2)
+
+
+@compiled
+def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarray) -> None:
+    """The centre, the long axis of the equivalent ellipse, and the thickness that the curvature implies."""
+    height, width = signal.shape
+    peak_y, peak_x = pixels[0, 0], pixels[0, 1]
+    peak = signal[peak_y, peak_x]
+    mass = mass_y = mass_x = sum_y = sum_x = sum_yy = sum_xx = sum_xy = 0.0
+    light = bend_yy = bend_xx = bend_xy = rim = 0.0
+    for i in range(len(pixels)):
+        y, x = pixels[i, 0], pixels[i, 1]
+        value, down, across = signal[y, x], np.float64(y - peak_y), np.float64(x - peak_x)
+        # Weights that fall to nothing at the outline leave no pull toward whole pixels.
+        weight = value - 0.5 * peak if weighted else 1.0
+        mass, mass_y, mass_x = mass + weight, mass_y + weight * down, mass_x + weight * across
+        sum_y, sum_x = sum_y + down, sum_x + across
+        sum_yy, sum_xx, sum_xy = sum_yy + down * down, sum_xx + across * across, sum_xy + down * across
+        if 0 < y < height - 1 and 0 < x < width - 1:
+            light += weight * value
+            bend_yy += weight * (2 * value - signal[y - 1, x] - signal[y + 1, x])
+            bend_xx += weight * (2 * value - signal[y, x - 1] - signal[y, x + 1])
+            twist = signal[y - 1, x + 1] + signal[y + 1, x - 1] - signal[y - 1, x - 1] - signal[y + 1, x + 1]
+            bend_xy += weight * 0.25 * twist
+        else:
+            rim = max(rim, value)
+    row[Y], row[X] = peak_y + mass_y / mass, peak_x + mass_x / mass
+    count = len(pixels)
+    yy, xx = (sum_yy - sum_y**2 / count) / count, (sum_xx - sum_x**2 / count) / count
+    xy = (sum_xy - sum_y * sum_x / count) / count
+    row[LENGTH] = 4 * np.sqrt(_larger_eigenvalue(yy, xx, xy) + 1 / 12)
+    row[TILT] = np.degrees(0.5 * np.arctan2(-2 * xy, xx - yy))
+    bend = _larger_eigenvalue(bend_yy, bend_xx, bend_xy)
+    row[THICKNESS] = FWHM_PER_SIGMA * np.sqrt(light / bend) if bend > 0 and light > 0 else row[LENGTH]
+    row[CONTRAST], row[RIM] = peak, rim / peak if peak > 0 else 0
+
+
+@compiled
+def measure(
+    signal: np.ndarray,
+    noise: np.ndarray,
+    mask: np.ndarray,
+    pixels: np.ndarray,
+    starts: np.ndarray,
+    weighted: bool,
+) -> np.ndarray:
+    """A row of `MEASURES` for each region, without its gap and colour."""
+    rows = np.zeros((len(starts) - 1, len(MEASURES)), np.float32)
+    for region in range(len(rows)):
+        own, row = pixels[starts[region] : starts[region + 1]], rows[region]
+        _outline(mask, own, row)
+        _shape(signal, own, weighted, row)
+        row[SNR] = row[CONTRAST] / noise[own[0, 0], own[0, 1]]
+    return rows
+
+
+@compiled
+def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> None:
+    """Fill in each region's mean in each channel of a (Y, X, channels) frame."""
+    for region in range(len(rows)):
+        for channel in range(frame.shape[2]):
+            total = 0.0
+            for i in range(starts[region], starts[region + 1]):
+                value = frame[pixels[i, 0], pixels[i, 1], channel]
+                total += value if abs(value) < np.inf else 0.0
+            rows[region, RED + channel] = total / (starts[region + 1] - starts[region])
+
+
+def as_table(frames: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
+    """The measurements as users get them. `weights` mix the channels into the brightness."""
+    measured = dict(zip(MEASURES, rows.T, strict=True))
+    columns = {"frame": frames, "y": measured["y"].astype(float), "x": measured["x"].astype(float)}
+    columns |= {name: measured[name] for name in MEASURES[WIDTH:RIM]}
+    columns["brightness"] = (rows[:, RED : RED + len(weights)] * np.abs(weights)).sum(axis=1)
+    if len(weights) == 3:
+        columns |= {name: measured[name] for name in MEASURES[RED:]}
+        columns |= zip(("hue_deg", "saturation", "value"), _hsv(rows[:, RED:]).T, strict=True)
+    return pd.DataFrame(columns)
+
+
+def _hsv(rgb: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(np.ascontiguousarray(rgb[None]), cv2.COLOR_RGB2HSV)[0] if len(rgb) else rgb

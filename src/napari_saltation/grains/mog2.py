@@ -1,0 +1,62 @@
+"""The published background: OpenCV's MOG2, run over one block of frames."""
+
+import cv2
+import numpy as np
+
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.grains.source import Source
+
+# After this many histories MOG2 remembers 2% of where it began.
+_WARM_UP_HISTORIES = 4
+_LONGEST_WARM_UP = 512
+_FRAMES_A_PICTURE = 8
+
+
+class Mog2Block:
+    """The foreground of each frame of a block. MOG2 cannot go back, so they are all kept, a bit a pixel."""
+
+    def __init__(
+        self, source: Source, block: range, settings: DetectSettings, levels: tuple[float, float]
+    ) -> None:
+        """`levels` are the movie's black and white: MOG2's variances suit 8-bit frames only."""
+        self._block, self._shape, self._levels = block, source.shape, levels
+        model = cv2.createBackgroundSubtractorMOG2(
+            settings.history, settings.threshold**2, detectShadows=False
+        )
+        start = max(block.start - min(_WARM_UP_HISTORIES * settings.history, _LONGEST_WARM_UP), 0)
+        first_frames = range(min(settings.history, source.length) if start == 0 else 0)
+        for warm_up in (first_frames, range(start, block.start)):
+            for frame in source.frames(warm_up):
+                model.apply(self._eight_bit(frame))
+        self._masks, self._pictures = [], []
+        for index, frame in enumerate(source.frames(block)):
+            self._masks.append(np.packbits(model.apply(self._eight_bit(frame))))
+            if index % _FRAMES_A_PICTURE == 0:
+                self._pictures.append(model.getBackgroundImage())
+
+    def foreground(self, frame: int) -> np.ndarray:
+        return np.unpackbits(self._masks[frame - self._block.start], count=np.prod(self._shape)).reshape(
+            self._shape
+        )
+
+    def background(self, frame: int, mix: np.ndarray) -> np.ndarray:
+        """In the movie's grey levels, as it was at most 7 frames earlier."""
+        picture = self._pictures[(frame - self._block.start) // _FRAMES_A_PICTURE]
+        black, white = self._levels
+        return black + picture.reshape(*self._shape, -1) @ mix * np.float32((white - black) / 255)
+
+    def _eight_bit(self, frame: np.ndarray) -> np.ndarray:
+        if frame.dtype == np.uint8:
+            return frame
+        black, white = self._levels
+        scaled = (np.nan_to_num(frame) - np.float32(black)) * np.float32(255 / (white - black))
+        return (scaled + 0.5).clip(0, 255).astype(np.uint8)
+
+
+def levels_of(frame: np.ndarray) -> tuple[float, float]:
+    """The values to show MOG2 as 0 and 255."""
+    if frame.dtype == np.uint8:
+        return 0.0, 255.0
+    finite = np.nan_to_num(frame, posinf=0, neginf=0)
+    black, white = float(finite.min()), float(finite.max())
+    return black, white if white > black else black + 1

@@ -1,0 +1,140 @@
+"""Where the grains of a mask are: its peaks and shoulders, grouped so that a streak counts once."""
+
+import numpy as np
+
+from napari_saltation.compiled import compiled
+
+# A grain's own grain: shot noise and an uneven face, as a share of its brightness.
+_ROUGHNESS = 0.012
+_SHOULDER_SIGMAS = 4.5
+_DIP_SIGMAS = 3.2
+# The ends of a streak stand at least this share as high as its middle.
+_PLATEAU = 0.8
+
+
+@compiled
+def sharpness(signal: np.ndarray, y: int, x: int) -> float:
+    """Minus the Laplacian. It peaks on a grain even when that is only a shoulder of a brighter one."""
+    return 4 * signal[y, x] - signal[y - 1, x] - signal[y + 1, x] - signal[y, x - 1] - signal[y, x + 1]
+
+
+@compiled
+def _is_summit(signal: np.ndarray, y: int, x: int) -> bool:
+    top = signal[y, x]
+    before = max(max(signal[y - 1, x - 1], signal[y - 1, x]), max(signal[y - 1, x + 1], signal[y, x - 1]))
+    after = max(max(signal[y + 1, x - 1], signal[y + 1, x]), max(signal[y + 1, x + 1], signal[y, x + 1]))
+    return (top >= before) & (top > after)
+
+
+@compiled
+def _is_sharpest(signal: np.ndarray, y: int, x: int, sharp: float) -> bool:
+    if not (2 <= y < signal.shape[0] - 2 and 2 <= x < signal.shape[1] - 2):
+        return False
+    for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
+        if (
+            sharpness(signal, y + down, x + across) >= sharp
+            or sharpness(signal, y - down, x - across) > sharp
+        ):
+            return False
+    return True
+
+
+@compiled
+def _uncertainty(signal: np.ndarray, noise: np.ndarray, y: int, x: int) -> float:
+    return noise[y, x] + _ROUGHNESS * signal[y, x]
+
+
+@compiled
+def find_peaks(
+    signal: np.ndarray,
+    noise: np.ndarray,
+    mask: np.ndarray,
+    least_snr: float,
+    smoothing: float,
+    peaks: np.ndarray,
+) -> int:
+    """Fill `peaks` with (y, x) in raster order, until it is full. Return how many."""
+    height, width = signal.shape
+    words = mask.reshape(-1)[: height * width // 8 * 8].view(np.uint64)
+    sharp_noise = 1.2 / smoothing**2
+    count = 0
+    for word in range(len(words)):
+        if words[word] == 0:
+            continue
+        y, x = divmod(8 * word - 1, width)
+        for _ in range(8):
+            y, x = (y, x + 1) if x + 1 < width else (y + 1, 0)
+            if not (0 < y < height - 1 and 0 < x < width - 1 and mask[y, x]):
+                continue
+            sharp = sharpness(signal, y, x)
+            if sharp <= 0 or signal[y, x] <= least_snr * noise[y, x]:
+                continue
+            if _is_summit(signal, y, x) or (
+                sharp > _SHOULDER_SIGMAS * sharp_noise * _uncertainty(signal, noise, y, x)
+                and _is_sharpest(signal, y, x, sharp)
+            ):
+                if count == len(peaks):
+                    return count
+                peaks[count, 0], peaks[count, 1] = y, x
+                count += 1
+    return count
+
+
+@compiled
+def _sample(image: np.ndarray, y: float, x: float) -> float:
+    top, left = min(int(y), image.shape[0] - 2), min(int(x), image.shape[1] - 2)
+    upper = image[top, left] + (x - left) * (image[top, left + 1] - image[top, left])
+    lower = image[top + 1, left] + (x - left) * (image[top + 1, left + 1] - image[top + 1, left])
+    return upper + (y - top) * (lower - upper)
+
+
+@compiled
+def _one_grain(
+    signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, high: int, low: int, width_px: float
+) -> bool:
+    """Whether the lower peak is part of the higher one's grain."""
+    y, x = peaks[low, 0], peaks[low, 1]
+    down, across = peaks[high, 0] - y, peaks[high, 1] - x
+    distance = np.hypot(down, across)
+    if distance < 0.6 * width_px:
+        return True
+    level, slack = signal[y, x], _DIP_SIGMAS * _uncertainty(signal, noise, y, x)
+    if level < _PLATEAU * signal[y + down, x + across] - slack:
+        return False
+    steps = int(distance) + 1
+    for step in range(1, steps):
+        if _sample(signal, y + down * step / steps, x + across * step / steps) < max(
+            level - slack, 0.5 * level
+        ):
+            return False
+    return True
+
+
+@compiled
+def group_peaks(signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, width_px: float) -> np.ndarray:
+    """For each peak, the highest peak of its grain. `width_px` is a grain's width in the signal."""
+    reach = int(4 * width_px)
+    leader = np.arange(len(peaks))
+    for first in range(len(peaks)):
+        for second in range(first + 1, len(peaks)):
+            if peaks[second, 0] - peaks[first, 0] > reach:
+                break
+            if abs(peaks[second, 1] - peaks[first, 1]) > reach:
+                continue
+            high, low = first, second
+            if signal[peaks[low, 0], peaks[low, 1]] > signal[peaks[high, 0], peaks[high, 1]]:
+                high, low = low, high
+            # Each peak joins only its nearest match, so that a faint one cannot bridge two grains.
+            if (
+                leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])
+            ) and _one_grain(signal, noise, peaks, high, low, width_px):
+                leader[low] = high
+    for peak in range(len(peaks)):
+        while leader[leader[peak]] != leader[peak]:
+            leader[peak] = leader[leader[peak]]
+    return leader
+
+
+@compiled
+def _apart(peaks: np.ndarray, first: int, second: int) -> int:
+    return (peaks[first, 0] - peaks[second, 0]) ** 2 + (peaks[first, 1] - peaks[second, 1]) ** 2

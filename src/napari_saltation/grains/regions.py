@@ -1,0 +1,107 @@
+"""Which pixels of a mask belong to which grain.
+
+Regions are two arrays: region i is `pixels[starts[i]:starts[i + 1]]`, as (y, x), and its first pixel is its peak.
+"""
+
+import numpy as np
+
+from napari_saltation.compiled import compiled
+
+_FREE, _TAKEN = 1, 2
+
+
+@compiled
+def _claim(y: int, x: int, near: np.ndarray, count: int, falloff: float) -> bool:
+    """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
+    brightest, ours = -np.inf, True
+    for i in range(count):
+        light = near[i, 2] - falloff * ((y - near[i, 0]) ** 2 + (x - near[i, 1]) ** 2)
+        if light > brightest:
+            brightest, ours = light, near[i, 3] > 0
+    return ours
+
+
+@compiled
+def _flood(
+    signal: np.ndarray,
+    mask: np.ndarray,
+    pixels: np.ndarray,
+    start: int,
+    level: float,
+    near: np.ndarray,
+    count: int,
+    falloff: float,
+) -> int:
+    """Grow from `pixels[start]` over free pixels above `level`. Return the end of the region."""
+    height, width = mask.shape
+    mask[pixels[start, 0], pixels[start, 1]] = _TAKEN
+    at, end = start, start + 1
+    while at < end:
+        row, column = pixels[at, 0], pixels[at, 1]
+        at += 1
+        for y in range(max(row - 1, 0), min(row + 2, height)):
+            for x in range(max(column - 1, 0), min(column + 2, width)):
+                if (mask[y, x] == _FREE) & (signal[y, x] > level) and (
+                    count == 0 or _claim(y, x, near, count, falloff)
+                ):
+                    mask[y, x] = _TAKEN
+                    pixels[end, 0], pixels[end, 1] = y, x
+                    end += 1
+    return end
+
+
+@compiled
+def grain_regions(
+    signal: np.ndarray,
+    mask: np.ndarray,
+    peaks: np.ndarray,
+    leader: np.ndarray,
+    width_px: float,
+    pixels: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each grain's pixels above half its peak, marked in `mask`. Return the starts, and the gap to its neighbour."""
+    reach, falloff = int(3 * width_px), 4 * np.log(2) / width_px**2
+    starts, gaps = np.zeros(len(peaks) + 1, np.int64), np.empty(len(peaks), np.float32)
+    near = np.empty((len(peaks), 4), np.float32)
+    found = first = 0
+    for peak in range(len(peaks)):
+        y, x = peaks[peak, 0], peaks[peak, 1]
+        if leader[peak] != peak or mask[y, x] != _FREE:
+            continue
+        while peaks[first, 0] < y - reach:
+            first += 1
+        count, gap = 0, np.float32(reach)
+        for other in range(first, len(peaks)):
+            down, across = peaks[other, 0] - y, peaks[other, 1] - x
+            if down > reach:
+                break
+            if abs(across) <= reach:
+                near[count, 0], near[count, 1] = y + down, x + across
+                near[count, 2], near[count, 3] = np.log(signal[y + down, x + across]), leader[other] == peak
+                count += 1
+                if leader[other] != peak:
+                    gap = min(gap, np.float32(np.hypot(down, across)))
+        start = starts[found]
+        pixels[start, 0], pixels[start, 1] = y, x
+        level = 0.5 * signal[y, x]
+        starts[found + 1] = _flood(signal, mask, pixels, start, level, near, count * (gap < reach), falloff)
+        gaps[found] = gap
+        found += 1
+    return starts[: found + 1], gaps[:found]
+
+
+@compiled
+def blob_regions(signal: np.ndarray, mask: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Each connected blob whole, marked in `mask`. Return the starts."""
+    starts, nobody = [0], np.empty((0, 4), np.float32)
+    for y in range(mask.shape[0]):
+        for x in range(mask.shape[1]):
+            if mask[y, x] == _FREE:
+                start = starts[-1]
+                pixels[start, 0], pixels[start, 1] = y, x
+                starts.append(_flood(signal, mask, pixels, start, -np.inf, nobody, np.int64(0), 0.0))
+                for i in range(start, starts[-1]):
+                    if signal[pixels[i, 0], pixels[i, 1]] > signal[pixels[start, 0], pixels[start, 1]]:
+                        for axis in range(2):
+                            pixels[i, axis], pixels[start, axis] = pixels[start, axis], pixels[i, axis]
+    return np.array(starts)

@@ -1,0 +1,68 @@
+"""What the detector knows about a recording, measured or given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from napari_saltation.grains.bed import Bed
+
+
+@dataclass(frozen=True)
+class Scene:
+    polarity: str
+    mix: tuple[float, ...]
+    """The share of each channel in the grey image."""
+    noise: float
+    """Of a typical background pixel, in grey levels."""
+    noise_is_given: bool = False
+    least_noise: float = 0.0
+    """Of the signal: it stands in where the camera clipped the background to a noiseless black."""
+    noise_excess: float = 1.0
+    """How much more noise survives smoothing than if pixels were independent, as after compression."""
+    grain_size: float = 3.0
+    thickness: float = 0.0
+    """Of a typical grain in the signal, which is what dust is told from."""
+    bed: Bed | None = None
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The mix, with the sign that makes grains bright."""
+        return np.array(self.mix, np.float32) * np.float32(-1 if self.polarity == "dark" else 1)
+
+    @property
+    def channel(self) -> str:
+        if len(self.mix) == 1:
+            return "grey"
+        shares = zip(self.mix, ("red", "green", "blue"), strict=True)
+        return " + ".join(
+            f"{share:.0%} {name}" for share, name in sorted(shares, reverse=True) if share > 0.005
+        )
+
+    @property
+    def smoothing(self) -> float:
+        """The σ that smooths the signal: less than a grain's own, which would blur neighbours into one."""
+        return max(0.9, 0.25 * self.grain_size)
+
+    @property
+    def signal_width(self) -> float:
+        """A grain's width once smoothed."""
+        return float(np.hypot(self.grain_size, 2.355 * self.smoothing))
+
+    def signal_noise(self, pixel_noise: np.ndarray) -> np.ndarray:
+        """The noise of the smoothed signal, from that of the pixels."""
+        surviving = self.noise_excess / (2 * np.sqrt(np.pi) * self.smoothing)
+        if self.noise_is_given:
+            noise = np.full_like(pixel_noise, surviving * self.noise)
+        else:
+            noise = np.maximum(np.float32(surviving) * pixel_noise, np.float32(self.least_noise))
+        # The smoothing mirrors the frame at its edges, and so averages fewer different pixels there.
+        rim = round(self.smoothing)
+        for edge in (noise[:rim], noise[-rim:], noise[:, :rim], noise[:, -rim:]):
+            edge *= 1.3
+        return noise
+
+    def summary(self) -> dict[str, Any]:
+        names = ("polarity", "channel", "grain_size", "noise")
+        return {name: getattr(self, name) for name in names}

@@ -1,0 +1,25 @@
+"""The candidates that are no grain in flight, whatever the sand: dust, and what lies in the bed or off the frame."""
+
+import numpy as np
+
+from napari_saltation.grains.features import FWHM_PER_SIGMA, LENGTH, RIM, THICKNESS, X, Y
+from napari_saltation.grains.scene import Scene
+
+
+def in_view(rows: np.ndarray, scene: Scene, whole_blobs: bool) -> np.ndarray:
+    """In the air, and not the tip of something whose middle is off the frame."""
+    seen = whole_blobs | (rows[:, RIM] < 0.95)
+    if scene.bed:
+        seen &= scene.bed.height(rows[:, Y], rows[:, X]) > 1.2 + 0.1 * scene.grain_size
+    return seen
+
+
+def is_dust(rows: np.ndarray, scene: Scene) -> np.ndarray:
+    """A grain is as thick as any other however fast it flies. Dust is thinner, and the wind draws it out."""
+    thickness, elongation = rows[:, THICKNESS], rows[:, LENGTH] / rows[:, THICKNESS]
+    # No lens draws anything as sharp as a lone pixel.
+    sharpest = FWHM_PER_SIGMA * np.hypot(scene.smoothing, 0.6)
+    hair = (thickness < 1.1 * sharpest) & (elongation > 6)
+    speck = (thickness < sharpest) & (thickness < 0.75 * scene.thickness)
+    streak = (thickness < 0.85 * scene.thickness) & (elongation > 4)
+    return hair | speck | streak

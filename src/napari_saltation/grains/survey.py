@@ -1,0 +1,157 @@
+"""Measure the scene from a few frames: polarity, channel, noise, grain size and bed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_saltation.grains.background import Background
+from napari_saltation.grains.bed import Bed
+from napari_saltation.grains.bed_finding import find_bed
+from napari_saltation.grains.features import AREA, CONTRAST, FWHM_PER_SIGMA, LENGTH, THICKNESS, X, Y
+from napari_saltation.grains.finder import Finder
+from napari_saltation.grains.scene import Scene
+from napari_saltation.grains.screening import is_dust
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.grains.source import Source, background_of
+
+_MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
+_PIXELS_TO_LOOK_AT = 20_000
+_GRAINS_TO_LOOK_AT = 300
+
+SURVEYED = ("history", "polarity", "channel", "grain_size", "noise", "bed", "region")
+"""The settings that a survey depends on."""
+
+
+def survey(source: Source, settings: DetectSettings) -> tuple[Scene, range, Background]:
+    """The scene, in the source's cropped coordinates; and the block it was measured on, with its background."""
+    block = _busy_block(source)
+    frames = [source.frame(index) for index in source.sample_of(block)]
+    polarity, mix = _polarity_and_mix(frames, settings)
+    scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None)
+    background = background_of(frames, scene.weights)
+    scene, grains = _measure_grains(scene, background, frames, settings.grain_size)
+    if settings.bed == "auto":
+        bed = find_bed(background.mean, grains[:, [Y, X]], scene.grain_size, scene.noise)
+    elif settings.bed == "none":
+        bed = None
+    else:
+        bed = _given_bed(Bed.of(settings.bed).moved(-source.top, -source.left), grains, source.shape)
+    return replace(scene, bed=bed), block, background
+
+
+def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
+    """(frames, channels, pixels) on a sparse grid."""
+    height, width = frames[0].shape[:2]
+    step = max(round(np.sqrt(height * width / _PIXELS_TO_LOOK_AT)), 1)
+    grids = np.stack(
+        [frame.reshape(height, width, -1)[::step, ::step].transpose(2, 0, 1) for frame in frames]
+    )
+    return np.nan_to_num(grids.reshape(*grids.shape[:2], -1).astype(np.float32), posinf=0, neginf=0)
+
+
+def _busy_block(source: Source) -> range:
+    """The block nearest the middle in which sand flies: a recording may start or end in still air."""
+    middle = source.length // 2
+    if source.length <= source.history:
+        return source.block_of(middle)
+    probes = sorted(np.linspace(0, source.length - 4, 7).astype(int), key=lambda probe: abs(probe - middle))
+    activity = []
+    for probe in probes:
+        before, after = _scattered([source.frame(probe), source.frame(probe + 3)]).sum(axis=1)
+        change = np.abs(after - before - np.median((after - before)[::7]))
+        activity.append((change > 9 * np.median(change[::7])).sum())
+    return source.block_of(
+        next(p for p, busy in zip(probes, activity, strict=True) if busy >= max(activity) / 3)
+    )
+
+
+def _polarity_and_mix(
+    frames: Sequence[np.ndarray], settings: DetectSettings
+) -> tuple[str, tuple[float, ...]]:
+    """Grains are the long tail of a pixel's values. The mix weighs each channel by their light over its variance."""
+    pixels = _scattered(frames[:: max(len(frames) // 9, 1)])
+    pixels -= np.median(pixels[..., ::29] - pixels[0, :, ::29], axis=2, keepdims=True)
+    grey = pixels.sum(axis=1)
+    ranked = np.sort(grey.T, axis=1).T
+    middle = (ranked[len(grey) // 2] + ranked[(len(grey) - 1) // 2]) / 2
+    up, down = (ranked[-1] - middle).astype(float), (middle - ranked[0]).astype(float)
+    polarity = settings.polarity
+    if polarity == "auto":
+        polarity = "bright" if ((up - down) * (up + down) ** 2).sum() >= 0 else "dark"
+    if pixels.shape[1] == 1:
+        return polarity, (1.0,)
+    if settings.channel != "auto":
+        return polarity, _MIXES[settings.channel]
+    sign, tail = (1, up - down) if polarity == "bright" else (-1, down - up)
+    lit = np.argpartition(tail, -min(50, len(tail)))[-50:]
+    excess = pixels[(sign * grey[:, lit]).argmax(axis=0), :, lit] - np.median(pixels[..., lit], axis=0).T
+    light = np.maximum(sign * excess.mean(axis=0), 0)
+    noise = np.median(np.abs(np.diff(pixels[..., ::29], axis=0)).mean(axis=0), axis=1)
+    # A channel that is clipped to black is not thereby the best.
+    mix = light / np.maximum(noise, 0.7 * noise.max()) ** 2 if noise.max() > 0 else light
+    return polarity, tuple((mix / mix.sum()).tolist()) if mix.sum() > 0 else _MIXES["grey"]
+
+
+def _measure_grains(
+    scene: Scene, background: Background, frames: Sequence[np.ndarray], given_size: float | None
+) -> tuple[Scene, np.ndarray]:
+    """Find grains, smooth to suit their size, and again until that settles. Also return the last ones found."""
+    sparse = background.noise[::5, ::5]
+    scene = replace(
+        scene, noise=scene.noise or float(np.median(sparse)), grain_size=given_size or scene.grain_size
+    )
+    # Until a grain has been seen, the range of a frame stands in for its brightness.
+    brightness = max(float(np.ptp(_scattered(frames[:1]))), float(np.finfo(np.float32).tiny) ** 0.5)
+    rounding = 0.5 * (frames[0].dtype.kind == "u")
+    for _ in range(4):
+        scene = _with_noise(scene, background, frames, brightness, rounding)
+        rows = _some_candidates(scene, background, frames)
+        rows = rows[~is_dust(rows, scene)]
+        if not len(rows):
+            break
+        breadth = 4 * rows[:, AREA] / (np.pi * rows[:, LENGTH])
+        # Bright, broad and compact candidates are the surest grains.
+        weight = rows[:, CONTRAST] * breadth**2 / rows[:, LENGTH]
+        breadth, thickness, brightness = (
+            float(np.quantile(values, 0.4, weights=weight, method="inverted_cdf"))
+            for values in (breadth, rows[:, THICKNESS], rows[:, CONTRAST])
+        )
+        size = given_size or float(np.sqrt(max(breadth**2 - (FWHM_PER_SIGMA * scene.smoothing) ** 2, 1.0)))
+        before, scene = scene, replace(scene, grain_size=size)
+        if abs(scene.smoothing / before.smoothing - 1) < 0.1:
+            scene = _with_noise(replace(scene, thickness=thickness), background, frames, brightness, rounding)
+            break
+    return scene, rows[~is_dust(rows, scene)]
+
+
+def _with_noise(
+    scene: Scene, background: Background, frames: Sequence[np.ndarray], brightness: float, rounding: float
+) -> Scene:
+    """Measure the signal's noise on its dark side, where there are no grains."""
+    if scene.noise_is_given:
+        return scene
+    white = 1 / (2 * np.sqrt(np.pi) * scene.smoothing)
+    clipped = (background.noise[::5, ::5] < 0.002 * brightness).mean() > 0.1
+    least = max(white * max(0.75 * scene.noise, rounding), (0.006 if clipped else 0.002) * brightness)
+    scene = replace(scene, least_noise=least, noise_excess=1.0)
+    finder = Finder(scene, background, DetectSettings())
+    sigmas = np.concatenate(
+        [(finder.signal(frame)[0][::3, ::3] / finder.noise[::3, ::3]) for frame in frames[1:4]]
+    )
+    excess = max(-float(np.quantile(sigmas, 0.02)) / 2.054, 1.0)
+    return replace(scene, least_noise=least * excess, noise_excess=excess)
+
+
+def _some_candidates(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> np.ndarray:
+    finder, found = Finder(scene, background, DetectSettings()), []
+    for frame in [*frames[::4], *frames[2::4], *frames[1::2]]:
+        found.append(finder.find(frame).rows)
+        if len(found) >= 3 and sum(map(len, found)) >= _GRAINS_TO_LOOK_AT:
+            break
+    return np.concatenate(found)
+
+
+def _given_bed(bed: Bed, grains: np.ndarray, shape: tuple[int, int]) -> Bed:
+    """The air is where most of the grains are, whichever way the line was drawn."""
+    return bed.facing(np.r_[grains[:, Y], shape[0] / 2], np.r_[grains[:, X], shape[1] / 2])
