@@ -14,7 +14,7 @@ from napari_saltation.gui.calibration import CalibrationFields
 from napari_saltation.gui.choosers import LayerChooser, MovieChooser
 from napari_saltation.gui.layers import clicking_layer
 from napari_saltation.gui.step import Step
-from napari_saltation.gui.tables import show_points
+from napari_saltation.gui.tables import show_points, table_of
 from napari_saltation.gui.views import PlotView, TableView
 from napari_saltation.io.frames import read_frames
 
@@ -220,3 +220,21 @@ def test_scrolling_over_a_setting_leaves_it_alone(qapp, widget):
         wheel = QWheelEvent(*where, QPoint(), QPoint(0, -120), *keys, Qt.ScrollPhase.NoScrollPhase, False)
         qapp.sendEvent(widget.fields[name].control.native, wheel)
     assert widget.shared.settings(DetectSettings).value == DetectSettings()
+
+
+def test_a_duplicate_is_left_alone_by_the_next_run(viewer, widget):
+    add_movie(viewer)
+    placement = widget.movie.require().placement
+    grains = show_points(viewer, ONE_POINT, "grains", placement)
+    copy = viewer.add_layer(Points.create(*grains.as_layer_data_tuple()))
+    assert show_points(viewer, ONE_POINT.assign(x=9.0), "grains", placement) is grains
+    assert copy.data.tolist() == [[1, 2, 3]]
+
+
+def test_a_calibration_typed_later_is_saved_with_the_table(viewer, widget, type_in):
+    add_movie(viewer, scale=(2, 1, 1), units=("ms", "pixel", "pixel"))
+    movie = widget.movie.require()
+    grains = show_points(viewer, movie.calibrated(ONE_POINT.copy()), "grains", movie.placement)
+    for typed, interval in (("4000", 0.00025), ("", 0.002)):
+        type_in(widget.calibration.time, typed)
+        assert table_of(grains).attrs["calibration"]["frame_interval_s"] == interval

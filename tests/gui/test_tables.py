@@ -3,13 +3,14 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from napari.components import ViewerModel
+from napari.components import Dims, ViewerModel
 from napari.layers import Points, Tracks
 
 from napari_saltation.errors import InputError
 from napari_saltation.gui import pages
 from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.tables import edit_table, show_points, show_tracks, table_of, table_of_data
+from napari_saltation.io.calibration import Calibration
 
 
 def make_tracks(frames=20, tracks=3):
@@ -158,3 +159,27 @@ def test_a_hidden_long_table_catches_up_when_shown(viewer, short_pages):
     viewer.dims.set_point(0, 200)
     layer.visible = True
     assert (layer.data[:, 0] == 200).sum() == 3
+
+
+def test_naparis_own_writer_and_duplicate_get_every_row(viewer, short_pages, tmp_path):
+    from napari_builtins.io import napari_write_points
+
+    layer = show_points(viewer, make_points(frames=300), "long", add_movie(viewer, frames=300))
+    layer.add([150, 9, 9])
+    napari_write_points(str(tmp_path / "all.csv"), *layer.as_layer_data_tuple()[:2])
+    assert len(pd.read_csv(tmp_path / "all.csv")) == 901
+    pd.testing.assert_frame_equal(table_of(Points.create(*layer.as_layer_data_tuple())), table_of(layer))
+    assert len(table_of(layer)) == 901
+
+
+def test_tracks_that_were_all_deleted_can_be_put_back(viewer):
+    layer = show_tracks(viewer, make_tracks(), "tracks", add_movie(viewer), tail_length=7)
+    layer = edit_table(viewer, edit_table(viewer, layer, make_tracks().iloc[:0]), make_tracks())
+    assert (len(layer.data), layer.tail_length) == (60, 7)
+
+
+@given(st.integers(2, 100_000), st.sampled_from([1 / 3000, 1 / 130, 0.03, 1 / 90_000]))
+def test_the_slider_reaches_the_last_frame_at_any_frame_rate(frames, interval):
+    step = Placement.calibrated(Calibration(frame_interval_s=interval)).scale[0]
+    assert step == pytest.approx(interval, rel=1e-9)
+    assert Dims(ndim=1, range=((0, (frames - 1) * step, step),)).nsteps == (frames,)

@@ -1,5 +1,6 @@
 """The bed as a line that the user can move."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 
 ROLE = "bed"
 _AS_DRAWN = "as drawn"
+
+
+@cache
+def prepare_shapes() -> None:
+    """napari compiles for its first Shapes layer. Call this off the GUI thread, or the window freezes."""
+    Shapes([[[0, 0], [1, 1]]], shape_type="line")
 
 
 def bed_line(viewer: Any, placement: Placement) -> tuple[float, ...] | None:

@@ -164,9 +164,9 @@ class MovieChooser(QWidget):
         layout.addWidget(self.layers)
         layout.addWidget(self._axes)
         self._on_choice()
-        self._on_layer()
         self.layers.changed.connect(self._on_layer)
         self._choice.changed.connect(self._on_choice)
+        self._on_layer()
 
     @property
     def layer(self) -> Image | None:

@@ -22,12 +22,13 @@ def keeping_selection(viewer: Any) -> Iterator[None]:
         viewer.layers.selection = kept
 
 
+def with_role(viewer: Any, role: str, placement: Placement) -> list[Layer]:
+    ours = (layer for layer in viewer.layers if layer.metadata.get(ROLE) == role and KEY in layer.metadata)
+    return [layer for layer in ours if layer.metadata[KEY].key == placement.key]
+
+
 def find(viewer: Any, role: str, placement: Placement) -> Layer | None:
-    for layer in reversed(viewer.layers):
-        known = layer.metadata.get(KEY)
-        if known and layer.metadata.get(ROLE) == role and known.key == placement.key:
-            return layer
-    return None
+    return next(reversed(with_role(viewer, role, placement)), None)
 
 
 def discard(viewer: Any, role: str, placement: Placement) -> None:

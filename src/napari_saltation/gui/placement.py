@@ -1,5 +1,6 @@
 """Where a movie's pixels lie in napari's world, so that results lie on the image and clicks find pixels."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -22,6 +23,12 @@ def _to_world(layer: Layer) -> np.ndarray:
     matrix[:-1, :-1] = (np.array([layer.data_to_world(axis) for axis in np.eye(layer.ndim)]) - origin).T
     matrix[:-1, -1] = origin
     return matrix
+
+
+def _exact_in_multiples(step: float) -> float:
+    """napari counts a slider's steps by rounding down, so with a step like 1/3000 it can lose the last frame."""
+    mantissa, exponent = math.frexp(step)
+    return math.ldexp(round(mantissa * 2**31), exponent - 31)
 
 
 def conversion(unit: Any, into: Any) -> float | None:
@@ -72,7 +79,7 @@ class Placement:
             calibration.pixel_height_m,
             calibration.pixel_width_m,
         )
-        time = (interval, "s") if interval else (1.0, "pixel")
+        time = (_exact_in_multiples(interval), "s") if interval else (1.0, "pixel")
         space = (height * 1e6, width * 1e6, "um") if height and width else (1.0, 1.0, "pixel")
         return cls(scale=(time[0], space[0], space[1]), units=(time[1], space[2], space[2]))
 

@@ -9,6 +9,9 @@ from napari_saltation.io.calibration import Calibration
 
 ImageData = tuple[np.ndarray, dict[str, Any], str]
 
+SAND: dict[str, Any] = {"grains_per_frame": 30, "frames": 200, "shape": (256, 448)}  # small, to open quickly
+SEED = 1
+
 
 def image_data(movie: Any, name: str, calibration: Calibration) -> ImageData:
     """A (frames, y, x) or (frames, y, x, 3) movie as napari's (data, properties, type), in real units."""
@@ -23,8 +26,8 @@ def image_data(movie: Any, name: str, calibration: Calibration) -> ImageData:
 def sand() -> list[ImageData]:
     from napari_saltation.samples.sand import Sand, simulate
 
-    scene = Sand(grains_per_frame=30, frames=200, shape=(256, 448))
-    return [image_data(simulate(scene, seed=1)[0], "simulated sand", scene.calibration)]
+    scene = Sand(**SAND)
+    return [image_data(simulate(scene, SEED)[0], "simulated sand", scene.calibration)]
 
 
 def neurofilaments() -> list[ImageData]:

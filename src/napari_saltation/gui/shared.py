@@ -1,6 +1,7 @@
 """What the widgets of one viewer have in common, so that nothing is typed twice."""
 
 import inspect
+import math
 import weakref
 from collections.abc import Hashable
 from typing import Any, ClassVar
@@ -8,11 +9,15 @@ from typing import Any, ClassVar
 from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QObject, Signal
 
-from napari_saltation.gui.layers import follow_image
+from napari_saltation.gui.layers import ROLE, follow_image, with_role
 from napari_saltation.gui.placement import KEY, Placement, conversion
-from napari_saltation.gui.tables import attrs_of
+from napari_saltation.gui.tables import attrs_of, stamp
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.settings import Settings
+
+
+def _known(values: dict[str, float | None] | None) -> dict[str, float]:
+    return {name: value for name, value in (values or {}).items() if value}
 
 
 class Live(QObject):
@@ -64,10 +69,11 @@ class Shared(QObject):
         super().__init__()
         self._viewer = weakref.ref(viewer)
         self._live: dict[Hashable, Live] = {}
-        self._typed: dict[Hashable, dict[str, float | None]] = {}
+        self._typed: dict[Hashable, dict[str, float]] = {}
         for layer in viewer.layers:
             self._watch(layer)
         events = viewer.layers.events
+        events.inserted.connect(self._on_duplicate, position="first")
         events.inserted.connect(self._on_inserted, position="last")
         events.removed.connect(self._on_removed, position="last")
         viewer.dims.events.point.connect(self._on_slider, position="last")
@@ -107,21 +113,26 @@ class Shared(QObject):
             "pixel_height_m": (-2, "m"),
             "pixel_width_m": (-1, "m"),
         }
-        scaled = {
-            name: float(f"{abs(placement.scale[axis]) * factor:.12g}")
-            for name, (axis, unit) in sizes.items()
-            if (factor := conversion(layer.units[axis if axis < 0 else axis - placement.ndim], unit))
-        }
-        stated = source.metadata.get("calibration"), scaled, attrs_of(layer).get("calibration")
-        known = {name: value for each in stated for name, value in (each or {}).items() if value}
+        known = _known(source.metadata.get("calibration"))
+        for name, (axis, unit) in sizes.items():
+            factor = conversion(layer.units[axis if axis < 0 else axis - placement.ndim], unit)
+            size = abs(placement.scale[axis]) * (factor or 0)
+            if size and not math.isclose(size, known.get(name, 0), rel_tol=1e-8):
+                known[name] = float(f"{size:.9g}")
+        known |= _known(attrs_of(layer).get("calibration"))
         return Calibration(**known | self._typed.get(placement.source, {}))
 
     def calibrate(self, layer: Layer, **typed: float | None) -> None:
         """Remember what the user typed for this layer's movie. None goes back to what the layer says."""
         Calibration.of(**typed)
         source = Placement.of(layer).source
-        merged = self._typed.get(source, {}) | typed
-        self._typed[source] = {name: value for name, value in merged.items() if value}
+        self._typed[source] = _known({**self._typed.get(source, {}), **typed})
+        for other in self.viewer.layers:
+            if attrs_of(other) and Placement.of(other).source == source:
+                # What the table said is set aside first, so that emptying a field forgets the typed value.
+                cleared = {name: None for name, value in typed.items() if value is None}
+                stamp(other, calibration=(attrs_of(other).get("calibration") or {}) | cleared)
+                stamp(other, calibration=self.calibration(other).model_dump(mode="json"))
         self.calibration_changed.emit()
 
     def _watch(self, layer: Layer) -> None:
@@ -142,6 +153,13 @@ class Shared(QObject):
     def _on_image_moved(self, event: Any) -> None:
         follow_image(self.viewer, event.source)
         self.calibration_changed.emit()
+
+    def _on_duplicate(self, event: Any) -> None:
+        """A copy of one of our layers is the user's, and no later run may update it."""
+        copy, role = event.value, event.value.metadata.get(ROLE)
+        if role and KEY in copy.metadata and len(with_role(self.viewer, role, copy.metadata[KEY])) > 1:
+            del copy.metadata[ROLE]
+            stamp(copy)
 
     def _on_inserted(self, event: Any) -> None:
         self._watch(event.value)

@@ -83,7 +83,7 @@ class Panel(QWidget):
 
     def add(self, control: Control, label: str = "") -> Control:
         """Add a Qt or magicgui widget, across the panel if it has no label."""
-        native = getattr(control, "native", control)
+        native: Any = getattr(control, "native", control)
         for part in (native, *native.findChildren(QWidget)):
             if isinstance(part, QComboBox | QAbstractSpinBox):
                 part.setFocusPolicy(Qt.FocusPolicy.StrongFocus)

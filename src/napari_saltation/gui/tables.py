@@ -1,6 +1,7 @@
 """The one place where tables become Points and Tracks layers, and layers become tables again."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -31,12 +32,12 @@ class _Record:
     """What a layer remembers of its table, beyond the rows that it shows."""
 
     attrs: dict[str, Any]
+    style: dict[str, Any]
     colours: Colours | None = None
     pages: "pages.Pages | None" = None
     shown: int = 0
     """The fingerprint of the rows as we last put them in the layer."""
     edited: bool = False
-    style: dict[str, Any] = field(default_factory=dict)
 
 
 def layer_data(
@@ -48,9 +49,10 @@ def layer_data(
         table = table.dropna(subset=POSITION)
     # napari's Tracks cannot be empty, and have at most one axis between time and y.
     kind = "tracks" if tracks and len(table) and placement.ndim - placement.time_axis <= 4 else "points"
+    record = _Record(dict(table.attrs), dict(style))
+    record.colours = style.pop("colours", None)
     if kind == "points":
         style = RINGS | ({} if tracks else style)
-    record = _Record(dict(table.attrs), style.pop("colours", None), style=style)
     if len(table) > pages.MOST_ROWS_SHOWN:
         record.pages = pages.Pages(table, style.get("tail_length", 30) if kind == "tracks" else 0)
         table = record.pages.lend(0)
@@ -189,7 +191,7 @@ def _show(
         layer, was = old, old.metadata.get(_RECORD)
         layer.metadata.update(properties["metadata"])
         _fill(layer, data, properties)
-        if kind == "points" and was and was.style["size"] != properties["size"]:
+        if kind == "points" and was and was.style.get("size") != style.get("size"):
             layer.size = layer.current_size = properties["size"]
         layer.visible = True
     else:
@@ -230,14 +232,31 @@ def withdraw(viewer: Any, role: str, placement: Placement) -> None:
 def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame) -> Layer:
     """Put the user's edit of a layer's table in its place. The layer that holds it is returned."""
     record = layer.metadata.get(_RECORD)
-    style = record.style | ({"colours": record.colours} if record.colours else {}) if record else {}
+    style = record.style if record else {}
     role = layer.metadata.get(ROLE, layer.name)
     layer = _show(viewer, table, role, Placement.of(layer), layer, tracks="track_id" in table, **style)
     layer.metadata[_RECORD].edited = True
     return layer
 
 
+def stamp(layer: Layer, **attrs: Any) -> None:
+    """Change what is saved with a layer's table, if it has one. A duplicate of the layer keeps its own."""
+    if record := layer.metadata.get(_RECORD):
+        layer.metadata[_RECORD] = replace(record, attrs=record.attrs | attrs)
+
+
+def _whole_layer_data(layer: Points | Tracks) -> LayerData:
+    """Stands in for `as_layer_data_tuple`, from which every writer, and Duplicate, gets its rows."""
+    record, kind = replace(layer.metadata[_RECORD], pages=None), _kind(layer)
+    data, content = _content(table_of(layer), record, layer.metadata[KEY], kind)
+    content["properties"] = {name: column.to_numpy() for name, column in content["features"].items()}
+    content |= {"name": layer.name, "metadata": layer.metadata | {_RECORD: record}}
+    style = RINGS if kind == "points" else {}
+    return data, style | content | Placement.of(layer).transform(layer.ndim), kind
+
+
 def _turn_page(viewer: Any, layer: Points | Tracks) -> None:
+    layer.as_layer_data_tuple = partial(_whole_layer_data, layer)
     record, frame = layer.metadata[_RECORD], Placement.of(layer).current_frame(viewer)
     if not record.pages.covers(frame):
         _note_edits(layer.data, layer.features, layer.metadata, _kind(layer))

@@ -1,0 +1,61 @@
+"""The pictures of tutorial-grains.md. The simulator's truth stands in for the user's clicks."""
+
+import numpy as np
+
+from napari_saltation.gui.samples import SAND, SEED
+from napari_saltation.samples.sand import Sand, simulate
+
+FRAME = 100
+
+
+def shoot(studio):
+    viewer = studio.viewer
+    viewer.open_sample("napari-saltation", "sand")
+    viewer.dims.set_current_step(0, FRAME)
+    scene = Sand(**SAND)
+    truth = simulate(scene, SEED)[1]
+
+    def marks(rows):
+        points = truth.loc[rows, ["frame", "y", "x"]].to_numpy()
+        return points + np.random.default_rng(0).normal(0, 0.7, points.shape) * [0, 1, 1]
+
+    def press(widget, button):
+        button.click()
+        print(studio.finish(widget))
+
+    def hide(*names):
+        for name in names:
+            if name in viewer.layers:
+                viewer.layers[name].visible = False
+
+    detect = studio.open("Detect grains")
+    press(detect, detect.detect_button)
+    studio.save("grains-detect")
+    hide("grains", "bed")
+
+    studio.open("Background")
+    studio.save("grains-background")
+
+    train = studio.open("Train SVM")
+    train.grains.mark_button.click()
+    train.grains.layer.add(marks(truth.clear & (truth.frame % 20 == 0) & (truth.track_id % 2 == 0)))
+    train.grains.layer.selected_data = set()
+    press(train, train.train_button)
+    studio.save("grains-train")
+    hide("clicked grains", "snapped clicks", "unmatched clicks")
+
+    evaluate = studio.open("Evaluate detector")
+    evaluate.annotations.chooser.layer = None
+    evaluate.annotations.mark_button.click()
+    visible = (truth.snr > 3) & truth.x.between(0, scene.shape[1] - 1) & (truth.y < scene.bed_row)
+    evaluate.annotations.layer.add(marks(visible & truth.frame.isin([30, FRAME + 10, 170])))
+    viewer.dims.set_current_step(0, FRAME + 10)
+    press(evaluate, evaluate.evaluate_button)
+    hide("annotated frames")
+    studio.save("grains-evaluate")
+    hide("hits and misses")
+
+    kernel = studio.open("Segmentation kernel")
+    studio.save("grains-kernel", kernel)
+    press(kernel, kernel.sweep_button)
+    studio.save("grains-sweep", kernel)

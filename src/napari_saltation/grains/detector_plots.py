@@ -1,0 +1,77 @@
+"""Plots of what the detector learned, and of the kernel sweep."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from napari_saltation.io.figures import COLOURS, paper_style
+
+if TYPE_CHECKING:
+    from napari_saltation.grains.model import Model
+
+_UNITS = {"px": "px", "px2": "px²", "deg": "°"}
+
+
+def _label(column: str) -> str:
+    name, _, unit = column.rpartition("_")
+    return (f"{name} ({_UNITS[unit]})" if unit in _UNITS else column).replace("_", " ")
+
+
+@paper_style()
+def plot_gates(model: "Model") -> Figure:
+    """A histogram of the clicked grains for each checked quantity, with its accepted range shaded."""
+    rows = max(math.ceil(len(model.gates) / 2), 1)
+    figure = Figure(figsize=(4.5, 0.3 + 1.1 * rows))
+    for place, (column, gate) in enumerate(model.gates.items(), 1):
+        axes = figure.add_subplot(rows, 2, place)
+        axes.stairs(gate.counts, gate.edges, fill=True, color=COLOURS[0])
+        # A range may be open, or far wider than the histogram, which should still fill the panel.
+        first, last = gate.edges[0], gate.edges[-1]
+        margin = 0.6 * (last - first)
+        low, high = np.clip([gate.low, gate.high], first - margin, last + margin)
+        axes.axvspan(low, high, color=COLOURS[2], alpha=0.18, linewidth=0, zorder=0)
+        axes.set(xlabel=_label(column), yticks=[])
+        axes.spines["left"].set_visible(False)
+    figure.suptitle("Clicked grains, with the accepted range shaded", fontsize=9)
+    return figure
+
+
+@paper_style()
+def plot_sweep(sweep: pd.DataFrame) -> Figure:
+    """The count, and F1 where there were annotations, for each kernel of `sweep_kernels`."""
+    panels = {"grains_per_frame": "Grains a frame"} | ({"f1": "F1"} if "f1" in sweep else {})
+    sizes = pd.Series(
+        [
+            f"{row.opening_width_px}×{row.opening_height_px}\n{row.closing_width_px}×{row.closing_height_px}"
+            for row in sweep.itertuples()
+        ],
+        sweep.index,
+    )
+    places, names = pd.factorize(sizes)
+    shapes = sweep["kernel_shape"].unique()
+    width = 0.8 / len(shapes)
+    figure = Figure(figsize=(4.5, 1 + 1.5 * len(panels)))
+    column_of_axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    for axes, (column, label) in zip(column_of_axes, panels.items(), strict=True):
+        for rank, shape in enumerate(shapes):
+            rows = (sweep["kernel_shape"] == shape).to_numpy()
+            axes.bar(places[rows] + width * (rank + 0.5) - 0.4, sweep[column][rows], width, label=shape)
+        axes.set_ylabel(label)
+    top, bottom = column_of_axes[0], column_of_axes[-1]
+    if "f1" in sweep:
+        annotated = sweep["annotated_per_frame"].iloc[0]
+        top.axhline(annotated, color="black", linestyle="--", linewidth=0.8, label="annotated")
+        bottom.set_ylim(0, 1)
+    bottom.set_xticks(range(len(names)), names)
+    bottom.set_xlabel("Opening above closing, width × height (px)")
+    figure.legend(
+        *top.get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=4,
+        columnspacing=1,
+        handlelength=1.2,
+    )
+    return figure

@@ -1,0 +1,39 @@
+"""Open napari on a finished result."""
+
+from typing import Any
+
+import napari
+import pandas as pd
+from napari.layers import Layer
+
+from napari_saltation.gui.bed import prepare_shapes
+from napari_saltation.gui.grains.detect import show_grains
+from napari_saltation.gui.grains.track_layers import show_trajectories
+from napari_saltation.gui.placement import Placement
+from napari_saltation.gui.samples import image_data
+from napari_saltation.gui.step import open_step
+from napari_saltation.io.calibration import Calibration
+from napari_saltation.io.frames import MovieLike
+
+
+def fill(viewer: Any, movie: MovieLike, grains: pd.DataFrame, tracks: pd.DataFrame | None) -> None:
+    """Add the layers, and dock the widgets that made them, with the one that comes next in front."""
+    calibration = Calibration(**grains.attrs.get("calibration") or {})
+    placement = Placement.of(
+        viewer.add_layer(Layer.create(*image_data(movie, "simulated sand", calibration)))
+    )
+    show_grains(viewer, grains, placement)
+    steps = ["Detect grains", "Trajectories"]
+    if tracks is not None:
+        show_trajectories(viewer, tracks, placement)
+        steps.append("Saltation analysis")
+    placement.go_to(viewer, movie.shape[0] // 2)
+    for name in steps:
+        open_step(viewer, name)
+
+
+def show(movie: MovieLike, grains: pd.DataFrame, tracks: pd.DataFrame | None = None) -> None:
+    """Returns when the window is closed."""
+    prepare_shapes()
+    fill(napari.Viewer(), movie, grains, tracks)
+    napari.run()

@@ -1,0 +1,99 @@
+"""A Points layer of the user's own marks: made here, or one that they have already."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Points
+from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QPushButton
+
+from napari_saltation.errors import InputError
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui.choosers import LayerChooser, Movie
+from napari_saltation.gui.grains.detector import DetectorStep
+from napari_saltation.gui.layers import clicking_layer, start_clicking
+from napari_saltation.gui.tables import clicks_of
+
+if TYPE_CHECKING:
+    from napari_saltation.grains.detect import Detector, FrameView
+
+CLICKED, NOT_GRAINS, ANNOTATED = "clicked grains", "clicked non-grains", "annotated frames"
+_COLOURS = {CLICKED: "#3fd0ff", NOT_GRAINS: "#ff5a5a", ANNOTATED: "#ffffff"}
+
+
+class Annotations(QObject):
+    """Adds a row with a chooser and a Mark button. It only ever adds points, and only when asked."""
+
+    def __init__(self, step: DetectorStep, panel: Any, role: str, label: str, help: str, **choice: Any):
+        super().__init__(step)
+        self._role = role
+        self.chooser = LayerChooser(step.shared, Points, role, tooltip=help, optional=True, **choice)
+        self.mark_button = step.button("Mark", self._mark, f"Start clicking, in a new layer if none. {help}")
+        panel.add_row(self.chooser, self.mark_button, label=label).layout().setStretch(0, 1)
+
+    @property
+    def _step(self) -> DetectorStep:
+        return self.parent()
+
+    @property
+    def layer(self) -> Points | None:
+        return self.chooser.layer
+
+    def points(self, movie: Movie) -> np.ndarray | None:
+        """Rows of (frame, y, x) in the movie's pixels, or None if there are none."""
+        if self.layer is None or not len(self.layer.data):
+            return None
+        if self._of_another_movie(movie):
+            raise InputError(
+                f"“{self.layer.name}” was marked on another movie. Choose that movie, or press Mark to "
+                "start a layer for this one."
+            )
+        return clicks_of(self.layer, movie.placement)
+
+    def copy_button(self) -> QPushButton:
+        tooltip = (
+            "Add this frame's detections as marks. Then delete the wrong ones and click the missed ones."
+        )
+        return self._step.button("Start from this frame's detections", self._copy_detections, tooltip)
+
+    def _of_another_movie(self, movie: Movie) -> bool:
+        source = self._step.shared.source_of(self.layer)
+        return source is not self.layer and source is not movie.layer
+
+    def _ready_layer(self, movie: Movie) -> Points:
+        viewer = self._step.viewer
+        if self.layer is None or self._of_another_movie(movie):
+            grain_size = self._step.shared.measured(DetectSettings).value.get("grain_size", 3)
+            style = {"face_color": _COLOURS[self._role], "border_color": "black", "symbol": "cross"}
+            size = max(7, grain_size / 2)
+            self.chooser.layer = clicking_layer(viewer, self._role, movie.placement, size=size, **style)
+        self.points(movie)  # refuses a layer that cannot take clicks on this movie
+        start_clicking(viewer, self.layer)
+        return self.layer
+
+    def _mark(self) -> None:
+        layer = self._ready_layer(self._step.movie.require())
+        self._step.runner.say(
+            f"Click in the image to add to “{layer.name}”. Move the slider for other frames."
+        )
+
+    def _copy_detections(self) -> None:
+        job = self._step.job()
+
+        def done(result: "tuple[Detector, FrameView]") -> str:
+            detector, view = result
+            self._step.show_measured(detector)
+            found = view.grains.loc[view.grains["rejected_by"] == "", ["frame", "y", "x"]].to_numpy(float)
+            layer = self._ready_layer(job.movie)
+            if (marked := self.points(job.movie)) is not None:
+                marked = marked[marked[:, 0] == job.frame]
+                apart = np.linalg.norm(found[:, np.newaxis] - marked, axis=2)
+                found = found[(apart > max(detector.scene.grain_size, 4)).all(axis=1)]
+            if len(found):
+                layer.add(job.movie.placement.in_layer(layer, found))
+                layer.selected_data = set()
+            return (
+                f"Added {len(found)} marks in frame {job.frame}. Delete the wrong ones, and click any missed."
+            )
+
+        self._step.runner.run(job.inspect, done, uses=[job.movie.layer, self.layer])

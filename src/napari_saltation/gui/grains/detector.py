@@ -1,0 +1,206 @@
+"""What the five widgets of the grain detector share: the movie, the settings, the model and the preview."""
+
+import threading
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from napari.layers import Layer
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QCheckBox, QDockWidget
+
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui import bed
+from napari_saltation.gui.choosers import Movie, MovieChooser
+from napari_saltation.gui.layers import ROLE, discard, keeping_selection
+from napari_saltation.gui.placement import Placement
+from napari_saltation.gui.step import Step
+from napari_saltation.progress import Progress
+
+if TYPE_CHECKING:
+    from napari_saltation.grains.detect import Detector, FrameView
+    from napari_saltation.grains.model import Model
+
+
+def ring_size(grain_size: float) -> float:
+    """Of a ring that clears a grain."""
+    return round(1.2 * grain_size + 8)
+
+
+class _LastDetector:
+    """Keeps the survey and the backgrounds of the movie that was last looked at, so previews are quick."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._movie: Movie | None = None
+        self._detector: Any = None
+
+    def get(self, movie: Movie, settings: DetectSettings, model: "Model | None") -> "Detector":
+        from napari_saltation.grains.detect import Detector
+
+        with self._lock:
+            if self._movie and self._movie.is_same(movie):
+                self._detector = self._detector.retuned(settings, model)
+            else:
+                self._movie, self._detector = movie, Detector(movie.data, settings, model)
+            return self._detector
+
+    def forget(self, layer: Layer) -> None:
+        """Let a closed movie's memory go."""
+        if self._movie and self._movie.layer is layer:
+            self._movie = self._detector = None
+
+
+class Job:
+    """All that a thread needs, gathered on the GUI thread."""
+
+    def __init__(self, movie: Movie, settings: DetectSettings, model: Any, frame: int, last: _LastDetector):
+        self.movie, self.settings, self.model, self.frame, self._last = movie, settings, model, frame, last
+
+    def detector(self, progress: Progress) -> "Detector":
+        progress("Surveying the movie", 0, 0)
+        bed.prepare_shapes()
+        return self._last.get(self.movie, self.settings, self.model)
+
+    def inspect(self, progress: Progress) -> "tuple[Detector, FrameView]":
+        detector = self.detector(progress)
+        progress(f"Looking at frame {self.frame}", 0, 0)
+        return detector, detector.inspect(self.frame)
+
+
+class DetectorStep(Step):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.settings = self.shared.settings(DetectSettings)
+        self.model = self.shared.live("model")
+        self._last = self.shared.live("detector", _LastDetector()).value
+        self._moved_beds = self.shared.live("moved beds", {}).value
+        self.movie = self.main.add(MovieChooser(self.shared), "Movie")
+        self.movie.changed.connect(self._on_movie)
+        self.shared.layer_removed.connect(self._forget_movie)
+        self.shared.shapes_edited.connect(self._on_edit)
+
+    def job(self) -> Job:
+        movie = self.movie.require()
+        frame = min(max(movie.placement.current_frame(self.viewer), 0), movie.data.shape[0] - 1)
+        return Job(movie, self.settings.value, self.model.value, frame, self._last)
+
+    def show_measured(self, detector: "Detector") -> None:
+        """Put what the detector measured beside the settings that are on auto."""
+        scene = detector.scene
+        found = {name: getattr(scene, name) for name in ("polarity", "channel", "grain_size", "noise")}
+        if scene.bed is None:
+            found["bed"] = "none in view"
+        else:
+            found["bed"] = tuple(round(number) for number in scene.bed.line)
+        on_auto = {name for name, value in detector.settings if value in (None, "auto")}
+        self.shared.measured(DetectSettings).value = {name: found[name] for name in on_auto & set(found)}
+
+    def _on_edit(self, layer: Layer) -> None:
+        """A bed line that the user has moved becomes the setting."""
+        if layer.metadata.get(ROLE) != bed.ROLE:
+            return
+        placement = Placement.of(layer)
+        with self.runner.plainly():
+            if line := bed.moved_bed_line(self.viewer, placement):
+                self._moved_beds[placement.source] = tuple(round(number, 2) for number in line)
+                self._use_moved_bed()
+
+    def _use_moved_bed(self) -> None:
+        if self.movie.layer is not None and (line := self._moved_beds.get(self.movie.layer.unique_id)):
+            self.settings.update(bed=line)
+
+    def _on_movie(self) -> None:
+        """What was measured on one movie, or drawn on it, says nothing of another."""
+        self.shared.measured(DetectSettings).value = {}
+        if self.movie.layer is not None:
+            self.runner.say("")
+        if self.settings.value.bed in self._moved_beds.values():
+            self.settings.update(bed="auto")
+        if self.settings.value.bed == "auto":
+            self._use_moved_bed()
+
+    def _forget_movie(self, layer: Layer) -> None:
+        self._last.forget(layer)
+
+
+class PreviewStep(DetectorStep):
+    """While `live` is ticked and the widget is in front, its preview follows the slider and the settings."""
+
+    preview_roles: ClassVar[tuple[str, ...]]
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.live = QCheckBox(toolTip="Show this step's result on the current frame, as you change things.")
+        self._in_front = True
+        self._shown_on: Placement | None = None
+        self._asked: Any = None
+        self._drawing = False
+        for signal in (self.live.toggled, self.movie.changed, self.settings.changed, self.model.changed):
+            signal.connect(self.refresh)
+        self.shared.slider_moved.connect(self._on_slider)
+        self.shared.layer_removed.connect(self._on_removed)
+
+    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
+        """Draw the preview in layers with the `preview_roles`, and return a sentence about it."""
+        raise NotImplementedError
+
+    def remove_layer(self, role: str, placement: Placement) -> None:
+        discard(self.viewer, role, placement)
+
+    @property
+    def _wanted(self) -> bool:
+        return self.live.isChecked() and self._in_front
+
+    def refresh(self) -> None:
+        self._asked = None
+        if not self._wanted or self.movie.layer is None:
+            self._clear()
+        if self._wanted:
+            with self.runner.plainly():
+                self._ask(self.job())
+
+    def _on_slider(self) -> None:
+        if self._wanted and self._asked is not None and self.movie.layer in self.viewer.layers:
+            with self.runner.plainly():
+                if (job := self.job()).frame != self._asked:
+                    self._ask(job)
+
+    def _ask(self, job: Job) -> None:
+        def done(result: "tuple[Detector, FrameView]") -> str | None:
+            if not self._wanted or job.movie.layer is not self.movie.layer:
+                return None
+            if self._shown_on and self._shown_on.key != job.movie.placement.key:
+                self._clear()
+            self._shown_on, self._drawing = job.movie.placement, True
+            try:
+                with keeping_selection(self.viewer):
+                    self.show_measured(result[0])
+                    return self.show_frame(job, *result)
+            finally:
+                self._drawing = False
+
+        self._asked = job.frame
+        self.runner.preview(job.inspect, done, uses=[job.movie.layer])
+
+    def _clear(self) -> None:
+        placement, self._shown_on = self._shown_on, None
+        if placement:
+            for role in self.preview_roles:
+                self.remove_layer(role, placement)
+
+    def _on_removed(self, layer: Layer) -> None:
+        """Whoever deletes a preview does not want it back at the next step of the slider."""
+        if self._shown_on and not self._drawing and layer.metadata.get(ROLE) in self.preview_roles:
+            self.live.setChecked(False)
+
+    def _on_visibility(self, in_front: bool) -> None:
+        if in_front != self._in_front:
+            self._in_front = in_front
+            self.refresh()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ParentChange:
+            if isinstance(self.parent(), QDockWidget):
+                self.parent().visibilityChanged.connect(self._on_visibility)
+            elif self.parent() is None:
+                self._on_visibility(False)
+        super().changeEvent(event)

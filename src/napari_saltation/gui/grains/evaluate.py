@@ -1,0 +1,85 @@
+"""The Evaluate detector widget."""
+
+from typing import Any
+
+import pandas as pd
+
+from napari_saltation.errors import InputError
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui.forms import TextField
+from napari_saltation.gui.grains.annotations import ANNOTATED, CLICKED, Annotations
+from napari_saltation.gui.grains.detector import DetectorStep, ring_size
+from napari_saltation.gui.grains.models import ModelChooser
+from napari_saltation.gui.layers import keeping_selection
+from napari_saltation.gui.step import legend
+from napari_saltation.gui.tables import show_points
+from napari_saltation.gui.views import TableView
+from napari_saltation.progress import Progress
+
+OUTCOMES = "hits and misses"
+OUTCOME_COLOURS = {"hit": "#3fd0ff", "miss": "#ffd23f", "false alarm": "#ff5a5a"}
+_HEADINGS = {"stage": "stage", "precision": "precision", "recall": "recall", "f1": "F1"}
+
+
+def _in_brief(scores: pd.DataFrame) -> pd.DataFrame:
+    brief = scores[list(_HEADINGS)].rename(columns=_HEADINGS).round(3)
+    return brief.assign(**{"ms a frame": scores["time_per_frame_ms"].round(2)})
+
+
+class EvaluateWidget(DetectorStep):
+    purpose = "Mark every grain in a few frames, and see how many the detector finds, misses and invents."
+    next_step = "Detect grains"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.annotations = Annotations(
+            self,
+            self.main,
+            ANNOTATED,
+            "All grains",
+            "Points on every grain of some frames. Frames with no point are left out.",
+            suggest=True,
+            also=(CLICKED,),
+        )
+        self.models = ModelChooser(self)
+        self.evaluate_button = self.button("Evaluate", self.evaluate, "Score each stage.", main=True)
+        self.main.add(self.evaluate_button)
+        self.distance = TextField(tooltip="How far a detection may be from its mark, and still be a hit.")
+        self.distance.native.setPlaceholderText("auto")
+        self.more.add(self.distance, "Match distance (px)")
+        self.add_settings(self.more, DetectSettings, "preset")
+        self.copy_button = self.more.add(self.annotations.copy_button())
+        self.table = self.results.add(TableView(self, _in_brief))
+        self.legend = self.results.add(legend("In the image", OUTCOME_COLOURS))
+        self.legend.hide()
+
+    def evaluate(self) -> None:
+        job, distance = self.job(), self.distance.number()
+        if (points := self.annotations.points(job.movie)) is None:
+            raise InputError("No frame is annotated yet. Press Mark, and click every grain of a few frames.")
+
+        def work(progress: Progress) -> tuple[Any, ...]:
+            from napari_saltation.grains.evaluate import evaluate
+
+            evaluation = evaluate(
+                job.movie.data, points, job.model, settings=job.settings, distance=distance, progress=progress
+            )
+            return evaluation, job.detector(progress)
+
+        def done(result: tuple[Any, ...]) -> str:
+            evaluation, detector = result
+            self.table.display({"Scores": evaluation.scores})
+            self.legend.show()
+            style = {"size": ring_size(detector.scene.grain_size), "colours": ("outcome", OUTCOME_COLOURS)}
+            with keeping_selection(self.viewer):
+                show_points(self.viewer, evaluation.marks, OUTCOMES, job.movie.placement, **style)
+            frames = evaluation.marks["frame"].unique()
+            if job.frame not in frames:
+                job.movie.placement.go_to(self.viewer, frames.min())
+            last = evaluation.scores.iloc[-1]
+            return (
+                f"In {len(frames)} annotated frames: {last['hits']} hits, {last['misses']} misses "
+                f"and {last['false_alarms']} false alarms."
+            )
+
+        self.runner.run(work, done, uses=[job.movie.layer, self.annotations.layer])

@@ -1,0 +1,49 @@
+"""The plugin as napari finds it."""
+
+import dataclasses
+import importlib
+
+import pytest
+from npe2 import PluginManifest
+from qtpy.QtWidgets import QAbstractSpinBox, QCheckBox, QComboBox, QLineEdit, QPushButton
+
+from napari_saltation.gui.shared import Shared
+from napari_saltation.gui.step import open_step
+
+MANIFEST = PluginManifest.from_distribution("napari-saltation")
+NAMES = [widget.display_name for widget in MANIFEST.contributions.widgets]
+LAPTOP_DOCK_PX = 400, 500
+
+
+def explained(control, widget):
+    while control is not widget and not control.toolTip():
+        control = control.parent()
+    return control is not widget
+
+
+def test_every_widget_opens_once_fits_a_dock_and_explains_itself(window):
+    for name in NAMES:
+        _, widget = window.window.add_plugin_dock_widget("napari-saltation", name)
+        assert open_step(window, name) is widget
+        assert {widget.next_step, *widget.side_steps} <= {None, *NAMES}
+        widget.fold.expand(animate=False)
+        assert widget.scroller.widget().minimumSizeHint().width() < LAPTOP_DOCK_PX[0], name
+        assert widget.minimumSizeHint().height() < LAPTOP_DOCK_PX[1], name
+        for kind in (QAbstractSpinBox, QCheckBox, QComboBox, QLineEdit, QPushButton):
+            assert all(explained(control, widget) for control in widget.findChildren(kind)), name
+
+
+@pytest.mark.parametrize(("key", "kind"), [("sand", "sand"), ("neurofilaments", "axon")])
+def test_samples_open_calibrated(window, monkeypatch, key, kind):
+    module = importlib.import_module(f"napari_saltation.samples.{kind}")
+    simulate, scenes = module.simulate, []
+
+    def shorter(scene, seed):
+        scenes.append(scene)
+        return simulate(dataclasses.replace(scene, frames=12), seed)
+
+    monkeypatch.setattr(module, "simulate", shorter)
+    (layer,) = window.open_sample("napari-saltation", key)
+    assert window.dims.nsteps[0] == 12
+    assert [str(unit) for unit in layer.units] == ["second", "micrometer", "micrometer"]
+    assert dict(Shared.of(window).calibration(layer)) == pytest.approx(dict(scenes[0].calibration))
