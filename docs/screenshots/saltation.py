@@ -8,7 +8,7 @@ from PIL import Image
 from napari_saltation.grains.flight_settings import SaltationSettings
 from napari_saltation.gui.placement import Placement
 
-FRAME = 150
+FRAME = 120
 
 
 def shoot(studio):
@@ -21,9 +21,10 @@ def shoot(studio):
     linker.link_button.click()
     studio.finish(linker)
     studio.viewer.layers["grains"].visible = False
+    studio.viewer.fit_to_view()
     Placement.of(movie).go_to(studio.viewer, FRAME)
-    shown = studio.viewer.layers["trajectories"].features.query(f"{FRAME - 50} < frame <= {FRAME}")
-    linker.editor.picked.setText(str(shown.groupby("track_id").y.std().idxmax()))
+    shown = studio.viewer.layers["trajectories"].features.query(f"{FRAME - 40} < frame <= {FRAME}")
+    linker.editor.picked.setText(str(shown.groupby("track_id").y.agg(lambda y: y.max() - y.min()).idxmax()))
     studio.save("saltation-trajectories")
     linker.editor.picked.clear()
 

@@ -14,6 +14,7 @@ PROBES, PROBE_NEIGHBOURS = 300, 100
 PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 20, 4000
 FITTED_POINTS = 2000
 FATTEST_TAILS = 5.0
+CAUTION = 2.0  # on the fitted noise: a neighbour's pull lasts for frames, so it does not average away
 FINEST_VAR = 0.03**2  # no position is trusted further, so exact input does not make the filter brittle
 
 
@@ -152,7 +153,7 @@ def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
                 if (found := surprise(tried, seen)) < least - 1:
                     motion, least = tried, found
                     break
-    return motion
+    return motion._replace(noise_var=CAUTION * motion.noise_var, faint_var=CAUTION * motion.faint_var)
 
 
 def learn(points: Points, floor: Floor, longest_gap: int, grain_size: float | None) -> Motion:
@@ -161,7 +162,7 @@ def learn(points: Points, floor: Floor, longest_gap: int, grain_size: float | No
     pilot = _pilot(points)
     whole_pixels = bool((pilot.x % 1 == 0).all() and (pilot.y % 1 == 0).all())
     finest = 1 / 12 if whole_pixels else FINEST_VAR
-    resolution = 1.5 * grain_size if grain_size else 1.5 * motion.resolution
+    resolution = 1.2 * (grain_size or motion.resolution)
     motion = motion._replace(noise_var=max(motion.noise_var, finest), resolution=resolution)
 
     before = connect(pilot, motion, floor, longest_gap, passes=3)
