@@ -43,8 +43,11 @@ class Studio:
         """Dock the widget with this name in napari.yaml, and return it."""
         from napari_saltation.gui.step import open_step
 
+        first = not self.viewer.window.dock_widgets
         widget = open_step(self.viewer, name)
         self.pause()
+        if first:  # the dock has taken room from the canvas
+            self.viewer.fit_to_view()
         self.finish(widget)
         return widget
 

@@ -26,7 +26,7 @@ def _to_world(layer: Layer) -> np.ndarray:
 
 
 def _exact_in_multiples(step: float) -> float:
-    """napari counts a slider's steps by rounding down, so with a step like 1/3000 it can lose the last frame."""
+    """napari rounds a slider's length down, so with a step like 1/3000 it can lose the last frame."""
     mantissa, exponent = math.frexp(step)
     return math.ldexp(round(mantissa * 2**31), exponent - 31)
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_saltation.gui.layers import ROLE, follow_image, with_role
 from napari_saltation.gui.placement import KEY, Placement, conversion
@@ -75,6 +76,7 @@ class Shared(QObject):
         events = viewer.layers.events
         events.inserted.connect(self._on_duplicate, position="first")
         events.inserted.connect(self._on_inserted, position="last")
+        events.removing.connect(self._make_canvas_current)
         events.removed.connect(self._on_removed, position="last")
         viewer.dims.events.point.connect(self._on_slider, position="last")
 
@@ -165,6 +167,15 @@ class Shared(QObject):
         self._watch(event.value)
         self.layers_changed.emit()
         self.layer_added.emit(event.value)
+
+    def _make_canvas_current(self) -> None:
+        """On removing a layer, napari sends OpenGL commands to whichever context is current.
+
+        Once a dock has been repainted that is not the canvas's, and the next draw crashes.
+        """
+        if window := getattr(self.viewer, "window", None):
+            for canvas in window.main_menu.window().centralWidget().findChildren(QOpenGLWidget):
+                canvas.makeCurrent()
 
     def _on_removed(self, event: Any) -> None:
         self.layer_removed.emit(event.value)

@@ -117,7 +117,7 @@ class DetectWidget(PreviewStep):
             self._show_rejected(rejected, REJECTED, placement)
             self.viewer.layers.selection.active = show_grains(self.viewer, grains, placement)
             if grains.empty:
-                return "No moving grains were found. Check the polarity and the grain size, or lower the threshold."
+                return "No moving grains were found. Check the polarity and grain size, or the threshold."
             return (
                 f"{len(grains):,} grains in {len(frames):,} frames: {len(grains) / len(frames):.1f} a frame."
             )

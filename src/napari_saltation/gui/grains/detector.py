@@ -33,14 +33,16 @@ class _LastDetector:
         self._movie: Movie | None = None
         self._detector: Any = None
 
-    def get(self, movie: Movie, settings: DetectSettings, model: "Model | None") -> "Detector":
+    def get(
+        self, movie: Movie, settings: DetectSettings, model: "Model | None", progress: Progress
+    ) -> "Detector":
         from napari_saltation.grains.detect import Detector
 
         with self._lock:
             if self._movie and self._movie.is_same(movie):
                 self._detector = self._detector.retuned(settings, model)
             else:
-                self._movie, self._detector = movie, Detector(movie.data, settings, model)
+                self._movie, self._detector = movie, Detector(movie.data, settings, model, progress)
             return self._detector
 
     def forget(self, layer: Layer) -> None:
@@ -56,9 +58,8 @@ class Job:
         self.movie, self.settings, self.model, self.frame, self._last = movie, settings, model, frame, last
 
     def detector(self, progress: Progress) -> "Detector":
-        progress("Surveying the movie", 0, 0)
         bed.prepare_shapes()
-        return self._last.get(self.movie, self.settings, self.model)
+        return self._last.get(self.movie, self.settings, self.model, progress)
 
     def inspect(self, progress: Progress) -> "tuple[Detector, FrameView]":
         detector = self.detector(progress)

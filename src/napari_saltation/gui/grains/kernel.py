@@ -103,7 +103,7 @@ class KernelWidget(PreviewStep):
             self.fields[name].control.enabled = not self.settings.value.kernel_by_concentration
 
     def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
-        self.picture.draw(detector.settings)  # which may have chosen its kernel by concentration
+        self.picture.draw(detector.used)  # which may have chosen its kernel by concentration
         show_mask(self.viewer, view.mask, "mask", job)
         return f"Frame {job.frame}: {(view.grains['rejected_by'] == '').sum()} grains."
 

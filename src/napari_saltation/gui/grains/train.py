@@ -87,8 +87,8 @@ class TrainWidget(DetectorStep):
                 style = {"symbol": "diamond", "size": 1.5 * size, "border_color": "#ff5a5a"}
                 show_points(self.viewer, lesson.unmatched, UNMATCHED, placement, **style)
             return (
-                f"Trained. Detect grains now uses this model. {len(lesson.unmatched)} of {len(points)} clicks "
-                "were near no candidate and were not used: they have red diamonds."
+                f"Trained. Detect grains now uses this model. {len(lesson.unmatched)} of {len(points)} "
+                "clicks were near no candidate and were not used: they have red diamonds."
             )
 
         self.runner.run(work, done, uses=[job.movie.layer, self.grains.layer, self.not_grains.layer])
