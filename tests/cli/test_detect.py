@@ -45,15 +45,14 @@ def computed(monkeypatch):
     class Computed(list):
         limit = None
 
-    def block(self, frames):
+    def block(self, frames, *more):
         if len(starts) == starts.limit:
             raise KeyboardInterrupt
         starts.append(frames.start)
-        return real(self, frames)
+        return real(self, frames, *more)
 
     starts, real = Computed(), Detector.block
     monkeypatch.setattr(Detector, "block", block)
-    monkeypatch.setattr(Detector, "compile", lambda *_: None)
     return starts
 
 
@@ -129,7 +128,7 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(run, expected,
         keep(*arguments)
 
     monkeypatch.setattr(Checkpoint, "_keep", kill_the_busiest_worker)
-    monkeypatch.setattr(Detector, "compile", None)  # nothing may be computed in this process
+    monkeypatch.setattr("napari_saltation.cli.detect.in_threads", None)  # nothing may be computed here
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
         run(f"detect run.tif -o a.csv --scheduler {cluster.scheduler_address}")
@@ -140,6 +139,7 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(run, expected,
 def test_a_model_trained_on_imagej_points_is_used_and_scored(run, sand):
     movie, truth = sand
     tifffile.imwrite("sand.tif", movie)
+    truth = truth[truth["x"].between(0, 191) & truth["y"].between(0, 127)]
     points = pd.DataFrame({"X": truth["x"], "Y": truth["y"], "Slice": truth["frame"] + 1})
     points.to_csv("points.csv", index=False)
     run("train sand.tif points.csv -o model.json --threshold 4.5")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from napari.layers import Points, Tracks
+from napari.layers import Layer, Points, Tracks
 
 from napari_saltation import InputError, read_table, write_table
 from napari_saltation.gui import pages, reader, writer
@@ -27,31 +27,34 @@ def tracks():
     return table
 
 
-def test_a_movie_opens_lazily_with_its_calibration(window, tiff):
-    (layer,) = window.open(tiff, plugin=PLUGIN)
-    assert isinstance(layer.data, Movie)
-    assert (layer.name, *layer.scale) == ("run", 0.5, 0.5, 0.25)
-    assert layer.metadata["calibration"]["pixel_width_m"] == 0.25e-6
+def test_napari_opens_a_movie_lazily_and_saves_tracks(window, tiff):
+    write_table(tracks(), path := tiff.with_suffix(".csv"))
+    image, layer = (window.open(each, plugin=PLUGIN)[0] for each in (tiff, path))
+    assert (type(image.data), image.name) == (Movie, "run")
+    np.testing.assert_allclose([image.scale, layer.scale], [[0.5, 0.5, 0.25]] * 2)
+    assert image.metadata["calibration"]["pixel_width_m"] == 0.25e-6
     window.dims.set_current_step(0, 4)
-    assert layer.get_value((2, 1, 1), world=True) == FRAMES[4, 2, 4]
+    assert image.get_value((2, 1, 1), world=True) == FRAMES[4, 2, 4]
+    layer.save(str(copy := path.with_suffix(".parquet")))
+    pd.testing.assert_frame_equal(read_table(copy), tracks())
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
-@pytest.mark.parametrize(("kind", "dropped"), [(Tracks, []), (Points, ["track_id"])])
+@pytest.mark.parametrize(
+    ("kind", "write", "dropped"),
+    [(Tracks, writer.write_tracks, []), (Points, writer.write_points, ["track_id"])],
+)
 @pytest.mark.parametrize("most_shown", [100, 4])
-def test_tables_open_on_the_movie_and_save_whole(
-    window, tiff, monkeypatch, suffix, kind, dropped, most_shown
-):
+def test_tables_open_and_save_whole(tmp_path, monkeypatch, suffix, kind, write, dropped, most_shown):
     monkeypatch.setattr(pages, "MOST_ROWS_SHOWN", most_shown)
     table = tracks().drop(columns=dropped)
-    write_table(table, path := tiff.with_suffix(suffix))
-    image, layer = (window.open(each, plugin=PLUGIN)[0] for each in (tiff, path))
+    write_table(table, path := tmp_path / f"a{suffix}")
+    layer = Layer.create(*reader.read_layer(path)[0])
     assert isinstance(layer, kind)
-    np.testing.assert_array_equal(layer.scale, image.scale)
-    layer.save(str(copy := path.with_stem("copy")), plugin=PLUGIN)
-    saved = read_table(copy)
+    write(str(path), *layer.as_layer_data_tuple()[:2])
+    saved = read_table(path)
     pd.testing.assert_frame_equal(saved.sort_values("area_px2", ignore_index=True), table)
-    assert saved.attrs["settings"] == table.attrs["settings"]
+    assert saved.attrs == table.attrs
 
 
 def test_a_few_channels_become_layers_and_many_become_sliders(viewer, tmp_path):

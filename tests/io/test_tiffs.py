@@ -139,7 +139,7 @@ def test_extra_axes_must_be_chosen(tmp_path, kind):
 
 def test_an_ome_recording_in_several_files_is_one_movie(tmp_path):
     places = "".join(
-        f'<TiffData FirstT="{6 * n}" IFD="0" PlaneCount="6"><UUID FileName="{n}.tif">urn:{n}</UUID></TiffData>'
+        f'<TiffData FirstT="{6 * n}" PlaneCount="6"><UUID FileName="{n}.tif">urn:{n}</UUID></TiffData>'
         for n in range(2)
     )
     for n in range(2):

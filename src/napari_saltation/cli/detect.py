@@ -45,15 +45,13 @@ def detect(
     finished: list[Checkpoint] = []
 
     def find_grains(movie: Any, checkpoint: Checkpoint, progress: Progress) -> int:
-        progress("Surveying the movie", 0, 0)
-        detector = Detector(movie, chosen, model)
+        detector = Detector(movie, chosen, model, progress)
         frames = sum(map(len, detector.blocks))
 
         def compute(blocks: list[range]) -> Any:
             if client:
                 return on_cluster(detector.block, blocks, client)
-            detector.compile(progress)
-            return in_threads(detector.block, blocks, threads)
+            return in_threads(detector.block, blocks, threads or detector.threads)
 
         return checkpoint.write(
             detector.blocks, compute, detector.attrs, lambda done: progress("Detecting grains", done, frames)
@@ -61,7 +59,7 @@ def detect(
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         movie = open_movie(source, **opening)
-        run = fingerprint(movie.files, opening, chosen.model_dump(), model and model.model_dump())
+        run = fingerprint(movie.files, opening, chosen.model_dump(), model and model.fingerprint)
         checkpoint = Checkpoint(target, run)
         if (grains := checkpoint.finished_rows()) is None:
             summary = f"{find_grains(movie, checkpoint, progress):,} grains"
