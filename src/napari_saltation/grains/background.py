@@ -82,9 +82,7 @@ def _order_statistics(samples: np.ndarray, network: np.ndarray) -> tuple[np.ndar
 
 
 @compiled
-def _fit_empty_component(
-    samples: np.ndarray, mean: np.ndarray, spread: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _fit_empty_component(samples: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Classification EM from `mean`: a sample within 3 σ belongs to the empty component, the rest to grains."""
     count, height, width = samples.shape
     variance = np.empty((height, width), np.float32)
@@ -109,9 +107,7 @@ def _fit_empty_component(
             for x in range(width):
                 shift = total[x] / max(members[x], np.float32(1))
                 centre[x] += shift
-                variance[y, x] = (squares[x] - shift * total[x]) / max(
-                    members[x] - np.float32(1), np.float32(1)
-                )
+                variance[y, x] = (squares[x] - shift * total[x]) / max(members[x] - np.float32(1), np.float32(1))
     return mean, variance
 
 

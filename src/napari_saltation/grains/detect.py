@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,18 +18,16 @@ from napari_saltation.grains import features
 from napari_saltation.grains.background import Background
 from napari_saltation.grains.finder import Candidates, Finder
 from napari_saltation.grains.kernels import for_concentration
+from napari_saltation.grains.model import Footage, Model
 from napari_saltation.grains.mog2 import Mog2Block, levels_of
 from napari_saltation.grains.scene import Scene
 from napari_saltation.grains.screening import in_view, is_dust
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.grains.source import Source, background_of
 from napari_saltation.grains.survey import SURVEYED, survey
-from napari_saltation.io.frames import MovieLike, is_colour
+from napari_saltation.io.frames import MovieLike
 from napari_saltation.parallel import cores, in_threads
 from napari_saltation.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from napari_saltation.grains.model import Model
 
 STAGES = ("", "dust", "svm", "statistics")
 """The values of `rejected_by`: kept, or the stage that rejected the candidate."""
@@ -80,35 +78,30 @@ class Detector:
         progress: Progress = silent,
     ) -> None:
         self._source = Source(movie, settings)
-        progress(
-            "Measuring the movie" if features.measure.signatures else "Compiling (slow the first time)", 0, 0
-        )
+        progress("Measuring the movie" if features.measure.signatures else "Compiling (slow the first time)", 0, 0)
         self._scene, self._surveyed_block, self._surveyed_background = survey(self._source, settings)
         self._levels = levels_of(self._source.frame(self._surveyed_block.start))
-        self._make_caches()
+        self.forget()
         self._configure(settings, model)
 
-    def _make_caches(self) -> None:
+    def forget(self) -> None:
+        """Drop the cached backgrounds."""
         self._background = lru_cache(4)(self._fit_background)
-        self._mog2 = lru_cache(2)(
-            lambda block, settings: Mog2Block(self._source, block, settings, self._levels)
-        )
+        self._mog2 = lru_cache(2)(lambda block, settings: Mog2Block(self._source, block, settings, self._levels))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_background", "_mog2")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._make_caches()
+        self.forget()
 
     def _configure(self, settings: DetectSettings, model: Model | None) -> None:
         start, stop = settings.frames or (0, self._source.length)
         if start >= self._source.length:
-            raise InputError(
-                f"The frame range starts at {start}, past the movie's {self._source.length} frames."
-            )
+            raise InputError(f"The frame range starts at {start}, past the movie's {self._source.length} frames.")
         if model:
-            model.check(is_colour(self._source.movie), settings)
+            model.check(self.footage, settings)
         self.settings, self.model, self._frames = settings, None, range(start, min(stop, self._source.length))
         self.used = settings
         """The settings with the kernel that was chosen, if that is by concentration."""
@@ -132,6 +125,12 @@ class Detector:
         """What was measured or given, in the movie's coordinates."""
         bed = self._scene.bed
         return replace(self._scene, bed=bed and bed.moved(self._source.top, self._source.left))
+
+    @property
+    def footage(self) -> Footage:
+        scene, dtype = self._scene, np.dtype(self._source.movie.dtype)
+        depth = "floating-point" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit"
+        return Footage(colour=len(scene.mix) == 3, depth=depth, polarity=scene.polarity)
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -217,9 +216,7 @@ class Detector:
     def _mog2_of(self, block: range) -> Mog2Block | None:
         if self.settings.method != "mog2":
             return None
-        return self._mog2(
-            block, DetectSettings(history=self.settings.history, threshold=self.settings.threshold)
-        )
+        return self._mog2(block, DetectSettings(history=self.settings.history, threshold=self.settings.threshold))
 
     def _candidates(self, frames: Sequence[int]) -> Iterator[Candidates]:
         block = self._source.block_of(frames[0])
@@ -233,13 +230,14 @@ class Detector:
         """The candidates in view, under their row numbers, with the stage that rejects each."""
         seen = in_view(rows, self._scene, whole_blobs=not self.settings.split_touching)
         rows = rows[seen]
-        grains = features.as_table(frames[seen], rows, self._scene.weights).set_axis(np.flatnonzero(seen))
+        grains = features.as_table(frames[seen], rows, self._scene).set_axis(np.flatnonzero(seen))
         grains["y"] += self._source.top
         grains["x"] += self._source.left
         stage = np.zeros(len(rows), np.int8)
         if self.settings.reject_dust:
             stage[is_dust(rows, self._scene)] = STAGES.index("dust")
         if self.model:
-            stage = self.model.judge(grains, stage)
+            for name, accepted in (("svm", self.model.passes_svm), ("statistics", self.model.passes_statistics)):
+                stage[(stage == 0) & ~accepted(grains)] = STAGES.index(name)
         grains["rejected_by"] = pd.Categorical.from_codes(stage, STAGES)
         return grains

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.compiled import compiled
+from napari_saltation.grains.peaks import sample
+from napari_saltation.grains.scene import FWHM_PER_SIGMA, Scene
 
 MEASURES = (
     "y",
@@ -15,19 +17,18 @@ MEASURES = (
     "area_px2",
     "length_px",
     "thickness_px",
+    "ridge_px",
     "tilt_deg",
     "snr",
     "contrast",
     "rim",
-    "gap_px",
     "red",
     "green",
     "blue",
 )
 """The columns that `measure` fills. A grey movie has its brightness in `red`."""
-Y, X, WIDTH, HEIGHT, PERIMETER, AREA, LENGTH, THICKNESS, TILT, SNR, CONTRAST, RIM, GAP, RED = range(14)
+Y, X, WIDTH, HEIGHT, PERIMETER, AREA, LENGTH, THICKNESS, RIDGE, TILT, SNR, CONTRAST, RIM, RED = range(14)
 
-FWHM_PER_SIGMA = 2.3548
 _CURRENT, _DONE = 3, 2
 
 
@@ -98,6 +99,29 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
 
 
 @compiled
+def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
+    """How far the crest stays above `level`, even through other regions: noise cuts a faint streak into pieces."""
+    height, width = signal.shape
+    stride, tilt = 0.5 * row[THICKNESS], np.radians(row[TILT])
+    steps = 0
+    for way in (-stride, stride):
+        y, x, down, across = np.float64(row[Y]), np.float64(row[X]), -way * np.sin(tilt), way * np.cos(tilt)
+        for _ in range(16):
+            best, sidestep = level, np.nan
+            y, x = y + down, x + across
+            for side in (-0.4, 0.0, 0.4):
+                at_y, at_x = y + side * across, x - side * down
+                if 0 <= at_y <= height - 1 and 0 <= at_x <= width - 1:
+                    value = sample(signal, at_y, at_x)
+                    if value > best:
+                        best, sidestep = value, side
+            if np.isnan(sidestep) or best > 2.5 * row[CONTRAST]:
+                break
+            y, x, steps = y + sidestep * across, x - sidestep * down, steps + 1
+    return (steps + 1) * stride
+
+
+@compiled
 def measure(
     signal: np.ndarray,
     noise: np.ndarray,
@@ -106,13 +130,15 @@ def measure(
     starts: np.ndarray,
     weighted: bool,
 ) -> np.ndarray:
-    """A row of `MEASURES` for each region, without its gap and colour."""
+    """A row of `MEASURES` for each region, without its colour."""
     rows = np.zeros((len(starts) - 1, len(MEASURES)), np.float32)
     for region in range(len(rows)):
         own, row = pixels[starts[region] : starts[region + 1]], rows[region]
         _outline(mask, own, row)
         _shape(signal, own, weighted, row)
-        row[SNR] = row[CONTRAST] / noise[own[0, 0], own[0, 1]]
+        sigma = noise[own[0, 0], own[0, 1]]
+        row[SNR] = row[CONTRAST] / sigma
+        row[RIDGE] = _ridge_length(signal, row, max(0.35 * row[CONTRAST], 2.0 * sigma))
     return rows
 
 
@@ -128,11 +154,13 @@ def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, ro
             rows[region, RED + channel] = total / (starts[region + 1] - starts[region])
 
 
-def as_table(frames: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
-    """The measurements as users get them. `weights` mix the channels into the brightness."""
+def as_table(frames: np.ndarray, rows: np.ndarray, scene: Scene) -> pd.DataFrame:
+    """The measurements as users get them."""
+    weights = scene.weights
     measured = dict(zip(MEASURES, rows.T, strict=True))
     columns = {"frame": frames, "y": measured["y"].astype(float), "x": measured["x"].astype(float)}
     columns |= {name: measured[name] for name in MEASURES[WIDTH:RIM]}
+    columns["thickness_px"] = scene.unsmoothed(rows[:, THICKNESS])
     columns["brightness"] = (rows[:, RED : RED + len(weights)] * np.abs(weights)).sum(axis=1)
     if len(weights) == 3:
         columns |= {name: measured[name] for name in MEASURES[RED:]}

@@ -10,7 +10,7 @@ from napari_saltation.grains import features
 from napari_saltation.grains.background import Background
 from napari_saltation.grains.kernels import open_and_close
 from napari_saltation.grains.lighting import remove_haze, to_grey
-from napari_saltation.grains.peaks import find_peaks, group_peaks
+from napari_saltation.grains.peaks import drop_blunt_summits, find_peaks, group_peaks
 from napari_saltation.grains.regions import blob_regions, grain_regions
 from napari_saltation.grains.scene import Scene
 from napari_saltation.grains.settings import DetectSettings
@@ -46,7 +46,7 @@ class Finder:
             self.noise[height < -1.5 * scene.signal_width] = np.finfo(np.float32).max / 1e3
         self._taps = cv2.getGaussianKernel(2 * round(2.2 * scene.smoothing) + 1, scene.smoothing, cv2.CV_32F)
         self._grey, self._signal = np.empty(shape, np.float32), np.empty(shape, np.float32)
-        self._peaks = np.empty((MOST_CANDIDATES, 2), np.int64)
+        self._peaks = np.empty((MOST_CANDIDATES, 3), np.int64)
         self._pixels = np.empty((background.mean.size, 2), np.int32)
 
     def signal(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,14 +67,13 @@ class Finder:
             least_snr = _PEAK_OVER_THRESHOLD * self._settings.threshold
             count = find_peaks(signal, self.noise, marks, least_snr, self._scene.smoothing, self._peaks)
             _check_count(count)
-            peaks = self._peaks[:count]
-            leader = group_peaks(signal, self.noise, peaks, width)
-            starts, gaps = grain_regions(signal, marks, peaks, leader, width, pixels)
+            peaks = self._peaks[: drop_blunt_summits(self._peaks[:count], width)]
+            leader = group_peaks(signal, self.noise, peaks, width, self._scene.smoothing)
+            starts = grain_regions(signal, marks, peaks, leader, width, pixels)
         else:
-            starts, gaps = blob_regions(signal, marks, pixels), np.inf
+            starts = blob_regions(signal, marks, pixels)
             _check_count(len(starts))
         rows = features.measure(signal, self.noise, marks, pixels, starts, split)
-        rows[:, features.GAP] = gaps
         features.measure_colour(frame.reshape(*signal.shape, -1), pixels, starts, rows)
         return Candidates(foreground, mask, pixels, starts, rows)
 

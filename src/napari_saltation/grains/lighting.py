@@ -6,6 +6,7 @@ from napari_saltation.compiled import compiled
 
 _FLICKER_PROBES = 1500
 _HAZE_PROBES_A_SIDE = 5
+_INFINITY = np.float32(np.inf)
 
 
 @compiled
@@ -17,41 +18,57 @@ def to_grey(frame: np.ndarray, weights: np.ndarray, grey: np.ndarray) -> None:
         weight = weights[0]
         for i in range(len(out)):
             value = weight * np.float32(frame[i])
-            out[i] = value if abs(value) < np.float32(np.inf) else zero
+            out[i] = value if abs(value) < _INFINITY else zero
     else:
         red, green, blue = weights[0], weights[1], weights[2]
         for i in range(len(out)):
             value = red * np.float32(frame[3 * i]) + green * np.float32(frame[3 * i + 1])
             value += blue * np.float32(frame[3 * i + 2])
-            out[i] = value if abs(value) < np.float32(np.inf) else zero
+            out[i] = value if abs(value) < _INFINITY else zero
 
 
 @compiled
-def _fit_flicker(grey: np.ndarray, background: np.ndarray) -> tuple[float, float]:
-    """Offset and gain of the frame's excess over the background, from a robust fit to scattered pixels."""
-    count = min(_FLICKER_PROBES, len(grey))
-    level, excess = np.empty(count, np.float32), np.empty(count, np.float32)
-    stride, at = int(0.618034 * len(grey)) | 1, 0  # the golden ratio favours no row or column
-    centre = np.float32(0)
-    for i in range(count):
-        level[i], excess[i] = background[at], grey[at] - background[at]
-        centre += level[i]
-        at += stride if at + stride < len(grey) else stride - len(grey)
-    centre /= np.float32(count)
-    offset, gain, reach = np.float32(0), np.float32(0), np.float32(np.inf)
+def _probe(image: np.ndarray) -> np.ndarray:
+    """Scattered pixels of a flattened image. Steps of the golden ratio favour no row or column."""
+    probes = np.empty(min(_FLICKER_PROBES, len(image)), np.float32)
+    stride, at = int(0.618034 * len(image)) | 1, 0
+    for i in range(len(probes)):
+        probes[i] = image[at]
+        at += stride if at + stride < len(image) else stride - len(image)
+    return probes
+
+
+@compiled
+def _unclipped(probes: np.ndarray) -> tuple[float, float]:
+    """The levels between which pixels follow the light. Those clipped to black or white do not."""
+    low = high = probes[0]
+    for value in probes:
+        low, high = min(low, value), max(high, value)
+    at_low = at_high = 0
+    for value in probes:
+        at_low, at_high = at_low + (value == low), at_high + (value == high)
+    margin, many = np.float32(0.01) * (high - low), len(probes) // 20
+    return (low + margin if at_low > many else -_INFINITY), (high - margin if at_high > many else _INFINITY)
+
+
+@compiled
+def _fit_flicker(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """Offset and gain of what is seen in excess of the background's level, by a robust fit."""
+    count, centre = len(level), level[0]
+    offset, gain, reach = np.float32(0), np.float32(0), _INFINITY
     for _ in range(6):
         kept = sum_l = sum_e = sum_ll = sum_le = spread = np.float32(0)
         for i in range(count):
-            lit = level[i] - centre
-            miss = abs(excess[i] - offset - gain * lit)
-            near = np.float32(miss <= reach)
+            lit, excess = level[i] - centre, seen[i] - level[i]
+            miss = abs(excess - offset - gain * lit)
+            near = np.float32((miss <= reach) & (level[i] > low) & (level[i] < high))
             kept += near
             spread += near * miss
             sum_l += near * lit
-            sum_e += near * excess[i]
+            sum_e += near * excess
             sum_ll += near * lit * lit
-            sum_le += near * lit * excess[i]
-        if kept == 0:
+            sum_le += near * lit * excess
+        if kept < 12:
             break
         reach = np.float32(4) * spread / kept
         # A background no more varied than the noise says nothing about gain, so shrink it toward none.
@@ -65,10 +82,13 @@ def _fit_flicker(grey: np.ndarray, background: np.ndarray) -> tuple[float, float
 def remove_flicker(grey: np.ndarray, background: np.ndarray, subtract: bool) -> None:
     """Bring the frame to the background's illumination, in place, and if asked subtract the background."""
     frame, still = grey.reshape(-1), background.reshape(-1)
-    offset, gain = _fit_flicker(frame, still)
-    share = np.float32(gain + subtract)
+    seen = _probe(frame)
+    low, high = _unclipped(seen)
+    offset, gain = _fit_flicker(seen, _probe(still), low, high)
+    share = np.float32(subtract)
     for i in range(len(frame)):
-        frame[i] -= offset + share * still[i]
+        follows = np.float32((still[i] > low) & (still[i] < high))
+        frame[i] -= follows * (offset + gain * still[i]) + share * still[i]
 
 
 @compiled

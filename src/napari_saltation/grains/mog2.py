@@ -15,14 +15,10 @@ _FRAMES_A_PICTURE = 8
 class Mog2Block:
     """The foreground of each frame of a block. MOG2 cannot go back, so they are all kept, a bit a pixel."""
 
-    def __init__(
-        self, source: Source, block: range, settings: DetectSettings, levels: tuple[float, float]
-    ) -> None:
+    def __init__(self, source: Source, block: range, settings: DetectSettings, levels: tuple[float, float]) -> None:
         """`levels` are the movie's black and white: MOG2's variances suit 8-bit frames only."""
         self._block, self._shape, self._levels = block, source.shape, levels
-        model = cv2.createBackgroundSubtractorMOG2(
-            settings.history, settings.threshold**2, detectShadows=False
-        )
+        model = cv2.createBackgroundSubtractorMOG2(settings.history, settings.threshold**2, detectShadows=False)
         start = max(block.start - min(_WARM_UP_HISTORIES * settings.history, _LONGEST_WARM_UP), 0)
         first_frames = range(min(settings.history, source.length) if start == 0 else 0)
         for warm_up in (first_frames, range(start, block.start)):
@@ -35,9 +31,7 @@ class Mog2Block:
                 self._pictures.append(model.getBackgroundImage())
 
     def foreground(self, frame: int) -> np.ndarray:
-        return np.unpackbits(self._masks[frame - self._block.start], count=np.prod(self._shape)).reshape(
-            self._shape
-        )
+        return np.unpackbits(self._masks[frame - self._block.start], count=np.prod(self._shape)).reshape(self._shape)
 
     def background(self, frame: int, mix: np.ndarray) -> np.ndarray:
         """In the movie's grey levels, as it was at most 7 frames earlier."""

@@ -10,6 +10,9 @@ _SHOULDER_SIGMAS = 4.5
 _DIP_SIGMAS = 3.2
 # The ends of a streak stand at least this share as high as its middle.
 _PLATEAU = 0.8
+# And its middle is at least this share as sharp as its ends.
+_WAIST = 0.87
+_WAIST_SIGMAS = 2.5
 
 
 @compiled
@@ -31,10 +34,7 @@ def _is_sharpest(signal: np.ndarray, y: int, x: int, sharp: float) -> bool:
     if not (2 <= y < signal.shape[0] - 2 and 2 <= x < signal.shape[1] - 2):
         return False
     for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
-        if (
-            sharpness(signal, y + down, x + across) >= sharp
-            or sharpness(signal, y - down, x - across) > sharp
-        ):
+        if sharpness(signal, y + down, x + across) >= sharp or sharpness(signal, y - down, x - across) > sharp:
             return False
     return True
 
@@ -42,6 +42,11 @@ def _is_sharpest(signal: np.ndarray, y: int, x: int, sharp: float) -> bool:
 @compiled
 def _uncertainty(signal: np.ndarray, noise: np.ndarray, y: int, x: int) -> float:
     return noise[y, x] + _ROUGHNESS * signal[y, x]
+
+
+@compiled
+def _sharpness_noise(signal: np.ndarray, noise: np.ndarray, y: int, x: int, smoothing: float) -> float:
+    return 1.2 / smoothing**2 * _uncertainty(signal, noise, y, x)
 
 
 @compiled
@@ -53,10 +58,9 @@ def find_peaks(
     smoothing: float,
     peaks: np.ndarray,
 ) -> int:
-    """Fill `peaks` with (y, x) in raster order, until it is full. Return how many."""
+    """Fill `peaks` with (y, x, is it sharp) in raster order, until it is full. Return how many."""
     height, width = signal.shape
     words = mask.reshape(-1)[: height * width // 8 * 8].view(np.uint64)
-    sharp_noise = 1.2 / smoothing**2
     count = 0
     for word in range(len(words)):
         if words[word] == 0:
@@ -69,19 +73,38 @@ def find_peaks(
             sharp = sharpness(signal, y, x)
             if sharp <= 0 or signal[y, x] <= least_snr * noise[y, x]:
                 continue
-            if _is_summit(signal, y, x) or (
-                sharp > _SHOULDER_SIGMAS * sharp_noise * _uncertainty(signal, noise, y, x)
-                and _is_sharpest(signal, y, x, sharp)
-            ):
+            distinct = sharp > _SHOULDER_SIGMAS * _sharpness_noise(signal, noise, y, x, smoothing)
+            distinct = distinct and _is_sharpest(signal, y, x, sharp)
+            if distinct or _is_summit(signal, y, x):
                 if count == len(peaks):
                     return count
-                peaks[count, 0], peaks[count, 1] = y, x
+                peaks[count, 0], peaks[count, 1], peaks[count, 2] = y, x, distinct
                 count += 1
     return count
 
 
 @compiled
-def _sample(image: np.ndarray, y: float, x: float) -> float:
+def drop_blunt_summits(peaks: np.ndarray, width_px: float) -> int:
+    """Two close grains add up to a summit between them, which is neither's. Return how many peaks are left."""
+    reach = 0.7 * width_px
+    blunt = np.zeros(len(peaks), np.bool_)
+    for first in range(len(peaks)):
+        for second in range(first + 1, len(peaks)):
+            if peaks[second, 0] - peaks[first, 0] > reach:
+                break
+            if peaks[first, 2] != peaks[second, 2] and _apart(peaks, first, second) <= reach**2:
+                blunt[first if peaks[second, 2] else second] = True
+    count = 0
+    for peak in range(len(peaks)):
+        for column in range(3):
+            peaks[count, column] = peaks[peak, column]
+        count += not blunt[peak]
+    return count
+
+
+@compiled
+def sample(image: np.ndarray, y: float, x: float) -> float:
+    """The image between its pixels."""
     top, left = min(int(y), image.shape[0] - 2), min(int(x), image.shape[1] - 2)
     upper = image[top, left] + (x - left) * (image[top, left + 1] - image[top, left])
     lower = image[top + 1, left] + (x - left) * (image[top + 1, left + 1] - image[top + 1, left])
@@ -90,7 +113,7 @@ def _sample(image: np.ndarray, y: float, x: float) -> float:
 
 @compiled
 def _one_grain(
-    signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, high: int, low: int, width_px: float
+    signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, high: int, low: int, width_px: float, smoothing: float
 ) -> bool:
     """Whether the lower peak is part of the higher one's grain."""
     y, x = peaks[low, 0], peaks[low, 1]
@@ -103,15 +126,26 @@ def _one_grain(
         return False
     steps = int(distance) + 1
     for step in range(1, steps):
-        if _sample(signal, y + down * step / steps, x + across * step / steps) < max(
-            level - slack, 0.5 * level
-        ):
+        if sample(signal, y + down * step / steps, x + across * step / steps) < max(level - slack, 0.5 * level):
             return False
-    return True
+    return distance > 1.5 * width_px or not _has_waist(signal, noise, y, x, down, across, smoothing)
 
 
 @compiled
-def group_peaks(signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, width_px: float) -> np.ndarray:
+def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int, across: int, smoothing: float) -> bool:
+    """Two like grains too close to leave a dip are still much sharper than the point between them."""
+    ends = min(sharpness(signal, y, x), sharpness(signal, y + down, x + across))
+    top, left = y + down // 2, x + across // 2
+    bottom, right = top + down % 2, left + across % 2
+    middle = sharpness(signal, top, left) + sharpness(signal, bottom, right)
+    middle += sharpness(signal, top, right) + sharpness(signal, bottom, left)
+    return middle / 4 < _WAIST * ends - _WAIST_SIGMAS * _sharpness_noise(signal, noise, y, x, smoothing)
+
+
+@compiled
+def group_peaks(
+    signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, width_px: float, smoothing: float
+) -> np.ndarray:
     """For each peak, the highest peak of its grain. `width_px` is a grain's width in the signal."""
     reach = int(4 * width_px)
     leader = np.arange(len(peaks))
@@ -125,9 +159,9 @@ def group_peaks(signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, width_
             if signal[peaks[low, 0], peaks[low, 1]] > signal[peaks[high, 0], peaks[high, 1]]:
                 high, low = low, high
             # Each peak joins only its nearest match, so that a faint one cannot bridge two grains.
-            if (
-                leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])
-            ) and _one_grain(signal, noise, peaks, high, low, width_px):
+            if (leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])) and _one_grain(
+                signal, noise, peaks, high, low, width_px, smoothing
+            ):
                 leader[low] = high
     for peak in range(len(peaks)):
         while leader[leader[peak]] != leader[peak]:

@@ -58,10 +58,10 @@ def grain_regions(
     leader: np.ndarray,
     width_px: float,
     pixels: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each grain's pixels above half its peak, marked in `mask`. Return the starts, and the gap to its neighbour."""
+) -> np.ndarray:
+    """Each grain's pixels above half its peak, marked in `mask`. Return the starts."""
     reach, falloff = int(3 * width_px), 4 * np.log(2) / width_px**2
-    starts, gaps = np.zeros(len(peaks) + 1, np.int64), np.empty(len(peaks), np.float32)
+    starts = np.zeros(len(peaks) + 1, np.int64)
     near = np.empty((len(peaks), 4), np.float32)
     found = first = 0
     for peak in range(len(peaks)):
@@ -70,7 +70,7 @@ def grain_regions(
             continue
         while peaks[first, 0] < y - reach:
             first += 1
-        count, gap = 0, np.float32(reach)
+        count, crowded = 0, False
         for other in range(first, len(peaks)):
             down, across = peaks[other, 0] - y, peaks[other, 1] - x
             if down > reach:
@@ -79,15 +79,13 @@ def grain_regions(
                 near[count, 0], near[count, 1] = y + down, x + across
                 near[count, 2], near[count, 3] = np.log(signal[y + down, x + across]), leader[other] == peak
                 count += 1
-                if leader[other] != peak:
-                    gap = min(gap, np.float32(np.hypot(down, across)))
+                crowded |= leader[other] != peak
         start = starts[found]
         pixels[start, 0], pixels[start, 1] = y, x
         level = 0.5 * signal[y, x]
-        starts[found + 1] = _flood(signal, mask, pixels, start, level, near, count * (gap < reach), falloff)
-        gaps[found] = gap
+        starts[found + 1] = _flood(signal, mask, pixels, start, level, near, count * crowded, falloff)
         found += 1
-    return starts[: found + 1], gaps[:found]
+    return starts[: found + 1]
 
 
 @compiled

@@ -8,6 +8,8 @@ import numpy as np
 
 from napari_saltation.grains.bed import Bed
 
+FWHM_PER_SIGMA = 2.3548
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -36,9 +38,7 @@ class Scene:
         if len(self.mix) == 1:
             return "grey"
         shares = zip(self.mix, ("red", "green", "blue"), strict=True)
-        return " + ".join(
-            f"{share:.0%} {name}" for share, name in sorted(shares, reverse=True) if share > 0.005
-        )
+        return " + ".join(f"{share:.0%} {name}" for share, name in sorted(shares, reverse=True) if share > 0.005)
 
     @property
     def smoothing(self) -> float:
@@ -48,7 +48,11 @@ class Scene:
     @property
     def signal_width(self) -> float:
         """A grain's width once smoothed."""
-        return float(np.hypot(self.grain_size, 2.355 * self.smoothing))
+        return float(np.hypot(self.grain_size, FWHM_PER_SIGMA * self.smoothing))
+
+    def unsmoothed(self, width: Any) -> Any:
+        """The width in the image of what is this wide in the signal, and at least a pixel."""
+        return np.sqrt(np.maximum(width**2 - (FWHM_PER_SIGMA * self.smoothing) ** 2, 1))
 
     def signal_noise(self, pixel_noise: np.ndarray) -> np.ndarray:
         """The noise of the smoothed signal, from that of the pixels."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from napari_saltation.grains.features import FWHM_PER_SIGMA, LENGTH, RIM, THICKNESS, X, Y
-from napari_saltation.grains.scene import Scene
+from napari_saltation.grains.features import RIDGE, RIM, THICKNESS, X, Y
+from napari_saltation.grains.scene import FWHM_PER_SIGMA, Scene
 
 
 def in_view(rows: np.ndarray, scene: Scene, whole_blobs: bool) -> np.ndarray:
@@ -16,10 +16,10 @@ def in_view(rows: np.ndarray, scene: Scene, whole_blobs: bool) -> np.ndarray:
 
 def is_dust(rows: np.ndarray, scene: Scene) -> np.ndarray:
     """A grain is as thick as any other however fast it flies. Dust is thinner, and the wind draws it out."""
-    thickness, elongation = rows[:, THICKNESS], rows[:, LENGTH] / rows[:, THICKNESS]
+    thickness, elongation = rows[:, THICKNESS], rows[:, RIDGE] / rows[:, THICKNESS]
     # No lens draws anything as sharp as a lone pixel.
     sharpest = FWHM_PER_SIGMA * np.hypot(scene.smoothing, 0.6)
     hair = (thickness < 1.1 * sharpest) & (elongation > 6)
     speck = (thickness < sharpest) & (thickness < 0.75 * scene.thickness)
-    streak = (thickness < 0.85 * scene.thickness) & (elongation > 4)
+    streak = (thickness < scene.thickness * np.interp(elongation, (3, 6), (0.62, 0.9))) & (elongation > 3)
     return hair | speck | streak

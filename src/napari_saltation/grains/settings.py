@@ -68,9 +68,7 @@ class DetectSettings(Settings):
         "Kernel by concentration",
         "Choose the kernel as published: a 3 × 3 square for a few grains a frame, else a 5 × 3 cross.",
     )
-    split_touching: bool = setting(
-        True, "Split touching grains", "Find each grain of a blob that holds several."
-    )
+    split_touching: bool = setting(True, "Split touching grains", "Find each grain of a blob that holds several.")
     reject_dust: bool = setting(True, "Reject dust", "Drop streaks and specks that are thinner than a grain.")
     polarity: Literal["auto", "bright", "dark"] = setting(
         "auto", "Polarity", "Whether grains are brighter than the background, or darker, as when backlit."

@@ -8,7 +8,7 @@ import numpy as np
 from napari_saltation.grains.background import Background
 from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.bed_finding import find_bed
-from napari_saltation.grains.features import AREA, CONTRAST, FWHM_PER_SIGMA, LENGTH, THICKNESS, X, Y
+from napari_saltation.grains.features import AREA, CONTRAST, LENGTH, THICKNESS, X, Y
 from napari_saltation.grains.finder import Finder
 from napari_saltation.grains.scene import Scene
 from napari_saltation.grains.screening import is_dust
@@ -44,9 +44,7 @@ def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
     """(frames, channels, pixels) on a sparse grid."""
     height, width = frames[0].shape[:2]
     step = max(round(np.sqrt(height * width / _PIXELS_TO_LOOK_AT)), 1)
-    grids = np.stack(
-        [frame.reshape(height, width, -1)[::step, ::step].transpose(2, 0, 1) for frame in frames]
-    )
+    grids = np.stack([frame.reshape(height, width, -1)[::step, ::step].transpose(2, 0, 1) for frame in frames])
     return np.nan_to_num(grids.reshape(*grids.shape[:2], -1).astype(np.float32), posinf=0, neginf=0)
 
 
@@ -61,14 +59,10 @@ def _busy_block(source: Source) -> range:
         before, after = _scattered([source.frame(probe), source.frame(probe + 3)]).sum(axis=1)
         change = np.abs(after - before - np.median((after - before)[::7]))
         activity.append((change > 9 * np.median(change[::7])).sum())
-    return source.block_of(
-        next(p for p, busy in zip(probes, activity, strict=True) if busy >= max(activity) / 3)
-    )
+    return source.block_of(next(p for p, busy in zip(probes, activity, strict=True) if busy >= max(activity) / 3))
 
 
-def _polarity_and_mix(
-    frames: Sequence[np.ndarray], settings: DetectSettings
-) -> tuple[str, tuple[float, ...]]:
+def _polarity_and_mix(frames: Sequence[np.ndarray], settings: DetectSettings) -> tuple[str, tuple[float, ...]]:
     """Grains are the long tail of a pixel's values. The mix weighs each channel by their light over its variance."""
     pixels = _scattered(frames[:: max(len(frames) // 9, 1)])
     pixels -= np.median(pixels[..., ::29] - pixels[0, :, ::29], axis=2, keepdims=True)
@@ -98,9 +92,7 @@ def _measure_grains(
 ) -> tuple[Scene, np.ndarray]:
     """Find grains, smooth to suit their size, and again until that settles. Also return the last ones found."""
     sparse = background.noise[::5, ::5]
-    scene = replace(
-        scene, noise=scene.noise or float(np.median(sparse)), grain_size=given_size or scene.grain_size
-    )
+    scene = replace(scene, noise=scene.noise or float(np.median(sparse)), grain_size=given_size or scene.grain_size)
     # Until a grain has been seen, the range of a frame stands in for its brightness.
     brightness = max(float(np.ptp(_scattered(frames[:1]))), float(np.finfo(np.float32).tiny) ** 0.5)
     rounding = 0.5 * (frames[0].dtype.kind == "u")
@@ -117,7 +109,7 @@ def _measure_grains(
             float(np.quantile(values, 0.4, weights=weight, method="inverted_cdf"))
             for values in (breadth, rows[:, THICKNESS], rows[:, CONTRAST])
         )
-        size = given_size or float(np.sqrt(max(breadth**2 - (FWHM_PER_SIGMA * scene.smoothing) ** 2, 1.0)))
+        size = given_size or float(scene.unsmoothed(breadth))
         before, scene = scene, replace(scene, grain_size=size)
         if abs(scene.smoothing / before.smoothing - 1) < 0.1:
             scene = _with_noise(replace(scene, thickness=thickness), background, frames, brightness, rounding)
@@ -136,9 +128,7 @@ def _with_noise(
     least = max(white * max(0.75 * scene.noise, rounding), (0.006 if clipped else 0.002) * brightness)
     scene = replace(scene, least_noise=least, noise_excess=1.0)
     finder = Finder(scene, background, DetectSettings())
-    sigmas = np.concatenate(
-        [(finder.signal(frame)[0][::3, ::3] / finder.noise[::3, ::3]) for frame in frames[1:4]]
-    )
+    sigmas = np.concatenate([(finder.signal(frame)[0][::3, ::3] / finder.noise[::3, ::3]) for frame in frames[1:4]])
     excess = max(-float(np.quantile(sigmas, 0.02)) / 2.054, 1.0)
     return replace(scene, least_noise=least * excess, noise_excess=excess)
 

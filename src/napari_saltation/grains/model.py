@@ -1,0 +1,185 @@
+"""A trained model: plain numbers, saved as JSON, and applied without scikit-learn."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+import pydantic
+
+from napari_saltation.errors import InputError
+from napari_saltation.grains.settings import DetectSettings, TrainSettings
+from napari_saltation.io.files import PathLike
+from napari_saltation.io.saved import load_json, save_json
+
+GEOMETRY = ("width_px", "height_px", "perimeter_px", "area_px2")
+COLOUR = ("red", "green", "blue", "hue_deg", "saturation", "value")
+_DERIVED = {
+    "log_thickness": lambda grains: np.log(grains["thickness_px"]),
+    "log_ridge": lambda grains: np.log(grains["ridge_px"]),
+    "log_area": lambda grains: np.log(grains["area_px2"]),
+    "log_snr": lambda grains: np.log(np.maximum(grains["snr"], 1)),
+    "redness": lambda grains: _share(grains, "red"),
+    "blueness": lambda grains: _share(grains, "blue"),
+}
+
+
+def _share(grains: dict[str, np.ndarray], channel: str) -> np.ndarray:
+    return grains[channel] / np.maximum(sum(abs(grains[name]) for name in COLOUR[:3]), np.float32(1e-30))
+
+
+def feature_rows(grains: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """(features, grains) in float32: columns of the table, or quantities derived from them."""
+    columns = {name: column.to_numpy() for name, column in grains.items() if column.dtype == np.float32}
+    return np.array([_DERIVED[name](columns) if name in _DERIVED else columns[str(name)] for name in names], np.float32)
+
+
+class _Part(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Footage(_Part):
+    """What two movies must share for one's grains to be compared with the other's."""
+
+    colour: bool
+    depth: str
+    polarity: str
+
+    def __str__(self) -> str:
+        return f"{self.depth} {'colour' if self.colour else 'grey'} movie of {self.polarity} grains"
+
+
+class Svm(_Part):
+    """Keeps a candidate if `score` is at least `least_score`."""
+
+    kernel: Literal["rbf", "linear"]
+    features: tuple[str, ...] = pydantic.Field(min_length=1)
+    centre: tuple[float, ...]
+    scale: tuple[pydantic.PositiveFloat, ...]
+    """In these units the kernel is exp(−distance²)."""
+    vectors: tuple[tuple[float, ...], ...] = pydantic.Field(min_length=1)
+    weights: tuple[float, ...]
+    least_score: float
+
+    @pydantic.model_validator(mode="after")
+    def _whole(self) -> Self:
+        sizes = {len(part) for part in (self.features, self.centre, self.scale, *self.vectors)}
+        if len(sizes) > 1 or len(self.weights) != len(self.vectors):
+            raise ValueError("Its SVM has numbers missing")
+        return self
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """Vector by vector, not by a matrix product, whose rounding would depend on the size of the batch."""
+        scaled = (features - np.array(self.centre, np.float32)[:, None]) / np.array(self.scale, np.float32)[:, None]
+        total = np.zeros(features.shape[1], np.float32)
+        for vector, weight in zip(np.array(self.vectors, np.float32)[..., None], self.weights, strict=True):
+            if self.kernel == "linear":
+                total += weight * (scaled * vector).sum(axis=0)
+            else:
+                total += weight * np.exp(-np.minimum(np.square(scaled - vector).sum(axis=0), 50))
+        return total
+
+
+class Gate(_Part):
+    """The accepted range of one quantity, and the histogram of the clicked grains."""
+
+    low: float
+    high: float
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+
+    def passes(self, column: str, values: np.ndarray) -> np.ndarray:
+        if column == "hue_deg":  # a circle: red lies either side of 0°
+            values = around(values, (self.low + self.high) / 2)
+        return (values >= self.low) & (values <= self.high)
+
+
+def around(hue: np.ndarray, middle: float) -> np.ndarray:
+    return (hue - middle + 180) % 360 + middle - 180
+
+
+class Report(_Part):
+    """The `held_out` figures are of a model trained without the frames that those clicks are on."""
+
+    clicks: int
+    unmatched: int
+    counter_examples: int
+    held_out: int = 0
+    held_out_after_svm: int = 0
+    held_out_after_statistics: int = 0
+    counter_examples_held_out: int = 0
+    counter_examples_rejected: int = 0
+
+
+class Model(_Part):
+    """What `train` learned. Give it to `detect`."""
+
+    model_config = pydantic.ConfigDict(title="model")
+
+    settings: DetectSettings
+    training: TrainSettings
+    footage: Footage
+    report: Report
+    svms: tuple[Svm, ...] = pydantic.Field(min_length=1)
+    gates: dict[str, Gate]
+
+    @pydantic.model_validator(mode="after")
+    def _measurable(self) -> Self:
+        known = {*GEOMETRY, "brightness", *_DERIVED, *COLOUR}
+        if not self.footage.colour:
+            known -= {*COLOUR, "redness", "blueness"}
+        if unknown := {*self.gates, *(name for svm in self.svms for name in svm.features)} - known:
+            raise ValueError(f"It asks for {min(unknown)!r}, which is not measured.")
+        return self
+
+    def save(self, path: PathLike) -> None:
+        save_json(self, path)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        return load_json(cls, path)
+
+    @property
+    def fingerprint(self) -> str:
+        """Recorded with a result, to say which model made it."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+    def check(self, footage: Footage, settings: DetectSettings) -> None:
+        """Refuse where the model would silently reject good grains."""
+        if footage != self.footage:
+            raise InputError(
+                f"The model was trained on a {self.footage}, and this is a {footage}. "
+                "Train a model on this movie, or detect without one."
+            )
+        for name in ("method", "split_touching"):
+            if getattr(settings, name) != getattr(self.settings, name):
+                raise InputError(
+                    f"The model was trained with {name} = {getattr(self.settings, name)}, which measures grains "
+                    "differently. Go back to that setting, or train again."
+                )
+
+    def passes_svm(self, grains: pd.DataFrame) -> np.ndarray:
+        return np.all([svm.score(feature_rows(grains, svm.features)) >= svm.least_score for svm in self.svms], axis=0)
+
+    def passes_statistics(self, grains: pd.DataFrame) -> np.ndarray:
+        passed = np.ones(len(grains), bool)
+        for column, gate in self.gates.items():
+            passed &= gate.passes(column, grains[column].to_numpy())
+        return passed
+
+    def summary(self) -> str:
+        report = self.report
+        text = f"Trained on {report.clicks - report.unmatched:,} of {report.clicks:,} clicks"
+        text += f" and {report.counter_examples:,} counter-examples." if report.counter_examples else "."
+        if not report.held_out:
+            return f"{text} Click grains on more frames to get a result on frames that were not trained on."
+        text += (
+            f" Of {report.held_out:,} grains on held-out frames, the SVM keeps "
+            f"{report.held_out_after_svm / report.held_out:.1%}, and with the statistical check "
+            f"{report.held_out_after_statistics / report.held_out:.1%}."
+        )
+        if report.counter_examples_held_out:
+            text += f" It rejects {report.counter_examples_rejected} of {report.counter_examples_held_out}"
+            text += " counter-examples there."
+        return text

@@ -1,0 +1,127 @@
+"""Train a model from clicked grains."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from napari_saltation.errors import InputError
+from napari_saltation.grains.classifier import fit_published_svm, fit_svms
+from napari_saltation.grains.detect import Detector
+from napari_saltation.grains.gates import checked_columns, fit_gates
+from napari_saltation.grains.model import Model, Report
+from napari_saltation.grains.settings import DetectSettings, TrainSettings
+from napari_saltation.io.frames import MovieLike
+from napari_saltation.io.points import as_points
+from napari_saltation.progress import Progress, silent
+
+FEWEST_CLICKS = 10
+_HELD_OUT = 0.3
+
+
+@dataclass(frozen=True)
+class Lesson:
+    model: Model
+    snapped: pd.DataFrame
+    """The candidates that were clicked."""
+    unmatched: pd.DataFrame
+    """The clicks with no candidate near."""
+
+
+def train(movie: MovieLike, points: Any, **options: Any) -> Model:
+    """Learn what the grains at `points`, (N, 3) of frame, y, x, look like. Only some need be clicked.
+
+    `not_grains` marks counter-examples in the same way. Any field of `DetectSettings` or `TrainSettings`
+    can be given by name, as in `level=0.05`; `study` lists the other options.
+    """
+    return study(movie, points, **options).model
+
+
+def study(
+    movie: MovieLike,
+    points: Any,
+    *,
+    not_grains: Any = None,
+    settings: DetectSettings | None = None,
+    training: TrainSettings | None = None,
+    progress: Progress = silent,
+    **changes: Any,
+) -> Lesson:
+    """Train, and also say what became of each click."""
+    training = TrainSettings.of(training, **{k: changes.pop(k) for k in TrainSettings.model_fields if k in changes})
+    settings = DetectSettings.of(settings, **changes)
+    detector = Detector(movie, settings, None, progress)
+    clicks = as_points(points, "clicks", shape=movie.shape)[["frame", "y", "x"]]
+    if len(clicks) < FEWEST_CLICKS:
+        raise InputError(f"Too few clicks: {len(clicks)}. Click at least {FEWEST_CLICKS} grains, on several frames.")
+    has_marks = not_grains is not None and len(not_grains)
+    marks = as_points(not_grains, "counter-examples", shape=movie.shape) if has_marks else clicks[:0]
+    candidates = detector.run(None, True, progress, frames=[*clicks["frame"], *marks["frame"]])
+
+    progress("Training", 0, 0)
+    reach = training.snap_distance or max(4.0, detector.scene.grain_size)
+    clicked, marked = _snap(clicks, candidates, reach), _snap(marks, candidates, reach)
+    grains = candidates.iloc[np.unique(clicked[clicked >= 0])]
+    others = candidates.iloc[np.setdiff1d(marked[marked >= 0], clicked)]
+    # A few clicks on dust are slips. Many mean that these grains look like dust, and the user knows best.
+    dust = grains["rejected_by"] == "dust"
+    dust_is_wanted = dust.mean() > 0.1
+    grains = grains if dust_is_wanted else grains[~dust]
+    if len(grains) < FEWEST_CLICKS:
+        raise InputError(
+            f"Only {len(grains)} of the {len(clicks)} clicks are on different candidates, and training needs "
+            f"{FEWEST_CLICKS}. Check that they belong to this movie, and that a preview finds those grains."
+        )
+
+    # Where the bed lies, and which part was looked at, belong to the movie and not to its grains.
+    settings = DetectSettings.of(settings, frames=None, region=None, bed="auto")
+    settings = DetectSettings.of(settings, reject_dust=False) if dust_is_wanted else settings
+
+    def fit(grains: pd.DataFrame, others: pd.DataFrame, **held_out: int) -> Model:
+        published = settings.preset == "paper"
+        return Model(
+            settings=settings,
+            training=training,
+            footage=detector.footage,
+            report=Report(clicks=len(clicks), unmatched=(clicked < 0).sum(), counter_examples=len(others), **held_out),
+            svms=fit_published_svm(grains, checked_columns(grains)) if published else fit_svms(grains, others),
+            gates=fit_gates(grains, training.level, published=published),
+        )
+
+    unseen = _held_out_frames(grains["frame"])
+    hidden, hidden_others = grains["frame"].isin(unseen), others["frame"].isin(unseen)
+    trial = fit(grains[~hidden], others[~hidden_others])
+    model = fit(grains, others, **_examine(trial, grains[hidden], others[hidden_others]))
+    return Lesson(model, grains.reset_index(drop=True), clicks[clicked < 0].reset_index(drop=True))
+
+
+def _snap(clicks: pd.DataFrame, candidates: pd.DataFrame, reach: float) -> np.ndarray:
+    """For each click the position of the nearest candidate on its frame, or -1."""
+    apart = (2 * reach, 1, 1)
+    tree = KDTree(candidates[["frame", "y", "x"]].to_numpy(float) * apart)
+    distance, nearest = tree.query(clicks[["frame", "y", "x"]].to_numpy(float) * apart, distance_upper_bound=reach)
+    return np.where(np.isfinite(distance), nearest, -1)
+
+
+def _held_out_frames(frames: pd.Series) -> np.ndarray:
+    """Whole frames, holding as near 30% of the clicks as they can while leaving most to train on."""
+    counts = frames.value_counts().sort_index().sample(frac=1, random_state=0)
+    chosen, held, wanted = [], 0, _HELD_OUT * len(frames)
+    for frame, count in counts.items():
+        if abs(held + count - wanted) < abs(held - wanted):
+            chosen.append(frame)
+            held += count
+    return np.array(chosen)
+
+
+def _examine(model: Model, grains: pd.DataFrame, others: pd.DataFrame) -> dict[str, int]:
+    after_svm = model.passes_svm(grains)
+    return {
+        "held_out": len(grains),
+        "held_out_after_svm": int(after_svm.sum()),
+        "held_out_after_statistics": int((after_svm & model.passes_statistics(grains)).sum()),
+        "counter_examples_held_out": len(others),
+        "counter_examples_rejected": int((~(model.passes_svm(others) & model.passes_statistics(others))).sum()),
+    }
