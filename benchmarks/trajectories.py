@@ -1,6 +1,7 @@
 """Whole trajectories against trackpy's, and the saltation measurements against the simulator's truth."""
 
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from scipy.spatial.distance import cdist
 import napari_saltation as ns
 from napari_saltation.samples.sand import Sand, simulate
 
-SCENES = [Sand(4, frames=1500), Sand(28, frames=600), Sand(110, frames=400), Sand(400, frames=150)]
+SCENES = [Sand(4, frames=1000), Sand(28, frames=400), Sand(110, frames=300), Sand(400, frames=120)]
 SEED = 1
 MATCH_PX, SHORTEST, SHARE = 3.0, 10, 0.9
 SEARCH_RANGES_PX = 6, 10, 15
@@ -64,6 +65,7 @@ def whole_f1(tracks: pd.DataFrame, truth: pd.DataFrame) -> float:
 
 def with_trackpy(grains: pd.DataFrame, search_range: int) -> pd.DataFrame:
     trackpy.quiet()
+    warnings.filterwarnings("ignore", "Could not generate velocity field")
     linked = trackpy.predict.NearestVelocityPredict().link_df(
         grains[["frame", "y", "x"]], search_range, memory=2, adaptive_stop=1, adaptive_step=0.8
     )

@@ -36,17 +36,19 @@ def collisions(
 
 def measure_collisions(flights: Flights, hops: pd.DataFrame) -> pd.DataFrame:
     impacts, liftoffs = _ends(hops, "impact"), _ends(hops, "liftoff")
-    rebound_row, ejecta = _splash(flights, impacts, liftoffs)
-    rebounds = liftoffs.reindex(rebound_row).reset_index(drop=True)
-
     start, stop = np.multiply(flights.frames, flights.interval)
+    # With the lift-offs moved by half the recording, every meeting is a coincidence.
+    moved = start + (liftoffs["time_s"] - start + (stop - start) / 2) % (stop - start)
+    pairs = _pairs(flights, impacts, liftoffs)
+    false_pairs = _pairs(flights, impacts, liftoffs.assign(time_s=moved).sort_values("time_s"))
+
+    paired = _beyond_chance(_rebounds(flights, pairs), _rebounds(flights, false_pairs))
+    rebound_row = paired.set_index("impact")["liftoff"].reindex(impacts.index, fill_value=-1)
+    rebounds = liftoffs.reindex(rebound_row).reset_index(drop=True)
+    ejecta, chance = (_count_ejecta(each, paired, len(impacts)) for each in (pairs, false_pairs))
     watched = impacts["time_s"].between(start, stop - flights.settings.fit_time)
     watched &= impacts["position_m"].between(0, flights.corners[:, ALONG].max())
-    # The same count, with the lift-offs moved by half the recording, is all coincidence.
-    others = liftoffs[~liftoffs.index.isin(rebound_row)]
-    moved = start + (others["time_s"] - start + (stop - start) / 2) % (stop - start)
-    false_rebound, false_ejecta = _splash(flights, impacts, others.assign(time_s=moved).sort_values("time_s"))
-    chance = (false_ejecta + ((false_rebound >= 0) & (rebound_row >= 0)))[watched]
+    chance = chance[watched]
 
     columns = {
         "track_id": impacts["track_id"],
@@ -72,20 +74,29 @@ def _ends(hops: pd.DataFrame, name: str) -> pd.DataFrame:
     return ends.dropna().sort_values("time_s", ignore_index=True)
 
 
-def _splash(flights: Flights, impacts: pd.DataFrame, liftoffs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """For each impact, its rebound's row in `liftoffs` or -1, and how many other grains it ejected."""
-    rebound = np.full(len(impacts), -1)
-    if impacts.empty or liftoffs.empty:
-        return rebound, np.zeros(len(impacts), np.int64)
-    chunks = (liftoffs.iloc[first : first + CHUNK] for first in range(0, len(liftoffs), CHUNK))
-    pairs = pd.concat([_meetings(flights, impacts, chunk) for chunk in chunks]).sort_values("miss")
+def _pairs(flights: Flights, impacts: pd.DataFrame, liftoffs: pd.DataFrame) -> pd.DataFrame:
+    """All the meetings, the closest first."""
+    chunks = (liftoffs.iloc[first : first + CHUNK] for first in range(0, len(liftoffs) + 1, CHUNK))
+    return pd.concat([_meetings(flights, impacts, chunk) for chunk in chunks]).sort_values("miss")
+
+
+def _rebounds(flights: Flights, pairs: pd.DataFrame) -> pd.DataFrame:
     likely = pairs[(pairs["miss"] <= 1) & pairs["share"].between(flights.settings.slowest_rebound, 1)]
-    # Where a splash throws up several grains equally close, the fastest is the one that came in.
     likely = likely.drop_duplicates("liftoff")
-    likely = likely.iloc[np.argsort(likely["miss"] ** 2 - likely["share"] / 2)].drop_duplicates("impact")
-    rebound[likely["impact"]] = likely["liftoff"]
-    ejected = pairs[pairs["splashed"] & (pairs["share"] < 1) & ~pairs["liftoff"].isin(likely["liftoff"])]
-    return rebound, np.bincount(ejected.drop_duplicates("liftoff")["impact"], minlength=len(impacts))
+    # Where a splash throws up several grains equally close, the fastest is the one that came in.
+    likely = likely.iloc[np.argsort(likely["miss"] ** 2 - likely["share"] / 2)]
+    return likely.drop_duplicates("impact").sort_values("miss")
+
+
+def _beyond_chance(found: pd.DataFrame, by_chance: pd.DataFrame) -> pd.DataFrame:
+    """The closest pairs, up to the miss at which coincidences become as common as what was found."""
+    lead = np.arange(len(found) + 1) - np.searchsorted(by_chance["miss"], [0, *found["miss"]])
+    return found.iloc[: len(found) - lead[::-1].argmax()]
+
+
+def _count_ejecta(pairs: pd.DataFrame, rebounds: pd.DataFrame, impacts: int) -> np.ndarray:
+    ejected = pairs[pairs["splashed"] & (pairs["share"] < 1) & ~pairs["liftoff"].isin(rebounds["liftoff"])]
+    return np.bincount(ejected.drop_duplicates("liftoff")["impact"], minlength=impacts)
 
 
 def _meetings(flights: Flights, impacts: pd.DataFrame, liftoffs: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from napari_saltation.io.figures import COLOURS, paper_style
 
 COLUMN_INCHES = 3.5
 MM = 1e3
-FEWEST_PLOTTED = 10  # points in a layer, for its velocity to be worth drawing
+FEWEST_PLOTTED = 10  # points in a layer, for it to be worth drawing
 
 
 def _panels(rows: int, columns: int, height: float, **shared: Any) -> tuple[Figure, Any]:
@@ -116,9 +116,9 @@ def plot_concentration(profiles: pd.DataFrame) -> Figure:
     for axes, (counted, count_label, weighed, label, name) in zip(panels, quantities, strict=True):
         shown, label = (weighed, label) if profiles[weighed].notna().any() else (counted, count_label)
         axes.set_ylabel(label)
-        positive = profiles[shown] > 0
+        positive = (profiles[shown] > 0) & (profiles["points"] >= FEWEST_PLOTTED)
         if not positive.any():
-            _say_empty(axes, "none")
+            _say_empty(axes, "too few points")
             continue
         axes.semilogy(height[positive], profiles[shown][positive], "o")
         powers = np.log10(profiles[shown][positive])
