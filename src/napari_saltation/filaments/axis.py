@@ -19,7 +19,7 @@ _LEAST_COSINE = 0.15  # an axon more nearly parallel to the cell body's side tha
 def calibration_for(
     known: Any, fps: float | None, frame_interval: float | None, pixel_size: Any
 ) -> Calibration:
-    """What is known, overridden by what is given. `frame_interval` is in seconds and `pixel_size` in metres."""
+    """What is known, overridden by what is given, in seconds and metres."""
     if fps is not None and frame_interval is not None:
         raise InputError("Give the frame rate or the frame interval, not both.")
     calibration = calibration_of(known, fps, pixel_size)

@@ -5,8 +5,15 @@ import numpy as np
 
 from napari_saltation.filaments import curves
 from napari_saltation.filaments.film import Film
-from napari_saltation.filaments.ridges import FWHM_PER_SIGMA, band_pass, noise_of, probe
-from napari_saltation.filaments.rows import CENTRELINE, Rows
+from napari_saltation.filaments.ridges import (
+    FWHM_PER_SIGMA,
+    USUAL_SIGMA,
+    band_pass,
+    noise_of,
+    probe,
+    values_at,
+)
+from napari_saltation.filaments.rows import CENTRELINE, Rows, pick
 from napari_saltation.filaments.seeds import MOST_SEEDS, Seed
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.filaments.tracker import Tracker
@@ -19,7 +26,7 @@ def discover(
     film: Film, settings: FollowSettings, progress: Progress
 ) -> tuple[list[tuple[Seed, Rows]], float]:
     """Each moving filament's seed and track, and the filaments' sigma."""
-    seeds = _candidates(film, (settings.width_px or 3.5) / FWHM_PER_SIGMA, progress)
+    seeds = _candidates(film, (settings.width_px or 0) / FWHM_PER_SIGMA or USUAL_SIGMA, progress)
     tracker = Tracker(film, seeds, settings, progress)
     reach, tried, kept = 2.5 * tracker.sigma, [], []
     for number, seed in enumerate(seeds):
@@ -28,14 +35,14 @@ def discover(
         if (rows := tracker.track(number)) is None:
             continue
         tried.append(rows)
-        if _moves(rows, tracker.sigma, len(film)):
+        if _moves(rows, tracker):
             kept.append((seed, rows))
     # A seed on two filaments at once, or on part of one, gives a second and worse track of it.
     best: list[tuple[Seed, Rows]] = []
     for seed, rows in sorted(kept, key=lambda pair: -pair[1]["confidence"].sum()):
         sample = range(0, len(rows["frame"]), len(rows["frame"]) // 30 + 1)
         middles = [(rows["frame"][k], np.array([rows["y"][k], rows["x"][k]])) for k in sample]
-        if np.mean([any(_covers(other, *middle, reach) for _, other in best) for middle in middles]) < 0.7:
+        if np.mean([any(_covers(other, *middle, reach) for _, other in best) for middle in middles]) < 0.5:
             best.append((seed, rows))
     best.sort(key=lambda pair: (pair[1]["frame"][0], pair[1]["y"][0]))
     return [(Seed(n, seed.frame, seed.outline), rows) for n, (seed, rows) in enumerate(best)], tracker.sigma
@@ -83,9 +90,36 @@ def _covers(rows: Rows, frame: int, point: np.ndarray, reach: float) -> bool:
     )
 
 
-def _moves(rows: Rows, sigma: float, frames: int) -> bool:
-    seen = ~rows["bridged"]
-    if seen.sum() < min(_FEWEST_FRAMES, frames) or np.median(rows["confidence"]) < 0.4:
+def _moves(rows: Rows, tracker: Tracker) -> bool:
+    """Whether the track goes somewhere, and the frames confirm that light went with it."""
+    rows = pick(rows, ~rows["bridged"])
+    if len(rows["frame"]) < min(_FEWEST_FRAMES, len(tracker.film)) or np.median(rows["confidence"]) < 0.4:
         return False
-    places = np.column_stack([rows["y"] - rows["drift_y_px"], rows["x"] - rows["drift_x_px"]])[seen]
-    return bool(np.hypot(*np.ptp(np.percentile(places, [2, 98], axis=0), axis=0)) > 4 * sigma)
+    places = np.column_stack([rows["y"], rows["x"]]) - tracker.drift[rows["frame"]]
+    order = np.argsort(places[:, np.ptp(places, axis=0).argmax()])
+    # Several pairs of frames are tried, since in any one a neighbour may fill the place that it left.
+    shares = [(0.02, 0.98), (0.1, 0.9), (0.2, 0.8), (0.02, 0.5), (0.5, 0.98), (0.02, 0.25), (0.75, 0.98)]
+    pairs = order[(np.array(shares) * len(order)).astype(int)]
+    return any(
+        np.hypot(*(places[a] - places[b])) > 4 * tracker.sigma
+        and _changes_place(pick(rows, np.array([a, b])), tracker)
+        for a, b in pairs
+    )
+
+
+def _changes_place(two: Rows, tracker: Tracker) -> bool:
+    """Whether what the filament covers in only one of two frames is dark in the other."""
+    drifts = tracker.drift[two["frame"]]
+    lines = [
+        curves.resample(curves.from_text(text)) - drift
+        for text, drift in zip(two[CENTRELINE], drifts, strict=True)
+    ]
+    bands = [band_pass(tracker.film.frame(t), tracker.sigma) for t in two["frame"]]
+    verdicts = []
+    for own, other in ((0, 1), (1, 0)):
+        only = lines[own][curves.nearest(lines[other], lines[own])[1] > 2 * tracker.sigma]
+        only = only[tracker.film.holds(only + drifts[:, None]).all(axis=0)]
+        if len(only):
+            left = values_at(bands[other], only + drifts[other]).mean()
+            verdicts.append(left < 0.5 * np.median(values_at(bands[other], lines[other] + drifts[other])))
+    return bool(verdicts) and all(verdicts)

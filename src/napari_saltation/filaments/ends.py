@@ -14,7 +14,7 @@ def first_extent(light: np.ndarray, place: int, sigma: float, noise: float) -> t
     sides = light[max(place - 2 * near, 0) : place + 1], light[place : place + 2 * near + 1]
     level = max(float(side.mean()) for side in sides)
     left = right = place
-    for _ in range(4):
+    for _ in range(6):
         if level <= 0:
             break
         patience = 2.5 * level + 8 * noise**2 / level

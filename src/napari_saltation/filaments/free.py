@@ -44,10 +44,13 @@ class FreeTracker:
 
     def first(self, frame: int, ridge: Ridge, outline: np.ndarray) -> Sighting:
         """The filament under a seed."""
-        image, corner = patch(self.film.frame(frame), np.vstack([ridge.point, outline]), 200 * self.sigma)
-        band, point = band_pass(image, self.sigma), ridge.point - corner
-        level = float(values_at(band, point + np.outer(np.arange(-2, 3), ridge.direction)).mean())
-        line = centreline_through(band, point, ridge.direction, level, self.sigma, sum(band.shape))
+        for reach in 25 * self.sigma * 3.0 ** np.arange(4):  # most filaments are short, and a patch is quick
+            image, corner = patch(self.film.frame(frame), np.vstack([ridge.point, outline]), reach + 8)
+            band, point = band_pass(image, self.sigma), ridge.point - corner
+            level = float(values_at(band, point + np.outer(np.arange(-2, 3), ridge.direction)).mean())
+            line = centreline_through(band, point, ridge.direction, level, self.sigma, 4 * reach)
+            if np.abs(line - point).max() < reach:
+                break
         sighting = self._sighting(frame, band, corner, curves.forwards(line))
         if not self.published:
             return sighting

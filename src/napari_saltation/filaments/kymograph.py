@@ -21,7 +21,7 @@ _MARGIN_PX = 12
 
 @dataclass(frozen=True)
 class Kymograph:
-    """`image[t, k]` is the mean across the filament's width at `time[t]` and `position[k]`. NaN is out of view.
+    """`image[t, k]` is the light at `time[t]` and `position[k]`, or NaN where that is out of view.
 
     `ends` is (frames, 2) and `middle` is (frames,): positions, NaN where the filament was not seen.
     """

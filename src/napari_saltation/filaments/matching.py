@@ -82,7 +82,7 @@ def match_ends(
     start: np.ndarray,
     claimed: np.ndarray,
     sigma: float,
-    noise: float,
+    noises: np.ndarray,
     steadiness: float,
     max_step: float,
     max_gap: int,
@@ -102,7 +102,7 @@ def match_ends(
     count, leader, done = 1, 0, 0
     for n in range(1, len(frames)):
         t, olds, beam = frames[n], beams[n - 1], beams[n]
-        now, first, stop = totals[t], view[t, 0], view[t, 1]
+        now, noise, first, stop = totals[t], noises[t], view[t, 0], view[t, 1]
         level = olds[leader, LIGHT] / olds[leader, LENGTH]
         window = int(max(min(70 * (noise / level) ** 2, 0.7 * olds[leader, LENGTH]), 2.5 * sigma + 1))
         edge_noise = noise * np.sqrt(2 / window)

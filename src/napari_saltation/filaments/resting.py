@@ -15,9 +15,20 @@ def light_noise(light: np.ndarray, sigma: float) -> float:
     return 1.48 * float(np.median(sums[sums > 0])) / np.sqrt(2 * span) if sums.any() else 0.0
 
 
-def resting_light(light: np.ndarray, noise: float) -> np.ndarray:
-    """Each place's light in the frames when it is at its darkest."""
-    light = light[:: len(light) // _MOST_FRAMES + 1]
+def bleaching(light: np.ndarray) -> np.ndarray:
+    """The exponential decay of the lane's light. A median ignores filaments that come and go."""
+    totals, lag = light.sum(axis=1), len(light) // 8 + 1
+    lit = totals > 0.02 * abs(totals.max())
+    pairs = lit[lag:] & lit[:-lag]
+    rate = np.median(np.log(totals[lag:][pairs] / totals[:-lag][pairs])) / lag if pairs.any() else 0.0
+    return np.exp(np.clip(rate, -10 / len(light), 0) * np.arange(len(light))).astype(np.float32)
+
+
+def resting_light(light: np.ndarray, decay: np.ndarray, noise: float) -> np.ndarray:
+    """Each place's light in the frames when it is at its darkest, had it not bleached."""
+    frames = np.flatnonzero(decay > 0.25 * decay[0])  # the later ones would be mostly noise
+    frames = frames[:: len(frames) // _MOST_FRAMES + 1]
+    light, noise = light[frames] / decay[frames, None], noise / float(np.median(decay[frames]))
     rank = len(light) // 6
     blurred = uniform_filter1d(light, 11, axis=1)  # or a dim filament would pass for noise
     floor = np.partition(blurred, rank, axis=0)[rank]
@@ -30,11 +41,14 @@ def blobs_in(resting: np.ndarray, sigma: float) -> np.ndarray:
     return resting - grey_opening(resting, 2 * round(3.5 * sigma) + 1)
 
 
-def fading(light: np.ndarray, resting: np.ndarray, sigma: float, noise: float) -> np.ndarray:
-    """How bright the resting light is in each frame, judged by its blobs, since it bleaches too."""
+def fading(
+    light: np.ndarray, resting: np.ndarray, decay: np.ndarray, sigma: float, noise: float
+) -> np.ndarray:
+    """How bright the resting light is in each frame: judged by its blobs if it has any, or else `decay`."""
     blobs = blobs_in(resting, sigma)
     blobs *= blobs > 2 * noise
     spots = blobs - uniform_filter1d(blobs, 2 * round(3.5 * sigma) + 1)  # blind to a filament lying over one
-    if (usual := resting @ spots) <= 0:
-        return np.ones(len(light), np.float32)
-    return median_filter(light @ spots / usual, min(len(light) // 8, 15) * 2 + 1, mode="mirror").clip(0.1, 3)
+    if (usual := resting @ spots) <= 10 * noise * np.linalg.norm(spots):
+        return decay
+    gain = median_filter(light @ spots / usual, min(len(light) // 8, 15) * 2 + 1, mode="nearest")
+    return gain.clip(decay / 2, 2 * decay)

@@ -10,6 +10,7 @@ from napari_saltation.compiled import compiled
 from napari_saltation.filaments import curves
 
 FWHM_PER_SIGMA = 2.355
+USUAL_SIGMA = 1.5  # of a microscope whose pixels suit its resolution
 _SIGMAS = tuple(0.8 * 1.25**k for k in range(12))
 _HALF_LENGTH = 6
 
@@ -125,30 +126,37 @@ def probe(frame: np.ndarray, point: np.ndarray, sigma: float | None = None) -> R
     image, corner = patch(frame, point[None], 16 + 6 * (sigma or 5))
     image = image.astype(np.float32)
     # Noise is judged after smoothing, since denoised and compressed movies have little at the pixel scale.
-    noise = noise_of(band_pass(image, 1.5)) * 2 * np.sqrt(np.pi) * 1.5
+    noise = noise_of(band_pass(image, USUAL_SIGMA)) * 2 * np.sqrt(np.pi) * USUAL_SIGMA
     angles = np.linspace(0, np.pi, 16, endpoint=False)
     forward = np.column_stack([np.sin(angles), np.cos(angles)])
     sideways = forward[:, ::-1] * (1, -1)
     spine = point - corner + forward[:, None] * np.arange(-_HALF_LENGTH, _HALF_LENGTH + 1)[:, None]
-    best = Ridge(point, forward[0], sigma or _SIGMAS[0], -np.inf)
+    best, record = Ridge(point, forward[0], sigma or USUAL_SIGMA, 0.0), -np.inf
     for trial in (sigma,) if sigma else _SIGMAS:
         across, centres, filters = _templates(trial, max(3, round(1.5 * trial)))
         grid = spine[:, None] + sideways[:, None, None] * across[:, None, None]
         snr = values_at(image, grid).sum(axis=2) @ filters.T / noise / np.sqrt(spine.shape[1])
         angle, centre = np.unravel_index(snr.argmax(), snr.shape)
-        if snr.max() < best.snr and best.snr > 4:
+        merit = snr.max() - 2.5 * max(np.log2(trial / USUAL_SIGMA), 0)  # or a hump of haze would win
+        if merit < record and record > 4:
             break  # the narrowest width that fits, since a wider one may span two strands
-        if snr.max() > best.snr:
-            best = Ridge(point + centres[centre] * sideways[angle], forward[angle], trial, float(snr.max()))
-    return best if sigma else replace(best, sigma=_fit_sigma(image, best.point - corner, best))
+        if merit > record:
+            crest = point + centres[centre] * sideways[angle]
+            best, record = Ridge(crest, forward[angle], trial, float(snr.max())), merit
+    if sigma:
+        return best
+    # A filter that is too wide prefers a slanting cut, so a narrower one settles the direction.
+    ridge = probe(frame, best.point, round(best.sigma / 2, 2)) if best.sigma > 3 else best
+    return replace(best, sigma=_fit_sigma(image / noise, ridge.point - corner, ridge.direction, best.sigma))
 
 
-def _fit_sigma(image: np.ndarray, point: np.ndarray, ridge: Ridge) -> float:
+def _fit_sigma(snr: np.ndarray, point: np.ndarray, direction: np.ndarray, about: float) -> float:
     """Widths can be compared without bias only on one and the same stretch of the cross-section."""
-    across = np.arange(-np.ceil(2.5 * ridge.sigma + 1), 2.5 * ridge.sigma + 2)
-    spine = point + np.outer(np.arange(-_HALF_LENGTH, _HALF_LENGTH + 1), ridge.direction)
-    profile = values_at(image, spine + across[:, None, None] * ridge.direction[::-1] * (1, -1)).sum(axis=1)
-    sigmas = np.maximum(ridge.sigma * np.geomspace(0.45, 1.3, 14), _SIGMAS[0])
+    across = np.arange(-np.ceil(2.5 * about + 1), 2.5 * about + 2)
+    spine = point + np.outer(np.arange(-_HALF_LENGTH, _HALF_LENGTH + 1), direction)
+    profile = values_at(snr, spine + across[:, None, None] * direction[::-1] * (1, -1)).sum(axis=1)
+    sigmas = np.maximum(about * np.geomspace(0.35, 1.3, 17), _SIGMAS[0])
     shapes = np.exp(-0.5 * ((across - np.linspace(-0.5, 0.5, 5)[:, None, None]) / sigmas[:, None]) ** 2)
     shapes -= shapes.mean(axis=-1, keepdims=True)
-    return float(sigmas[(shapes @ profile / np.linalg.norm(shapes, axis=-1)).max(axis=0).argmax()])
+    fit = (shapes @ profile / np.linalg.norm(shapes, axis=-1)).max(axis=0) ** 2 / len(spine)
+    return float(sigmas[(fit - (np.log(sigmas / USUAL_SIGMA) / 0.4) ** 2).argmax()])

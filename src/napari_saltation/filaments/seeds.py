@@ -9,7 +9,7 @@ import pandas as pd
 from napari_saltation.errors import InputError
 from napari_saltation.filaments import curves
 from napari_saltation.filaments.camshift import window_round
-from napari_saltation.filaments.ridges import Ridge, band_pass, patch, probe
+from napari_saltation.filaments.ridges import USUAL_SIGMA, Ridge, band_pass, patch, probe
 from napari_saltation.io.points import COORDINATES, as_points
 
 MOST_SEEDS = 2000
@@ -45,7 +45,7 @@ class Seed:
             ridges = [probe(image, point, sigma) for point in points]
             return ridges[int(np.argmax([ridge.snr for ridge in ridges] * np.array([1.5, 1, 1])))]
         part, corner = patch(image, self.outline, 20)
-        band = band_pass(part, sigma or 1.5)
+        band = band_pass(part, sigma or USUAL_SIGMA)
         radii = window_round(self.outline).radii(np.argwhere(np.ones_like(band)) + corner) * np.sqrt(3)
         merit = (
             band.ravel() * np.clip(1.2 - 0.5 * (radii**2).sum(axis=1), 0, None) * (np.abs(radii) < 1).all(1)

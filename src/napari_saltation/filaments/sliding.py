@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.ndimage import median_filter
 
 from napari_saltation.filaments import curves, matching
 from napari_saltation.filaments.camshift import windows_round
-from napari_saltation.filaments.ends import first_extent, fit_end, reconcile
+from napari_saltation.filaments.ends import fit_end, reconcile
+from napari_saltation.filaments.isolation import Isolated, isolate
 from napari_saltation.filaments.lanes import Lane
-from napari_saltation.filaments.resting import blobs_in, fading, light_noise, resting_light
+from napari_saltation.filaments.resting import light_noise
 from napari_saltation.filaments.rows import Rows, clarity, make_rows
 from napari_saltation.filaments.settings import FollowSettings
 
@@ -50,83 +51,40 @@ def slide(
     """
     places, _ = curves.nearest(lane.path, np.vstack([point, outline]) - lane.drift[frame])
     noise = max(light_noise(lane.light, lane.sigma), 0.01 * float(lane.light[frame, places[0]]), 1e-30)
-    if (start := _isolate(lane, frame, places, noise)) is None:
+    if (start := isolate(lane, frame, places[0], places[1:], noise)) is None:
         return None
-    light, left, right = start
+    light = start.light
     totals = _running_total(light)
     ends = np.full((len(light), 2), np.nan)
-    frames, chain = _match(lane, totals, frame, left, right, rival.ends if rival else ends, noise, settings)
+    frames, chain = _match(lane, totals, start, rival.ends if rival else ends, noise, settings)
     seen = chain[:, matching.MISSED] == 0
     ends[frames[seen]] = chain[seen][:, [matching.LEFT, matching.RIGHT]]
     cost = chain[[0, -1], matching.COST].sum() + matching.UNSEEN * (len(light) - len(frames))
-    return Slide(*_measure(lane, light, totals, frames, chain, noise), ends, cost)
-
-
-def _isolate(
-    lane: Lane, frame: int, places: np.ndarray, noise: float
-) -> tuple[np.ndarray, float, float] | None:
-    """The lane's light less all that rests, and the filament's ends in the seed's frame."""
-    sigma, now, (first, stop) = lane.sigma, lane.light[frame], lane.view[frame]
-    if stop - first < 8:
-        return None
-    resting = resting_light(lane.light, noise)
-    glow = max(float(np.percentile(gaussian_filter1d(resting[first:stop], 3), 10)), 0)
-    # The second try is for a filament so short and still that it looks like a blob.
-    for blobs in (blobs_in(resting, sigma), np.zeros_like(resting)):
-        blobs *= gaussian_filter1d(blobs, sigma) > noise
-        rest = now - glow - blobs
-        left, right, level = first_extent(rest, places[0], sigma, noise)
-        if level * np.sqrt(right - left) > _LEAST_SNR * noise and level > max(
-            0.5 * glow, 0.3 * blobs[places[0]]
-        ):
-            break
-    else:
-        return None
-    if np.ptp(places[1:]) > 4 * sigma:
-        slope = gaussian_filter1d(rest, sigma, order=1) * 3.5 * sigma
-        left = _edge_near(slope, places[1:].min(), sigma, level, left)
-        right = _edge_near(-slope, places[1:].max(), sigma, level, right)
-
-    # A filament that hardly moves is part of the resting light, and must not be taken off with it.
-    distance = np.abs(np.arange(len(now)) - (left + right) / 2) - (right - left) / 2
-    body = distance < 3 * sigma
-    if (resting - glow - blobs)[distance < 0].max(initial=0) > 0.4 * level:
-        resting[body] = (glow + blobs)[body]
-    # Nor may one that rests elsewhere for most of the movie: the seed's frame shows that place empty.
-    absent = gaussian_filter1d(resting - now, 2 * sigma) > 0.4 * level + noise
-    absent = gaussian_filter1d(absent.astype(np.float32), 2 * sigma) > 0.05
-    resting[absent] = (glow + blobs)[absent]
-    light = lane.light - np.outer(fading(lane.light, resting, sigma, noise), resting).astype(np.float32)
-    if np.ptp(places[1:]) <= 4 * sigma:
-        clean = first_extent(light[frame], places[0], sigma, noise)
-        left, right = clean[:2] if clean[2] > 0.5 * level else (left, right)
-    return light, left, max(right, left + 2)
-
-
-def _edge_near(slope: np.ndarray, place: int, sigma: float, level: float, otherwise: float) -> float:
-    """A drawn line's end marks the filament's only if the light really steps there."""
-    start = max(place - round(2 * sigma + 2), 0)
-    near = slope[start : place + round(2 * sigma + 3)]
-    return float(start + near.argmax()) if near.max() > 0.35 * level else otherwise
+    rows, straying = _measure(lane, light, totals, frames, chain, noise)
+    k = start.frame - frames[0]
+    if (
+        start.frame == frame
+        and abs(rows["along_px"][k] - places[0]) > 0.6 * rows["length_px"][k] + 6 * lane.sigma
+    ):
+        return None  # the other frames show that the filament found is not the one under the seed
+    return Slide(rows, straying, ends, cost)
 
 
 def _match(
     lane: Lane,
     totals: np.ndarray,
-    frame: int,
-    left: float,
-    right: float,
+    first: Isolated,
     claimed: np.ndarray,
     noise: float,
     settings: FollowSettings,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Match both ways from the seed, twice: the first pass learns how steady this filament's light is."""
     sigma, limits = lane.sigma, (settings.max_step_px or np.inf, settings.max_gap)
-    light = _between(totals, np.array(frame), np.array(left - sigma), np.array(right + sigma))
-    start, steadiness = np.array([left, right, right - left, max(float(light), noise)]), 0.12
+    frame, totals, noises = first.frame, totals / first.decay[:, None], noise / first.decay.astype(float)
+    start, steadiness = np.array([first.left, first.right, first.right - first.left, first.total]), 0.12
     for _ in range(2):
         before, after = (
-            matching.match_ends(totals, lane.view, frames, start, claimed, sigma, noise, steadiness, *limits)
+            matching.match_ends(totals, lane.view, frames, start, claimed, sigma, noises, steadiness, *limits)
             for frames in (np.arange(frame, -1, -1), np.arange(frame, len(totals)))
         )
         chain = np.concatenate([before[:0:-1], after])
@@ -139,7 +97,13 @@ def _match(
         change = np.median(np.abs(lights[3:] / lights[:-3] - 1))
         steadiness = float(np.clip(1.3 * change, 0.025, 0.3))
         start[3] = max(np.median(lights[np.argsort(np.abs(frames[whole] - frame))[:9]]), noise)
-    return frames, chain
+    # A search as wide as this can always find something in the noise that a faded filament leaves.
+    left, right = chain[:, matching.LEFT], chain[:, matching.RIGHT]
+    snr = _between(totals, frames, left, right) / np.sqrt(right - left) / noises[frames]
+    chain[:, matching.LIGHT] *= first.decay[frames]
+    clear = frames[(median_filter(snr, 5, mode="nearest") > _LEAST_SNR) & (chain[:, matching.MISSED] == 0)]
+    kept = (frames >= clear.min(initial=frame)) & (frames <= clear.max(initial=frame))
+    return frames[kept], chain[kept]
 
 
 def _measure(
@@ -169,6 +133,8 @@ def _measure(
     aside = leans.sum(axis=0) / lights
     aside *= np.clip(1 - np.mean(scatter[seen] ** 2) / max(np.mean(aside[seen] ** 2), 1e-12), 0, 1) * seen
     strays = np.abs(4 * leans / lights).max(axis=0) > 0.6 * sigma + 8 * scatter
+    quarters = _between(totals, frames, cuts[:-1], cuts[1:]) + 3 * noise * np.sqrt(length / 4)
+    strays |= (4 * quarters.min(axis=0) < 0.25 * lights) & ~hidden.any(axis=0)
 
     places = middle[:, None] + length[:, None] * np.linspace(-0.5, 0.5, 2 * int(usual / 8 + 1) + 1)
     arc = np.arange(len(lane.path), dtype=float)

@@ -9,14 +9,14 @@ from napari_saltation.filaments.film import Film
 from napari_saltation.filaments.free import FreeTracker, rows_of
 from napari_saltation.filaments.lanes import Lane, find_lanes
 from napari_saltation.filaments.projection import project
-from napari_saltation.filaments.ridges import FWHM_PER_SIGMA, Ridge
+from napari_saltation.filaments.ridges import FWHM_PER_SIGMA, USUAL_SIGMA, Ridge, probe
 from napari_saltation.filaments.rows import CENTRELINE, Rows, join, pick
 from napari_saltation.filaments.seeds import Seed
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.filaments.sliding import Slide, slide
 from napari_saltation.progress import Progress
 
-_HINT_SNR, _SURE_SNR, _SHAPE_SNR = 2.5, 4.5, 12.0
+_HINT_SNR, _SURE_SNR, _SHAPE_SNR = 2.5, 4.5, 10.0
 _MOST_STRAYING = 0.25  # the share of frames
 
 
@@ -30,9 +30,11 @@ class Tracker:
         self.ridges = [seed.ridge(film.frame(seed.frame), self.sigma) for seed in seeds]
         self.free = FreeTracker(film, self.sigma, settings, self._report)
         self.lanes: dict[int, Lane] = {}
+        self.drift = np.zeros((len(film), 2))
         hinted = [number for number, ridge in enumerate(self.ridges) if ridge.snr > _HINT_SNR]
         if hinted and settings.preset != "paper" and settings.motion != "free":
             projection = project(film, self.sigma, settings.correct_drift, progress)
+            self.drift = projection.drift
             starts = [(seeds[number].frame, self.ridges[number]) for number in hinted]
             self.lanes = dict(
                 zip(hinted, find_lanes(film, projection, starts, self.sigma, progress), strict=True)
@@ -40,7 +42,7 @@ class Tracker:
 
     def _measure_sigma(self) -> float:
         ridges = [seed.ridge(self.film.frame(seed.frame), None) for seed in self.seeds[:9]]
-        return float(np.median([ridge.sigma for ridge in ridges if ridge.snr > _SURE_SNR] or 1.5))
+        return float(np.median([ridge.sigma for ridge in ridges if ridge.snr > _SURE_SNR] or USUAL_SIGMA))
 
     def _report(self, number: int = 0) -> None:
         self._current = max(self._current, number)
@@ -81,25 +83,35 @@ class Tracker:
         may_leave = self.settings.motion != "axon" or self.settings.preset == "paper"
         if lane and slid and not (may_leave and self._strays(lane, seed, ridge, slid)):
             rows = self._carry_on(slid.rows) if may_leave else slid.rows
-            return self._in_view(rows, seed.frame, lane.drift - lane.drift[0])
-        if (
-            ridge.snr < _SURE_SNR
-            or not may_leave
-            or (lane and not slid and not self._crosses(lane, seed, ridge))
-        ):
+            return self._in_view(rows, lane.drift - lane.drift[0])
+        if ridge.snr < _SURE_SNR or not may_leave:
             return None
+        if lane and not slid and not self._crosses(lane, seed.frame, ridge):
+            return None  # it is only the axon's glow
         rows = rows_of(self.free.follow(self.free.first(seed.frame, ridge, seed.outline)))
-        return self._in_view(rows, seed.frame, np.zeros((len(self.film), 2)))
+        return self._in_view(rows, np.zeros((len(self.film), 2)))
 
     def _strays(self, lane: Lane, seed: Seed, ridge: Ridge, slid: Slide) -> bool:
-        flawless = slid.straying < 0.05 and not np.isnan(slid.ends).any()
-        return slid.straying > _MOST_STRAYING or (not flawless and self._crosses(lane, seed, ridge))
+        """Whether the filament is no slider, so that the lane holds only a part of it, or by chance."""
+        rows, length = slid.rows, slid.rows["length_px"]
+        steady = slid.straying < 0.05 and np.ptp(length) < 0.45 * length.max()
+        if steady and np.ptp(rows["along_px"]) > length.max() > 8 * self.sigma:
+            return False
+        if slid.straying > _MOST_STRAYING or self._crosses(lane, seed.frame, ridge):
+            return True
+        if steady:
+            return False
+        crossings = 0
+        for k in np.linspace(0, len(rows["frame"]) - 1, 7).astype(int):
+            frame, point = rows["frame"][k], np.array([rows["y"][k], rows["x"][k]])
+            crossings += self._crosses(lane, frame, probe(self.film.frame(frame), point, self.sigma))
+        return crossings >= 3
 
-    def _crosses(self, lane: Lane, seed: Seed, ridge: Ridge) -> bool:
-        """Whether the filament's own centreline, in the seed's frame, is clear and leaves the lane."""
+    def _crosses(self, lane: Lane, frame: int, ridge: Ridge) -> bool:
+        """Whether the centreline through a ridge is clear in that frame alone, and leaves the lane."""
         if ridge.snr < _SHAPE_SNR:
             return False
-        line = self.free.first(seed.frame, ridge, seed.outline).line - lane.drift[seed.frame]
+        line = self.free.first(frame, ridge, ridge.point[None]).line - lane.drift[frame]
         return bool((curves.nearest(lane.path, line)[1] > 2 * self.sigma).mean() > 0.25)
 
     def _carry_on(self, rows: Rows) -> Rows:
@@ -115,10 +127,10 @@ class Tracker:
                 rows = join([rows, pick(more, more["frame"] != frame)][::step])
         return rows
 
-    def _in_view(self, rows: Rows, frame: int, drift: np.ndarray) -> Rows:
+    def _in_view(self, rows: Rows, drift: np.ndarray) -> Rows:
         """Without the rows whose midpoint has left the frame, and without bridges that lead to them."""
         shown = self.film.holds(np.column_stack([rows["y"], rows["x"]]))
-        rows = pick(rows, shown if (shown & ~rows["bridged"]).any() else rows["frame"] == frame)
+        rows = pick(rows, shown) if (shown & ~rows["bridged"]).any() else rows
         seen = np.flatnonzero(~rows["bridged"])
         rows = pick(rows, slice(seen[0], seen[-1] + 1))
         rows["along_px"] = rows["along_px"] - rows["along_px"][0]

@@ -91,12 +91,13 @@ def walk(
 
 def shine(light: np.ndarray, line: np.ndarray, brightness: float) -> None:
     """Add a line of evenly and closely spaced (y, x) points to an image, `brightness` per pixel of length."""
-    amount = brightness * np.hypot(*np.diff(line, axis=0).T).mean()
+    amount = np.full(len(line), brightness * np.hypot(*np.diff(line, axis=0).T).mean())
+    amount[[0, -1]] /= 2
     corner = np.floor(line).astype(int)
     for offset in np.ndindex(2, 2):
         pixel = corner + offset
         inside = ((pixel >= 0) & (pixel < light.shape)).all(axis=1)
-        np.add.at(light, tuple(pixel[inside].T), amount * (1 - np.abs(pixel - line)).prod(axis=1)[inside])
+        np.add.at(light, tuple(pixel[inside].T), (amount * (1 - np.abs(pixel - line)).prod(axis=1))[inside])
 
 
 def photograph(

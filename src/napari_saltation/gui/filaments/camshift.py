@@ -22,7 +22,7 @@ _SEEDS, _SHAPES, _CORRECTIONS = "seeds", "seed shapes", "corrections"
 
 
 class CamshiftWidget(Step):
-    purpose = "Click once on each filament, on any frame, and press Track. With no seeds, those that move are found."
+    purpose = "Click each filament, on any frame, and press Track. With no seeds, the moving ones are found."
     next_step = "Transport analysis"
 
     def __init__(self, napari_viewer: Any) -> None:
