@@ -47,7 +47,7 @@ def shoot(studio):
     evaluate = studio.open("Evaluate detector")
     evaluate.annotations.chooser.layer = None
     evaluate.annotations.mark_button.click()
-    visible = (truth.snr > 3) & truth.x.between(0, scene.shape[1] - 1) & (truth.y < scene.bed_row)
+    visible = (truth.snr > 2.5) & truth.x.between(1, scene.shape[1] - 2) & truth.y.between(1, scene.bed_row)
     evaluate.annotations.layer.add(marks(visible & truth.frame.isin([30, FRAME + 10, 170])))
     viewer.dims.set_current_step(0, FRAME + 10)
     press(evaluate, evaluate.evaluate_button)

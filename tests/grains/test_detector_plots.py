@@ -10,7 +10,7 @@ def test_each_gate_has_its_histogram_and_its_range():
     gate = SimpleNamespace(low=1.5, high=4.5, edges=[2, 3, 4], counts=[5, 7])
     (axes,) = plot_gates(SimpleNamespace(gates={"area_px2": gate})).axes
     histogram, accepted = axes.patches
-    assert axes.get_xlabel() == "area (px²)"
+    assert axes.get_title() == "area (px²): 1.5 to 4.5"
     assert histogram.get_data().values.tolist() == [5, 7]
     assert (accepted.get_x(), accepted.get_width()) == (1.5, 3)
 

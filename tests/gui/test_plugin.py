@@ -47,3 +47,21 @@ def test_samples_open_calibrated(window, monkeypatch, key, kind):
     assert window.dims.nsteps[0] == 12
     assert [str(unit) for unit in layer.units] == ["second", "micrometer", "micrometer"]
     assert dict(Shared.of(window).calibration(layer)) == pytest.approx(dict(scenes[0].calibration))
+
+
+def test_the_demo_opens_on_its_result_with_the_next_widget(window, sand):
+    import napari_saltation as ns
+    from napari_saltation.gui.demo import fill
+
+    grains = ns.detect(sand[0])
+    grains.attrs["calibration"] = {
+        "frame_interval_s": 1 / 3000,
+        "pixel_height_m": 8e-5,
+        "pixel_width_m": 8e-5,
+    }
+    fill(window, sand[0], grains, ns.link(grains))
+    analysis = window.window.dock_widgets["Saltation analysis (Saltation)"]
+    assert analysis.tracks.layer is window.layers["trajectories"]
+    assert dict(analysis.calibration.value) == grains.attrs["calibration"]
+    assert len(window.layers["grains"].data) == len(grains)
+    assert (window.dims.current_step[0], window.dims.nsteps[0]) == (32, 64)

@@ -20,6 +20,10 @@ def _label(column: str) -> str:
     return (f"{name} ({_UNITS[unit]})" if unit in _UNITS else column).replace("_", " ")
 
 
+def _short(number: float) -> str:
+    return f"{number:.0f}" if abs(number) >= 10 else f"{number:.2g}"
+
+
 @paper_style()
 def plot_gates(model: "Model") -> Figure:
     """A histogram of the clicked grains for each checked quantity, with its accepted range shaded."""
@@ -28,12 +32,13 @@ def plot_gates(model: "Model") -> Figure:
     for place, (column, gate) in enumerate(model.gates.items(), 1):
         axes = figure.add_subplot(rows, 2, place)
         axes.stairs(gate.counts, gate.edges, fill=True, color=COLOURS[0])
-        # A range may be open, or far wider than the histogram, which should still fill the panel.
+        axes.axvspan(gate.low, gate.high, color=COLOURS[2], alpha=0.18, linewidth=0, zorder=0)
+        # A range far wider than its histogram runs off the panel, and the title still gives its ends.
         first, last = gate.edges[0], gate.edges[-1]
-        margin = 0.6 * (last - first)
-        low, high = np.clip([gate.low, gate.high], first - margin, last + margin)
-        axes.axvspan(low, high, color=COLOURS[2], alpha=0.18, linewidth=0, zorder=0)
-        axes.set(xlabel=_label(column), yticks=[])
+        span = last - first
+        left, right = np.clip([gate.low - span / 4, gate.high + span / 4], first - span, last + span)
+        axes.set(xlim=(min(left, first), max(right, last)), yticks=[])
+        axes.set_title(f"{_label(column)}: {_short(gate.low)} to {_short(gate.high)}", fontsize=8, pad=2)
         axes.spines["left"].set_visible(False)
     figure.suptitle("Clicked grains, with the accepted range shaded", fontsize=9)
     return figure

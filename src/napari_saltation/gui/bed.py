@@ -58,8 +58,8 @@ def show_bed(viewer: Any, bed: "Bed | None", placement: Placement, shape: tuple[
         with keeping_selection(viewer):
             layer = add(viewer, "shapes", [ends], ROLE, placement, **placement.transform(2), **style)
         layer.mode = "direct"
-    elif layer.nshapes != 1 or layer.data[0].shape != (2, 2) or not np.allclose(layer.data[0], ends):
+    layer.metadata[_AS_DRAWN] = ends.ravel()
+    if layer.nshapes != 1 or layer.data[0].shape != (2, 2) or not np.allclose(layer.data[0], ends):
         layer.selected_data = set()
         layer.data = [(ends, "line")]
-    layer.metadata[_AS_DRAWN] = ends.ravel()
     return layer

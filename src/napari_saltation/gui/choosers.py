@@ -1,6 +1,6 @@
 """Choosing the layers that a widget works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +43,6 @@ class LayerChooser(QComboBox):
         self._missing, self._optional, self._suggest = missing, optional, suggest
         self._layers: list[Layer | None] = []
         self._chosen: Layer | None = None
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(6)
         self.activated.connect(self._on_picked)
         shared.layers_changed.connect(self._refill)
         self._refill()
@@ -171,6 +169,11 @@ class MovieChooser(QWidget):
     @property
     def layer(self) -> Image | None:
         return self.layers.layer
+
+    @property
+    def source(self) -> Hashable:
+        """The chosen layer's `unique_id`."""
+        return self._choice.value[0]
 
     @property
     def index(self) -> tuple[int | None, ...]:

@@ -5,12 +5,13 @@ from typing import Any
 import napari
 import pandas as pd
 from napari.layers import Layer
+from qtpy.QtCore import QTimer
 
 from napari_saltation.gui.bed import prepare_shapes
 from napari_saltation.gui.grains.detect import show_grains
 from napari_saltation.gui.grains.track_layers import show_trajectories
 from napari_saltation.gui.placement import Placement
-from napari_saltation.gui.samples import image_data
+from napari_saltation.gui.samples import SAND_GAMMA, image_data
 from napari_saltation.gui.step import open_step
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.frames import MovieLike
@@ -19,9 +20,8 @@ from napari_saltation.io.frames import MovieLike
 def fill(viewer: Any, movie: MovieLike, grains: pd.DataFrame, tracks: pd.DataFrame | None) -> None:
     """Add the layers, and dock the widgets that made them, with the one that comes next in front."""
     calibration = Calibration(**grains.attrs.get("calibration") or {})
-    placement = Placement.of(
-        viewer.add_layer(Layer.create(*image_data(movie, "simulated sand", calibration)))
-    )
+    image = Layer.create(*image_data(movie, "simulated sand", calibration, gamma=SAND_GAMMA))
+    placement = Placement.of(viewer.add_layer(image))
     show_grains(viewer, grains, placement)
     steps = ["Detect grains", "Trajectories"]
     if tracks is not None:
@@ -30,6 +30,7 @@ def fill(viewer: Any, movie: MovieLike, grains: pd.DataFrame, tracks: pd.DataFra
     placement.go_to(viewer, movie.shape[0] // 2)
     for name in steps:
         open_step(viewer, name)
+    QTimer.singleShot(200, viewer.fit_to_view)  # once the dock has taken its room
 
 
 def show(movie: MovieLike, grains: pd.DataFrame, tracks: pd.DataFrame | None = None) -> None:

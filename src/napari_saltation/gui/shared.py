@@ -3,11 +3,11 @@
 import inspect
 import math
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 from napari.layers import Image, Layer, Shapes
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_saltation.gui.layers import ROLE, follow_image, with_role
@@ -69,6 +69,7 @@ class Shared(QObject):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer = weakref.ref(viewer)
+        self._removing = False
         self._live: dict[Hashable, Live] = {}
         self._typed: dict[Hashable, dict[str, float]] = {}
         for layer in viewer.layers:
@@ -96,6 +97,13 @@ class Shared(QObject):
     def measured(self, kind: type[Settings]) -> Live:
         """A dict of what was last measured for the settings left on auto, which forms show beside them."""
         return self.live((kind, "measured"), {})
+
+    def after_removals(self, action: Callable[[], None]) -> None:
+        """Do it now, unless napari is removing layers: it fails if one that it has listed goes first."""
+        if self._removing:
+            QTimer.singleShot(0, action)
+        else:
+            action()
 
     def source_of(self, layer: Layer) -> Layer:
         """The movie's layer that this one was made from, if it is still open, or else this one."""
@@ -178,8 +186,10 @@ class Shared(QObject):
                 canvas.makeCurrent()
 
     def _on_removed(self, event: Any) -> None:
+        self._removing = True
         self.layer_removed.emit(event.value)
         self.layers_changed.emit()
+        self._removing = False
 
     def _on_slider(self) -> None:
         self.slider_moved.emit()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from npe2 import PluginManager
-from qtpy.QtCore import QEvent, QObject, QPoint, QSize, Qt, QTimer
+from qtpy.QtCore import QCoreApplication, QEvent, QObject, QPoint, QSize, Qt, QTimer
 from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
@@ -88,6 +88,9 @@ class Panel(QWidget):
             if isinstance(part, QComboBox | QAbstractSpinBox):
                 part.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
                 part.installEventFilter(self)
+            if isinstance(part, QComboBox):  # a long name must not widen the dock
+                part.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+                part.setMinimumContentsLength(8)
         if label:
             self.rows.addRow(QLabel(label, toolTip=native.toolTip()), native)
         else:
@@ -137,7 +140,7 @@ class Step(QWidget):
         column.setContentsMargins(0, 0, 4, 0)
         for part in (note(self.purpose), self.main, self.fold, self.results):
             column.addWidget(part)
-        column.addStretch()
+        column.addStretch(1)
         self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.scroller.setWidget(page)
         self._reveal_timer = QTimer(self, singleShot=True, interval=50)
@@ -172,6 +175,8 @@ class Step(QWidget):
         """A button that rests during a run, and whose action's InputError is shown as a message."""
 
         def act() -> None:
+            if focused := self.focusWidget():
+                focused.clearFocus()  # so that what was being typed counts
             with self.runner.plainly():
                 action()
 
@@ -228,6 +233,8 @@ class Step(QWidget):
         self.fold.setText(f"{'▾' if is_open else '▸'} More settings")
 
     def _scroll(self) -> None:
+        for _ in range(4):  # a change of size climbs one nested layout at a time
+            QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
         top = self._revealed.mapTo(self.scroller.widget(), QPoint()).y()
         self.scroller.verticalScrollBar().setValue(top)
 

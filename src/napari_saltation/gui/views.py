@@ -13,8 +13,9 @@ from napari_saltation.gui.step import Step, side_by_side
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_ROW_PX = 22
+_ROW_PX = 20
 _MOST_ROWS_IN_VIEW = 12
+_DOCK_PX = 330
 
 
 class _Cells(QAbstractTableModel):
@@ -93,13 +94,13 @@ class TableView(_Gallery):
         """`shown` makes a table fit for the narrow dock. It is the whole table that is saved."""
         super().__init__(step, "Save table…")
         self._shown = shown or (lambda table: table)
-        self.grid = QTableView(alternatingRowColors=True)
+        self.grid = QTableView()
         self.grid.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.grid.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.grid.verticalHeader().hide()
+        self.grid.verticalHeader().setMinimumSectionSize(_ROW_PX)
         self.grid.verticalHeader().setDefaultSectionSize(_ROW_PX)
         self.grid.horizontalHeader().setResizeContentsPrecision(50)
-        self.grid.horizontalHeader().setStretchLastSection(True)
         self.grid.clicked.connect(self._on_click)
         self._column.insertWidget(0, self.grid)
 
@@ -109,9 +110,14 @@ class TableView(_Gallery):
     def _on_menu(self) -> None:
         self._cells = _Cells(self._shown(self.current))
         self.grid.setModel(self._cells)
+        header = self.grid.horizontalHeader()
+        header.setStretchLastSection(False)
         self.grid.resizeColumnsToContents()
-        rows = min(len(self.current), _MOST_ROWS_IN_VIEW) * self.grid.verticalHeader().defaultSectionSize()
-        self.grid.setFixedHeight(rows + self.grid.horizontalHeader().sizeHint().height() + 18)
+        fits = header.length() < _DOCK_PX
+        header.setStretchLastSection(fits)
+        rows = min(len(self.current), _MOST_ROWS_IN_VIEW) * _ROW_PX
+        scroll_bar = 0 if fits else self.grid.horizontalScrollBar().sizeHint().height()
+        self.grid.setFixedHeight(rows + header.sizeHint().height() + scroll_bar + 6)
 
     def _save(self) -> None:
         if path := self._ask(".csv", "CSV (*.csv);;Parquet (*.parquet)"):

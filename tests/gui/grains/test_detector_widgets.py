@@ -77,7 +77,7 @@ def test_the_preview_follows_the_slider_and_equals_the_run(viewer, image, finish
     assert [layer.name for layer in viewer.layers] == ["sand", "bed", "grains"]
 
 
-def test_a_moved_bed_is_used_and_stays_with_its_movie(viewer, sand, image, detected, finish):
+def test_a_moved_bed_is_used_and_stays_with_its_movie(viewer, sand, image, detected, finish, type_in):
     line = viewer.layers["bed"]
     assert line.data[0][:, 0] == pytest.approx([113.5, 113.5], abs=3)
     assert detected.settings.value.bed == "auto"
@@ -91,6 +91,12 @@ def test_a_moved_bed_is_used_and_stays_with_its_movie(viewer, sand, image, detec
     assert detected.settings.value.bed == "auto"
     detected.movie.layers.layer = image
     assert detected.settings.value.bed == (100, 0, 100, 191)
+
+    type_in(detected.fields["bed"], "")
+    detected.detect_button.click()
+    finish(detected)
+    assert detected.settings.value.bed == "auto"
+    assert line.data[0][:, 0] == pytest.approx([113.5, 113.5], abs=3)
 
 
 def test_masks_are_lazy_and_rejects_are_coloured_by_stage(viewer, sand, image, finish):
@@ -140,7 +146,7 @@ def test_a_movie_removed_mid_run_adds_nothing(viewer, image, finish):
     assert not viewer.layers
 
 
-def test_background_layers_follow_the_slider_and_the_threshold(viewer, sand, image, finish, type_in):
+def test_background_layers_follow_the_slider_and_the_threshold(viewer, sand, image, finish, type_in, qtbot):
     widget = BackgroundWidget(viewer)
     viewer.dims.set_current_step(0, 50)
     type_in(widget.fields["threshold"], "6")
@@ -152,8 +158,18 @@ def test_background_layers_follow_the_slider_and_the_threshold(viewer, sand, ima
 
     viewer.layers.remove("foreground")
     viewer.dims.set_current_step(0, 51)
+    qtbot.waitUntil(lambda: list(viewer.layers) == [image] and not widget.runner.busy)
+
+
+@pytest.mark.parametrize("kind", [BackgroundWidget, KernelWidget, DetectWidget])
+def test_all_layers_can_be_deleted_at_once(viewer, image, finish, kind):
+    widget = kind(viewer)
+    widget.live.setChecked(True)
     finish(widget)
-    assert list(viewer.layers) == [image]
+    viewer.layers.select_all()
+    viewer.layers.remove_selected()
+    assert "Open a movie" in finish(widget) or not widget.live.isChecked()
+    assert not viewer.layers
 
 
 def test_the_kernel_is_drawn_and_changes_the_mask_and_the_count(viewer, image, finish):

@@ -1,5 +1,7 @@
 """Train SVM and Evaluate detector."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +62,17 @@ def test_previews_leave_when_their_widget_does(window, sand, finish):
     assert len(window.layers) == 3
     window.window.remove_dock_widget(background)
     assert len(window.layers) == 1
+
+
+@pytest.mark.skipif(os.environ.get("QT_QPA_PLATFORM") == "offscreen", reason="tabs and OpenGL need a screen")
+def test_each_tab_shows_only_its_own_preview(window, sand, finish, qtbot):
+    window.add_image(sand[0], name="sand")
+    for name, layers in (("Background", 3), ("Segmentation kernel", 2), ("Background", 3)):
+        widget = open_step(window, name)
+        qtbot.wait(100)
+        finish(widget)
+        assert len(window.layers) == layers
+        assert window.screenshot(flash=False).any()
 
 
 def test_unmatched_clicks_are_shown_and_annotations_are_left_alone(viewer, widget, sand, clicks, finish):
@@ -137,6 +150,9 @@ def test_models_are_saved_loaded_and_refused(viewer, widget, sand, clicks, finis
     detect.movie.layers.layer = viewer.add_image(sand[0][..., 1], **CALIBRATED)
     detect.detect_button.click()
     assert "colour" in finish(detect)
+    widget.grains.mark_button.click()
+    widget.copy_button.click()
+    assert finish(widget).startswith("Added")
     detect.models.setCurrentText("none")
     assert detect.model.value is None
 

@@ -69,6 +69,7 @@ class DetectWidget(PreviewStep):
     purpose = "Find the moving grains in every frame. The defaults are measured from the movie."
     next_step = "Trajectories"
     side_steps = ("Train SVM", "Evaluate detector")
+    uses_model = True
     preview_roles = (PREVIEW, REJECTED_PREVIEW)
 
     def __init__(self, napari_viewer: Any) -> None:

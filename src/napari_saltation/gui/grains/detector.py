@@ -1,6 +1,7 @@
 """What the five widgets of the grain detector share: the movie, the settings, the model and the preview."""
 
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from napari.layers import Layer
@@ -68,6 +69,9 @@ class Job:
 
 
 class DetectorStep(Step):
+    uses_model: ClassVar[bool] = False
+    """The steps before the SVM must work whatever model is chosen, even one that no longer fits."""
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.settings = self.shared.settings(DetectSettings)
@@ -76,13 +80,15 @@ class DetectorStep(Step):
         self._moved_beds = self.shared.live("moved beds", {}).value
         self.movie = self.main.add(MovieChooser(self.shared), "Movie")
         self.movie.changed.connect(self._on_movie)
+        self.settings.changed.connect(self._forget_moved_bed)
         self.shared.layer_removed.connect(self._forget_movie)
         self.shared.shapes_edited.connect(self._on_edit)
 
     def job(self) -> Job:
         movie = self.movie.require()
         frame = min(max(movie.placement.current_frame(self.viewer), 0), movie.data.shape[0] - 1)
-        return Job(movie, self.settings.value, self.model.value, frame, self._last)
+        model = self.model.value if self.uses_model else None
+        return Job(movie, self.settings.value, model, frame, self._last)
 
     def show_measured(self, detector: "Detector") -> None:
         """Put what the detector measured beside the settings that are on auto."""
@@ -103,21 +109,20 @@ class DetectorStep(Step):
         with self.runner.plainly():
             if line := bed.moved_bed_line(self.viewer, placement):
                 self._moved_beds[placement.source] = tuple(round(number, 2) for number in line)
-                self._use_moved_bed()
+                if placement.source == self.movie.source:
+                    self.settings.update(bed=self._moved_beds[placement.source])
 
-    def _use_moved_bed(self) -> None:
-        if self.movie.layer is not None and (line := self._moved_beds.get(self.movie.layer.unique_id)):
-            self.settings.update(bed=line)
+    def _forget_moved_bed(self) -> None:
+        if self.settings.value.bed != self._moved_beds.get(self.movie.source):
+            self._moved_beds.pop(self.movie.source, None)
 
     def _on_movie(self) -> None:
         """What was measured on one movie, or drawn on it, says nothing of another."""
         self.shared.measured(DetectSettings).value = {}
         if self.movie.layer is not None:
             self.runner.say("")
-        if self.settings.value.bed in self._moved_beds.values():
-            self.settings.update(bed="auto")
-        if self.settings.value.bed == "auto":
-            self._use_moved_bed()
+        if self.settings.value.bed in ("auto", *self._moved_beds.values()):
+            self.settings.update(bed=self._moved_beds.get(self.movie.source, "auto"))
 
     def _forget_movie(self, layer: Layer) -> None:
         self._last.forget(layer)
@@ -186,7 +191,7 @@ class PreviewStep(DetectorStep):
         placement, self._shown_on = self._shown_on, None
         if placement:
             for role in self.preview_roles:
-                self.remove_layer(role, placement)
+                self.shared.after_removals(partial(self.remove_layer, role, placement))
 
     def _on_removed(self, layer: Layer) -> None:
         """Whoever deletes a preview does not want it back at the next step of the slider."""

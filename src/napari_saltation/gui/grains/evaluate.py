@@ -29,6 +29,7 @@ def _in_brief(scores: pd.DataFrame) -> pd.DataFrame:
 class EvaluateWidget(DetectorStep):
     purpose = "Mark every grain in a few frames, and see how many the detector finds, misses and invents."
     next_step = "Detect grains"
+    uses_model = True
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)

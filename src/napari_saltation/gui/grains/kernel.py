@@ -59,7 +59,7 @@ def _in_brief(sweep: pd.DataFrame) -> pd.DataFrame:
         for step in _STEPS
     }
     brief = pd.DataFrame(
-        {"shape": sweep["kernel_shape"], **sizes, "a frame": sweep["grains_per_frame"].round(1)}
+        {"shape": sweep["kernel_shape"], **sizes, "count": sweep["grains_per_frame"].round(1)}
     )
     return brief.assign(F1=sweep["f1"].round(3)) if "f1" in sweep else brief
 
@@ -122,7 +122,7 @@ class KernelWidget(PreviewStep):
             self.table.display({"Kernel sweep": result[0]})
             self.plot.display({"Kernel sweep": result[1]})
             self.reveal(self.table)
-            return "Click a row to use its kernel."
+            return "Click a row to use its kernel. The count is of grains a frame."
 
         self.runner.run(work, done, uses=[job.movie.layer])
 

@@ -18,8 +18,10 @@ _OF_THE_MOVIE = ("bed", "frames", "region")
 
 
 def use_model(shared: Shared, name: str, model: "Model") -> None:
-    """Offer this model in every widget, and choose it."""
-    known = shared.live("models", {})
+    """Offer this model in every widget and choose it, with the settings that it was trained under."""
+    known, settings = shared.live("models", {}), shared.settings(DetectSettings)
+    kept = {name: getattr(settings.value, name) for name in _OF_THE_MOVIE}
+    settings.value = DetectSettings.of(model.settings, **kept)
     shared.live("model").value = model
     known.value = known.value | {name: model}
 
@@ -39,7 +41,6 @@ class ModelChooser(QComboBox):
         super().__init__(toolTip="The model from Train SVM, which keeps what looks like your grains.")
         self._shared, self._runner = step.shared, step.runner
         self._model, self._known = step.model, step.shared.live("models", {})
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.load_button = step.button(
             "Load…", self._load, "Load a model, and the settings it was trained under."
         )
@@ -70,9 +71,6 @@ class ModelChooser(QComboBox):
             return Model.load(path)
 
         def done(model: "Model") -> str:
-            settings = self._shared.settings(DetectSettings)
-            kept = {name: getattr(settings.value, name) for name in _OF_THE_MOVIE}
-            settings.value = DetectSettings.of(model.settings, **kept)
             use_model(self._shared, path.name, model)
             return f"Loaded {path.name}, with the settings it was trained under."
 

@@ -43,7 +43,7 @@ class TrainWidget(DetectorStep):
         self.add_settings(self.more, TrainSettings)
         self.add_settings(self.more, DetectSettings, "preset")
         self.report = self.results.add(note())
-        self.plot = self.results.add(PlotView(self, height=420))
+        self.plot = self.results.add(PlotView(self, height=380))
 
     def _save(self) -> None:
         save_model(self)
