@@ -1,43 +1,48 @@
 """The mixture background: each pixel is a narrow Gaussian when empty, and anything brighter under a grain."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from napari_saltation.compiled import compiled
-from napari_saltation.grains.lighting import remove_flicker
+from napari_saltation.grains.lighting import fit_flicker, remove_flicker, to_grey
 
 SAMPLES = 24
 """Frames that a background is fitted to. Its own error then adds 2% to the noise."""
 
 
-@dataclass(frozen=True)
-class Background:
+class Background(NamedTuple):
     mean: np.ndarray
     noise: np.ndarray
     hot_pixels: np.ndarray
-    """(N, 2) of y, x: pixels that blink on their own."""
-
-    def subtract(self, grey: np.ndarray) -> None:
-        """Leave only what moves, in place."""
-        remove_flicker(grey, self.mean, True)
-        _fill_from_neighbours(grey, self.hot_pixels)
+    """Flat indices, in order, of the pixels that blink on their own."""
 
 
-def fit_background(samples: np.ndarray) -> Background:
-    """Fit to (N, Y, X) float32 frames in which grains are bright. The frames are overwritten."""
-    rough = samples[:: max(len(samples) // 6, 1)].mean(axis=0)
-    for sample in samples:
-        remove_flicker(sample, rough, False)
+def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray) -> Background:
+    """Fit to a sample of frames. `weights` mix their channels, with the sign that makes grains bright."""
+    samples = np.empty((len(frames), *frames[0].shape[:2]), np.float32)
+    flat = samples.reshape(len(frames), -1)
+    for frame, sample in zip(frames, flat, strict=True):
+        to_grey(frame.reshape(-1), weights, sample)
+    rough = flat[:: max(len(frames) // 6, 1)].mean(axis=0)
+    _remove_flicker(flat, rough)
     start, spread, unrest = _order_statistics(samples, _sorting_network(len(samples)))
-    typical = float(np.median(spread[::5, ::5]))
+    sparse = spread[::7, ::7]
+    typical = float(np.median(sparse[sparse > 0])) if sparse.any() else 0.0  # a clipped pixel has no noise
     # Where grains cover a pixel most of the time its spread is theirs, not the noise.
     spread = cv2.blur(np.minimum(spread, 8 * typical), (7, 7))
     mean, variance = _fit_empty_component(samples, start, np.maximum(spread, 0.5 * typical))
     noise = np.sqrt(np.maximum(cv2.blur(variance, (9, 5)), 0))
     return Background(mean, noise, _hot_pixels(unrest, noise))
+
+
+@compiled
+def _remove_flicker(samples: np.ndarray, background: np.ndarray) -> None:
+    for i in range(len(samples)):
+        remove_flicker(samples[i], background, fit_flicker(samples[i], np.ones(1, np.float32), background), 0.0)
 
 
 @cache
@@ -115,13 +120,4 @@ def _hot_pixels(unrest: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """A grain stirs a pixel's neighbours too; a hot pixel varies alone."""
     ring = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.uint8)
     hot = (unrest > 2.5 * cv2.dilate(unrest, ring)) & (unrest > 6 * noise)
-    return np.column_stack(np.divmod(np.flatnonzero(hot), hot.shape[1]))
-
-
-@compiled
-def _fill_from_neighbours(image: np.ndarray, pixels: np.ndarray) -> None:
-    height, width = image.shape
-    for i in range(len(pixels)):
-        y, x = pixels[i, 0], pixels[i, 1]
-        down, right = (y + 1 if y + 1 < height else y - 1), (x + 1 if x + 1 < width else x - 1)
-        image[y, x] = (image[abs(y - 1), x] + image[down, x] + image[y, abs(x - 1)] + image[y, right]) / 4
+    return np.flatnonzero(hot)

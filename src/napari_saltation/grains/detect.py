@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,15 +15,15 @@ import pandas as pd
 
 from napari_saltation.errors import InputError
 from napari_saltation.grains import features
-from napari_saltation.grains.background import Background
-from napari_saltation.grains.finder import Candidates, Finder
+from napari_saltation.grains.background import Background, fit_background
+from napari_saltation.grains.finder import Finder, is_compiled
 from napari_saltation.grains.kernels import for_concentration
 from napari_saltation.grains.model import Footage, Model
 from napari_saltation.grains.mog2 import Mog2Block, levels_of
 from napari_saltation.grains.scene import Scene
 from napari_saltation.grains.screening import in_view, is_dust
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.grains.source import Source, background_of
+from napari_saltation.grains.source import Source
 from napari_saltation.grains.survey import SURVEYED, survey
 from napari_saltation.io.frames import MovieLike
 from napari_saltation.parallel import cores, in_threads
@@ -78,7 +78,7 @@ class Detector:
         progress: Progress = silent,
     ) -> None:
         self._source = Source(movie, settings)
-        progress("Measuring the movie" if features.measure.signatures else "Compiling (slow the first time)", 0, 0)
+        progress("Measuring the movie" if is_compiled() else "Compiling (slow the first time)", 0, 0)
         self._scene, self._surveyed_block, self._surveyed_background = survey(self._source, settings)
         self._levels = levels_of(self._source.frame(self._surveyed_block.start))
         self.forget()
@@ -183,8 +183,7 @@ class Detector:
 
     def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
         """The grains of some frames of one block."""
-        rows = [found.rows for found in self._candidates(frames)]
-        grains = self._judge(np.repeat(frames, [len(part) for part in rows]), np.concatenate(rows))
+        grains, _ = self._find(frames)
         if not keep_rejected:
             grains = grains[grains.pop("rejected_by") == ""]
         return grains.reset_index(drop=True)
@@ -192,39 +191,36 @@ class Detector:
     def inspect(self, frame: int) -> FrameView:
         if not 0 <= frame < self._source.length:
             raise InputError(f"There is no frame {frame}: the movie has {self._source.length}.")
-        found = next(self._candidates([frame]))
-        grains = self._judge(np.full(len(found.rows), frame), found.rows)
-        kept = grains.index[grains.rejected_by == ""]
-        numbers = np.zeros(len(found.rows), np.int32)
-        numbers[kept] = np.arange(1, len(kept) + 1)
-        labels = np.zeros(self._source.shape, np.int32)
-        labels[tuple(found.pixels[: found.starts[-1]].T)] = np.repeat(numbers, np.diff(found.starts))
+        grains, finder = self._find([frame])
+        kept = grains.index[grains["rejected_by"] == ""]
         block, weights = self._source.block_of(frame), self._scene.weights
         if mog2 := self._mog2_of(block):
             background = mog2.background(frame, np.abs(weights))
         else:
             background = self._background(block).mean * np.sign(weights.sum())
-        images = (background, found.foreground > 0, found.mask > 0, labels)
+        images = (background, finder.last.foreground > 0, finder.last.mask > 0, finder.labels(kept))
         return FrameView(*map(self._source.uncropped, images), grains=grains.reset_index(drop=True))  # type: ignore[misc]
 
     def _fit_background(self, block: range) -> Background:
         sample = self._source.sample_of(block)
         if sample == self._source.sample_of(self._surveyed_block):
             return self._surveyed_background
-        return background_of([self._source.frame(index) for index in sample], self._scene.weights)
+        return fit_background(list(self._source.frames(sample)), self._scene.weights)
 
     def _mog2_of(self, block: range) -> Mog2Block | None:
         if self.settings.method != "mog2":
             return None
         return self._mog2(block, DetectSettings(history=self.settings.history, threshold=self.settings.threshold))
 
-    def _candidates(self, frames: Sequence[int]) -> Iterator[Candidates]:
+    def _find(self, frames: Sequence[int]) -> tuple[pd.DataFrame, Finder]:
         block = self._source.block_of(frames[0])
         finder, mog2 = Finder(self._scene, self._background(block), self.used), self._mog2_of(block)
-        whole = range(frames[0], frames[-1] + 1)
-        images = self._source.frames(whole) if len(whole) == len(frames) else map(self._source.frame, frames)
-        for index, image in zip(frames, images, strict=True):
-            yield finder.find(image, mog2.foreground(index) if mog2 else None)
+        found, done = [], 0
+        for run in self._source.runs(frames):
+            found.append(finder.find(run, mog2 and mog2.foregrounds(frames[done : done + len(run)])))
+            done += len(run)
+        counts, rows = map(np.concatenate, zip(*found, strict=True))
+        return self._judge(np.repeat(frames, counts), rows), finder
 
     def _judge(self, frames: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
         """The candidates in view, under their row numbers, with the stage that rejects each."""

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import compiled, inner
 from napari_saltation.grains.peaks import sample
 from napari_saltation.grains.scene import FWHM_PER_SIGMA, Scene
 
@@ -32,14 +32,14 @@ Y, X, WIDTH, HEIGHT, PERIMETER, AREA, LENGTH, THICKNESS, RIDGE, TILT, SNR, CONTR
 _CURRENT, _DONE = 3, 2
 
 
-@compiled
+@inner
 def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     """The box, the area, and the length of the path through the centres of the border pixels."""
     height, width = mask.shape
-    top = bottom = pixels[0, 0]
-    left = right = pixels[0, 1]
+    top = bottom = np.int64(pixels[0, 0])
+    left = right = np.int64(pixels[0, 1])
     for i in range(len(pixels)):
-        y, x = pixels[i, 0], pixels[i, 1]
+        y, x = np.int64(pixels[i, 0]), np.int64(pixels[i, 1])
         mask[y, x] = _CURRENT
         top, bottom, left, right = min(top, y), max(bottom, y), min(left, x), max(right, x)
     straight = slanted = 0
@@ -58,21 +58,21 @@ def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     row[PERIMETER] = straight + np.sqrt(2) * slanted
 
 
-@compiled
+@inner
 def _larger_eigenvalue(yy: float, xx: float, xy: float) -> float:
     return 0.5 * (yy + xx) + np.sqrt(0.25 * (yy - xx) ** 2 + xy**2)
 
 
-@compiled
+@inner
 def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarray) -> None:
     """The centre, the long axis of the equivalent ellipse, and the thickness that the curvature implies."""
     height, width = signal.shape
-    peak_y, peak_x = pixels[0, 0], pixels[0, 1]
+    peak_y, peak_x = np.int64(pixels[0, 0]), np.int64(pixels[0, 1])
     peak = signal[peak_y, peak_x]
     mass = mass_y = mass_x = sum_y = sum_x = sum_yy = sum_xx = sum_xy = 0.0
     light = bend_yy = bend_xx = bend_xy = rim = 0.0
     for i in range(len(pixels)):
-        y, x = pixels[i, 0], pixels[i, 1]
+        y, x = np.int64(pixels[i, 0]), np.int64(pixels[i, 1])
         value, down, across = signal[y, x], np.float64(y - peak_y), np.float64(x - peak_x)
         # Weights that fall to nothing at the outline leave no pull toward whole pixels.
         weight = value - 0.5 * peak if weighted else 1.0
@@ -98,7 +98,7 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
     row[CONTRAST], row[RIM] = peak, rim / peak if peak > 0 else 0
 
 
-@compiled
+@inner
 def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
     """How far the crest stays above `level`, even through other regions: noise cuts a faint streak into pieces."""
     height, width = signal.shape
@@ -142,15 +142,15 @@ def measure(
     return rows
 
 
-@compiled
+@inner
 def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> None:
     """Fill in each region's mean in each channel of a (Y, X, channels) frame."""
     for region in range(len(rows)):
         for channel in range(frame.shape[2]):
-            total = 0.0
+            total = np.float32(0)
             for i in range(starts[region], starts[region + 1]):
-                value = frame[pixels[i, 0], pixels[i, 1], channel]
-                total += value if abs(value) < np.inf else 0.0
+                value = np.float32(frame[pixels[i, 0], pixels[i, 1], channel])
+                total += value if abs(value) < np.inf else np.float32(0)
             rows[region, RED + channel] = total / (starts[region + 1] - starts[region])
 
 

@@ -1,19 +1,21 @@
 """The stages that take one frame to its candidates: background, mask, regions, measurements."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
+from napari_saltation.compiled import compiled, inner
 from napari_saltation.errors import InputError
-from napari_saltation.grains import features
 from napari_saltation.grains.background import Background
-from napari_saltation.grains.kernels import open_and_close
-from napari_saltation.grains.lighting import remove_haze, to_grey
+from napari_saltation.grains.features import MEASURES, measure, measure_colour
+from napari_saltation.grains.kernels import offsets, open_and_close
+from napari_saltation.grains.lighting import remove_haze
 from napari_saltation.grains.peaks import drop_blunt_summits, find_peaks, group_peaks
 from napari_saltation.grains.regions import blob_regions, grain_regions
 from napari_saltation.grains.scene import Scene
 from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.grains.smoothing import gaussian_taps, smooth_excess
 
 MOST_CANDIDATES = 50_000
 """In one frame."""
@@ -22,65 +24,124 @@ MOST_CANDIDATES = 50_000
 _PEAK_OVER_THRESHOLD = 1.6
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """One frame's regions (see `regions`) and their rows of `features.MEASURES`."""
+class _Plan(NamedTuple):
+    weights: np.ndarray
+    background: Background
+    noise: np.ndarray
+    smoothing: float
+    taps: np.ndarray
+    width: float
+    threshold: float
+    opening: np.ndarray
+    closing: np.ndarray
+    split: bool
 
+
+class _Workspace(NamedTuple):
+    signal: np.ndarray
     foreground: np.ndarray
     mask: np.ndarray
+    scratch: np.ndarray
+    peaks: np.ndarray
     pixels: np.ndarray
-    starts: np.ndarray
-    rows: np.ndarray
 
 
 class Finder:
-    """Works on frames that share a background. It reuses its buffers, so each thread needs its own."""
+    """Works on frames that share a background. It reuses its images, so each thread needs its own."""
 
     def __init__(self, scene: Scene, background: Background, settings: DetectSettings) -> None:
-        self._scene, self._background, self._settings = scene, background, settings
         shape = background.mean.shape
         self.noise = scene.signal_noise(background.noise)
         if scene.bed:
             # Leave a rim under the surface, so that a grain on it is still measured whole.
-            height = scene.bed.height(*np.ogrid[: shape[0], : shape[1]])
-            self.noise[height < -1.5 * scene.signal_width] = np.finfo(np.float32).max / 1e3
-        self._taps = cv2.getGaussianKernel(2 * round(2.2 * scene.smoothing) + 1, scene.smoothing, cv2.CV_32F)
-        self._grey, self._signal = np.empty(shape, np.float32), np.empty(shape, np.float32)
-        self._peaks = np.empty((MOST_CANDIDATES, 3), np.int64)
-        self._pixels = np.empty((background.mean.size, 2), np.int32)
-
-    def signal(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The smoothed excess over the background, and where it passes the threshold."""
-        to_grey(frame.reshape(-1), self._scene.weights, self._grey)
-        self._background.subtract(self._grey)
-        signal = cv2.sepFilter2D(self._grey, -1, self._taps, self._taps, dst=self._signal)
-        tile_px = max(24.0, 5 * self._scene.signal_width)
-        return signal, remove_haze(signal, self.noise, tile_px, self._settings.threshold)
-
-    def find(self, frame: np.ndarray, foreground: np.ndarray | None = None) -> Candidates:
-        """The candidates, valid until the next call. A given `foreground` replaces the mixture's own."""
-        signal, own_foreground = self.signal(frame)
-        foreground = own_foreground if foreground is None else foreground
-        mask = open_and_close(foreground, self._settings)
-        marks, pixels, width = mask.copy(), self._pixels, self._scene.signal_width
-        if split := self._settings.split_touching:
-            least_snr = _PEAK_OVER_THRESHOLD * self._settings.threshold
-            count = find_peaks(signal, self.noise, marks, least_snr, self._scene.smoothing, self._peaks)
-            _check_count(count)
-            peaks = self._peaks[: drop_blunt_summits(self._peaks[:count], width)]
-            leader = group_peaks(signal, self.noise, peaks, width, self._scene.smoothing)
-            starts = grain_regions(signal, marks, peaks, leader, width, pixels)
-        else:
-            starts = blob_regions(signal, marks, pixels)
-            _check_count(len(starts))
-        rows = features.measure(signal, self.noise, marks, pixels, starts, split)
-        features.measure_colour(frame.reshape(*signal.shape, -1), pixels, starts, rows)
-        return Candidates(foreground, mask, pixels, starts, rows)
-
-
-def _check_count(candidates: int) -> None:
-    if candidates >= MOST_CANDIDATES:
-        raise InputError(
-            f"A frame has {MOST_CANDIDATES:,} candidates or more, which is the limit. "
-            "Raise the threshold or the grain size, or choose a region."
+            buried = scene.bed.height(*np.ogrid[: shape[0], : shape[1]]) < -1.5 * scene.signal_width
+            self.noise[buried] = np.finfo(np.float32).max / 1e3
+        self._plan = _Plan(
+            scene.weights,
+            background,
+            self.noise,
+            scene.smoothing,
+            gaussian_taps(scene.smoothing, (min(shape) - 1) // 2),
+            scene.signal_width,
+            settings.threshold,
+            offsets(settings.kernel_shape, settings.opening),
+            offsets(settings.kernel_shape, settings.closing),
+            settings.split_touching,
         )
+        self.last = _Workspace(
+            np.empty(shape, np.float32),
+            *np.empty((3, *shape), np.uint8),
+            peaks=np.empty((MOST_CANDIDATES, 3), np.int64),
+            pixels=np.empty((background.mean.size + 1, 2), np.uint32),
+        )
+        """Each stage's image of the latest frame."""
+        self._starts = np.zeros(1, np.int64)
+
+    def find(self, frames: np.ndarray, foregrounds: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The number of candidates in each frame, and all their rows of `MEASURES`.
+
+        Given `foregrounds` replace the mixture's own.
+        """
+        if foregrounds is None:
+            foregrounds = np.empty((0, *self.noise.shape), np.uint8)
+        counts, rows, self._starts = _find(frames.reshape(len(frames), -1), foregrounds, self._plan, self.last)
+        if counts.max() >= MOST_CANDIDATES:
+            raise InputError(
+                f"A frame has {MOST_CANDIDATES:,} candidates or more, which is the limit. "
+                "Raise the threshold or the grain size, or choose a region."
+            )
+        return counts, rows
+
+    def labels(self, chosen: Sequence[int]) -> np.ndarray:
+        """These candidates of the latest frame, painted 1, 2, 3…"""
+        numbers, labels = np.zeros(len(self._starts) - 1, np.int32), np.zeros(self.noise.shape, np.int32)
+        numbers[chosen] = np.arange(1, len(chosen) + 1)
+        labels[tuple(self.last.pixels[: self._starts[-1]].T)] = np.repeat(numbers, np.diff(self._starts))
+        return labels
+
+
+def is_compiled() -> bool:
+    return bool(_find.signatures)  # type: ignore[attr-defined]
+
+
+@compiled
+def _find(
+    frames: np.ndarray, foregrounds: np.ndarray, plan: _Plan, work: _Workspace
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    signal, noise, mask, pixels = work.signal, plan.noise, work.mask, work.pixels
+    counts, starts, found = np.zeros(len(frames), np.int64), np.zeros(1, np.int64), []
+    for index in range(len(frames)):
+        frame = frames[index]  # iterating would lose that it is contiguous
+        smooth_excess(frame, plan.weights, plan.background, plan.taps, signal)
+        remove_haze(signal, noise, max(24.0, 5 * plan.width), plan.threshold, work.foreground)
+        if len(foregrounds):
+            _copy(foregrounds[index], work.foreground)
+        open_and_close(work.foreground, plan.opening, plan.closing, work.scratch, mask)
+        if plan.split:
+            least_snr = _PEAK_OVER_THRESHOLD * plan.threshold
+            counts[index] = find_peaks(signal, noise, mask, least_snr, plan.smoothing, work.peaks)
+            if counts[index] >= MOST_CANDIDATES:
+                break
+            peaks = work.peaks[: drop_blunt_summits(work.peaks[: counts[index]], plan.width)]
+            leader = group_peaks(signal, noise, peaks, plan.width, plan.smoothing)
+            starts = grain_regions(signal, mask, peaks, leader, plan.width, pixels)
+        else:
+            starts = blob_regions(signal, mask, pixels)
+        counts[index] = len(starts) - 1
+        if counts[index] >= MOST_CANDIDATES:
+            break
+        found.append(measure(signal, noise, mask, pixels, starts, plan.split))
+        measure_colour(frame.reshape(signal.shape[0], signal.shape[1], -1), pixels, starts, found[-1])
+    rows, end = np.empty((counts.sum(), len(MEASURES)), np.float32), 0
+    for part in found:
+        _copy(part, rows[end:])
+        end += len(part)
+    return counts, rows, starts
+
+
+@inner
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """numba takes seconds to compile a slice assignment."""
+    for y in range(len(source)):
+        for x in range(source.shape[1]):
+            target[y, x] = source[y, x]

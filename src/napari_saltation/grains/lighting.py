@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import compiled, inner
 
-_FLICKER_PROBES = 1500
+_FLICKER_PROBES = 1024
 _HAZE_PROBES_A_SIDE = 5
 _INFINITY = np.float32(np.inf)
 
+Flicker = tuple[float, float, float, float]
+"""Offset and gain, and the background levels between which they hold."""
 
-@compiled
-def to_grey(frame: np.ndarray, weights: np.ndarray, grey: np.ndarray) -> None:
-    """Mix the channels of a flattened frame. With negative weights, dark grains come out bright."""
-    out = grey.reshape(-1)
+
+@inner
+def to_grey(frame: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Mix the channels of a flat run of pixels. With negative weights, dark grains come out bright."""
     zero = np.float32(0)
     if len(weights) == 1:
         weight = weights[0]
@@ -27,18 +29,7 @@ def to_grey(frame: np.ndarray, weights: np.ndarray, grey: np.ndarray) -> None:
             out[i] = value if abs(value) < _INFINITY else zero
 
 
-@compiled
-def _probe(image: np.ndarray) -> np.ndarray:
-    """Scattered pixels of a flattened image. Steps of the golden ratio favour no row or column."""
-    probes = np.empty(min(_FLICKER_PROBES, len(image)), np.float32)
-    stride, at = int(0.618034 * len(image)) | 1, 0
-    for i in range(len(probes)):
-        probes[i] = image[at]
-        at += stride if at + stride < len(image) else stride - len(image)
-    return probes
-
-
-@compiled
+@inner
 def _unclipped(probes: np.ndarray) -> tuple[float, float]:
     """The levels between which pixels follow the light. Those clipped to black or white do not."""
     low = high = probes[0]
@@ -51,8 +42,8 @@ def _unclipped(probes: np.ndarray) -> tuple[float, float]:
     return (low + margin if at_low > many else -_INFINITY), (high - margin if at_high > many else _INFINITY)
 
 
-@compiled
-def _fit_flicker(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[float, float]:
+@inner
+def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[float, float]:
     """Offset and gain of what is seen in excess of the background's level, by a robust fit."""
     count, centre = len(level), level[0]
     offset, gain, reach = np.float32(0), np.float32(0), _INFINITY
@@ -79,16 +70,29 @@ def _fit_flicker(seen: np.ndarray, level: np.ndarray, low: float, high: float) -
 
 
 @compiled
-def remove_flicker(grey: np.ndarray, background: np.ndarray, subtract: bool) -> None:
-    """Bring the frame to the background's illumination, in place, and if asked subtract the background."""
-    frame, still = grey.reshape(-1), background.reshape(-1)
-    seen = _probe(frame)
+def fit_flicker(frame: np.ndarray, weights: np.ndarray, background: np.ndarray) -> Flicker:
+    """How a flat frame's illumination differs from the flat background's."""
+    count, channels = min(_FLICKER_PROBES, len(background)), len(weights)
+    raw, seen, level = np.empty(count * channels, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    stride, at = int(0.618034 * len(background)) | 1, 0  # steps of the golden ratio favour no row or column
+    for i in range(count):
+        level[i] = background[at]
+        for channel in range(channels):
+            raw[i * channels + channel] = frame[at * channels + channel]
+        at += stride if at + stride < len(background) else stride - len(background)
+    to_grey(raw, weights, seen)
     low, high = _unclipped(seen)
-    offset, gain = _fit_flicker(seen, _probe(still), low, high)
-    share = np.float32(subtract)
-    for i in range(len(frame)):
-        follows = np.float32((still[i] > low) & (still[i] < high))
-        frame[i] -= follows * (offset + gain * still[i]) + share * still[i]
+    offset, gain = _fit_line(seen, level, low, high)
+    return offset, gain, low, high
+
+
+@inner
+def remove_flicker(grey: np.ndarray, background: np.ndarray, flicker: Flicker, share: float) -> None:
+    """Bring a flat run of pixels to the background's illumination, in place, less this share of the background."""
+    offset, gain, low, high = flicker
+    for i in range(len(grey)):
+        follows = np.float32((background[i] > low) & (background[i] < high))
+        grey[i] -= follows * (offset + gain * background[i]) + np.float32(share) * background[i]
 
 
 @compiled
@@ -97,17 +101,19 @@ def _haze_in_tiles(signal: np.ndarray, noise: np.ndarray, rows: int, columns: in
     height, width = signal.shape
     side, tiles = _HAZE_PROBES_A_SIDE, rows * columns
     probes, scale = np.empty((side * side, tiles), np.float32), np.empty(tiles, np.float32)
-    across = np.empty(columns * side, np.int64)
+    across = np.empty(columns * side, np.uint64)
     for i in range(len(across)):
         across[i] = int((i + 0.5) * width / len(across))
     for i in range(rows * side):
         y = int((i + 0.5) * height / (rows * side))
-        for column in range(columns):
-            tile = i // side * columns + column
-            for j in range(side):
-                probes[i % side * side + j, tile] = signal[y, across[column * side + j]]
-            if i % side == side // 2:
-                scale[tile] = noise[y, across[column * side + side // 2]]
+        line, first = signal[y], i // side * columns
+        for j in range(side):
+            gathered = probes[i % side * side + j, first : first + columns]
+            for column in range(columns):
+                gathered[column] = line[across[column * side + j]]
+        if i % side == side // 2:
+            for column in range(columns):
+                scale[first + column] = noise[y, across[column * side + side // 2]]
     level, pull, kept = np.zeros(tiles, np.float32), np.empty(tiles, np.float32), np.empty(tiles, np.float32)
     # First bounded steps, which reach thick haze; then means of the near probes, which grains do not lift.
     for reach, bounded in ((6.0, True), (3.0, True), (1.5, True), (3.0, False), (2.5, False)):
@@ -124,7 +130,7 @@ def _haze_in_tiles(signal: np.ndarray, noise: np.ndarray, rows: int, columns: in
     return level.reshape(rows, columns)
 
 
-@compiled
+@inner
 def _between(index: int, length: int, tiles: int) -> tuple[int, int, float]:
     """The two tile centres either side of a pixel, and the share of the second."""
     at = min(max((index + 0.5) * tiles / length - 0.5, 0.0), tiles - 1.0)
@@ -132,8 +138,10 @@ def _between(index: int, length: int, tiles: int) -> tuple[int, int, float]:
 
 
 @compiled
-def remove_haze(signal: np.ndarray, noise: np.ndarray, tile_px: float, threshold: float) -> np.ndarray:
-    """Subtract the smooth level between the grains, in place. Return what stands `threshold` σ above it."""
+def remove_haze(
+    signal: np.ndarray, noise: np.ndarray, tile_px: float, threshold: float, foreground: np.ndarray
+) -> None:
+    """Subtract the smooth level between the grains, in place. Mark what stands `threshold` σ above it."""
     height, width = signal.shape
     rows, columns = max(round(height / tile_px), 1), max(round(width / tile_px), 1)
     tiles = _haze_in_tiles(signal, noise, rows, columns)
@@ -142,7 +150,7 @@ def remove_haze(signal: np.ndarray, noise: np.ndarray, tile_px: float, threshold
         left, right, share = _between(x, width, columns)
         for row in range(rows):
             bands[row, x] = tiles[row, left] + share * (tiles[row, right] - tiles[row, left])
-    foreground, sigmas = np.empty(signal.shape, np.uint8), np.float32(threshold)
+    sigmas = np.float32(threshold)
     for y in range(height):
         above, below, share = _between(y, height, rows)
         upper, lower, line, spread, marks = bands[above], bands[below], signal[y], noise[y], foreground[y]
@@ -150,4 +158,3 @@ def remove_haze(signal: np.ndarray, noise: np.ndarray, tile_px: float, threshold
             value = line[x] - upper[x] - share * (lower[x] - upper[x])
             line[x] = value
             marks[x] = value > sigmas * spread[x]
-    return foreground

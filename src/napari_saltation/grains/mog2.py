@@ -1,5 +1,7 @@
 """The published background: OpenCV's MOG2, run over one block of frames."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -26,12 +28,13 @@ class Mog2Block:
                 model.apply(self._eight_bit(frame))
         self._masks, self._pictures = [], []
         for index, frame in enumerate(source.frames(block)):
-            self._masks.append(np.packbits(model.apply(self._eight_bit(frame))))
+            self._masks.append(np.packbits(model.apply(self._eight_bit(frame)), axis=1))
             if index % _FRAMES_A_PICTURE == 0:
                 self._pictures.append(model.getBackgroundImage())
 
-    def foreground(self, frame: int) -> np.ndarray:
-        return np.unpackbits(self._masks[frame - self._block.start], count=np.prod(self._shape)).reshape(self._shape)
+    def foregrounds(self, frames: Sequence[int]) -> np.ndarray:
+        packed = [self._masks[frame - self._block.start] for frame in frames]
+        return np.unpackbits(packed, axis=2, count=self._shape[1])
 
     def background(self, frame: int, mix: np.ndarray) -> np.ndarray:
         """In the movie's grey levels, as it was at most 7 frames earlier."""

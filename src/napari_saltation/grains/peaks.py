@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import compiled, inner
 
 # A grain's own grain: shot noise and an uneven face, as a share of its brightness.
 _ROUGHNESS = 0.012
-_SHOULDER_SIGMAS = 4.5
-_DIP_SIGMAS = 3.2
+_SHOULDER_SIGMAS = 2.7
+_DIP_SIGMAS = 2.9
 # The ends of a streak stand at least this share as high as its middle.
 _PLATEAU = 0.8
 # And its middle is at least this share as sharp as its ends.
@@ -15,71 +15,79 @@ _WAIST = 0.87
 _WAIST_SIGMAS = 2.5
 
 
-@compiled
+@inner
 def sharpness(signal: np.ndarray, y: int, x: int) -> float:
     """Minus the Laplacian. It peaks on a grain even when that is only a shoulder of a brighter one."""
     return 4 * signal[y, x] - signal[y - 1, x] - signal[y + 1, x] - signal[y, x - 1] - signal[y, x + 1]
 
 
-@compiled
-def _is_summit(signal: np.ndarray, y: int, x: int) -> bool:
-    top = signal[y, x]
-    before = max(max(signal[y - 1, x - 1], signal[y - 1, x]), max(signal[y - 1, x + 1], signal[y, x - 1]))
-    after = max(max(signal[y + 1, x - 1], signal[y + 1, x]), max(signal[y + 1, x + 1], signal[y, x + 1]))
-    return (top >= before) & (top > after)
-
-
-@compiled
-def _is_sharpest(signal: np.ndarray, y: int, x: int, sharp: float) -> bool:
-    if not (2 <= y < signal.shape[0] - 2 and 2 <= x < signal.shape[1] - 2):
-        return False
-    for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
-        if sharpness(signal, y + down, x + across) >= sharp or sharpness(signal, y - down, x - across) > sharp:
-            return False
-    return True
-
-
-@compiled
+@inner
 def _uncertainty(signal: np.ndarray, noise: np.ndarray, y: int, x: int) -> float:
     return noise[y, x] + _ROUGHNESS * signal[y, x]
 
 
-@compiled
+@inner
 def _sharpness_noise(signal: np.ndarray, noise: np.ndarray, y: int, x: int, smoothing: float) -> float:
     return 1.2 / smoothing**2 * _uncertainty(signal, noise, y, x)
 
 
+@inner
+def _is_summit(signal: np.ndarray, y: int, x: int) -> bool:
+    before = max(max(signal[y - 1, x - 1], signal[y - 1, x]), max(signal[y - 1, x + 1], signal[y, x - 1]))
+    after = max(max(signal[y + 1, x - 1], signal[y + 1, x]), max(signal[y + 1, x + 1], signal[y, x + 1]))
+    return (signal[y, x] >= before) & (signal[y, x] > after)
+
+
+@inner
+def _is_sharpest(signal: np.ndarray, y: int, x: int) -> bool:
+    if not (2 <= y < signal.shape[0] - 2 and 2 <= x < signal.shape[1] - 2):
+        return False
+    sharp, sharpest = sharpness(signal, y, x), True
+    for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
+        sharpest &= (sharpness(signal, y + down, x + across) < sharp) & (
+            sharpness(signal, y - down, x - across) <= sharp
+        )
+    return sharpest
+
+
+@inner
+def _mark_hopeful(signal: np.ndarray, mask: np.ndarray, y: int, marks: np.ndarray) -> None:
+    """A quick pass over a row for the few pixels that could be a summit, or sharper than those above and below."""
+    far_above, above, line = signal[abs(y - 2)], signal[y - 1], signal[y]
+    below, far_below, inside = signal[y + 1], signal[min(y + 2, len(signal) - 1)], mask[y]
+    five = np.float32(5)
+    for x in range(len(line) - 2):
+        here, sides = line[x + 1], line[x] + line[x + 2]
+        summit = (here >= max(line[x], above[x + 1])) & (here >= max(line[x + 2], below[x + 1]))
+        # The difference of two sharpnesses, written out.
+        up = five * (here - above[x + 1]) - sides - below[x + 1] + above[x] + above[x + 2] + far_above[x + 1]
+        down = five * (here - below[x + 1]) - sides - above[x + 1] + below[x] + below[x + 2] + far_below[x + 1]
+        marks[x] = inside[x + 1] & (summit | ((min(up, down) >= 0) & (here + here > sides)))
+
+
 @compiled
 def find_peaks(
-    signal: np.ndarray,
-    noise: np.ndarray,
-    mask: np.ndarray,
-    least_snr: float,
-    smoothing: float,
-    peaks: np.ndarray,
+    signal: np.ndarray, noise: np.ndarray, mask: np.ndarray, least_snr: float, smoothing: float, peaks: np.ndarray
 ) -> int:
     """Fill `peaks` with (y, x, is it sharp) in raster order, until it is full. Return how many."""
     height, width = signal.shape
-    words = mask.reshape(-1)[: height * width // 8 * 8].view(np.uint64)
-    count = 0
-    for word in range(len(words)):
-        if words[word] == 0:
-            continue
-        y, x = divmod(8 * word - 1, width)
-        for _ in range(8):
-            y, x = (y, x + 1) if x + 1 < width else (y + 1, 0)
-            if not (0 < y < height - 1 and 0 < x < width - 1 and mask[y, x]):
-                continue
-            sharp = sharpness(signal, y, x)
-            if sharp <= 0 or signal[y, x] <= least_snr * noise[y, x]:
-                continue
-            distinct = sharp > _SHOULDER_SIGMAS * _sharpness_noise(signal, noise, y, x, smoothing)
-            distinct = distinct and _is_sharpest(signal, y, x, sharp)
-            if distinct or _is_summit(signal, y, x):
-                if count == len(peaks):
-                    return count
-                peaks[count, 0], peaks[count, 1], peaks[count, 2] = y, x, distinct
-                count += 1
+    words, columns = np.zeros(width // 8 + 1, np.uint64), np.empty(width + 8, np.int64)
+    marks, count = words.view(np.uint8), 0
+    for y in range(1, height - 1):
+        _mark_hopeful(signal, mask, y, marks)
+        hopeful = 0
+        for word in range(len(words)):
+            if words[word]:
+                for x in range(8 * word, 8 * word + 8):
+                    columns[hopeful] = x + 1
+                    hopeful += marks[x]
+        for i in range(hopeful):
+            x = columns[i]
+            if signal[y, x] > least_snr * noise[y, x] and count < len(peaks):
+                least = _SHOULDER_SIGMAS * _sharpness_noise(signal, noise, y, x, smoothing)
+                sharp = (sharpness(signal, y, x) > least) & _is_sharpest(signal, y, x)
+                peaks[count, 0], peaks[count, 1], peaks[count, 2] = y, x, sharp
+                count += sharp | _is_summit(signal, y, x)
     return count
 
 
@@ -102,7 +110,7 @@ def drop_blunt_summits(peaks: np.ndarray, width_px: float) -> int:
     return count
 
 
-@compiled
+@inner
 def sample(image: np.ndarray, y: float, x: float) -> float:
     """The image between its pixels."""
     top, left = min(int(y), image.shape[0] - 2), min(int(x), image.shape[1] - 2)
@@ -111,7 +119,7 @@ def sample(image: np.ndarray, y: float, x: float) -> float:
     return upper + (y - top) * (lower - upper)
 
 
-@compiled
+@inner
 def _one_grain(
     signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, high: int, low: int, width_px: float, smoothing: float
 ) -> bool:
@@ -131,7 +139,7 @@ def _one_grain(
     return distance > 1.5 * width_px or not _has_waist(signal, noise, y, x, down, across, smoothing)
 
 
-@compiled
+@inner
 def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int, across: int, smoothing: float) -> bool:
     """Two like grains too close to leave a dip are still much sharper than the point between them."""
     ends = min(sharpness(signal, y, x), sharpness(signal, y + down, x + across))
@@ -169,6 +177,6 @@ def group_peaks(
     return leader
 
 
-@compiled
+@inner
 def _apart(peaks: np.ndarray, first: int, second: int) -> int:
     return (peaks[first, 0] - peaks[second, 0]) ** 2 + (peaks[first, 1] - peaks[second, 1]) ** 2

@@ -5,12 +5,13 @@ Regions are two arrays: region i is `pixels[starts[i]:starts[i + 1]]`, as (y, x)
 
 import numpy as np
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import compiled, inner
 
 _FREE, _TAKEN = 1, 2
+_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
 
 
-@compiled
+@inner
 def _claim(y: int, x: int, near: np.ndarray, count: int, falloff: float) -> bool:
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
     brightest, ours = -np.inf, True
@@ -21,7 +22,7 @@ def _claim(y: int, x: int, near: np.ndarray, count: int, falloff: float) -> bool
     return ours
 
 
-@compiled
+@inner
 def _flood(
     signal: np.ndarray,
     mask: np.ndarray,
@@ -37,16 +38,19 @@ def _flood(
     mask[pixels[start, 0], pixels[start, 1]] = _TAKEN
     at, end = start, start + 1
     while at < end:
-        row, column = pixels[at, 0], pixels[at, 1]
+        row, column = np.int64(pixels[at, 0]), np.int64(pixels[at, 1])
         at += 1
-        for y in range(max(row - 1, 0), min(row + 2, height)):
-            for x in range(max(column - 1, 0), min(column + 2, width)):
-                if (mask[y, x] == _FREE) & (signal[y, x] > level) and (
-                    count == 0 or _claim(y, x, near, count, falloff)
-                ):
-                    mask[y, x] = _TAKEN
-                    pixels[end, 0], pixels[end, 1] = y, x
-                    end += 1
+        rows = np.uint64(max(row - 1, 0)), np.uint64(row), np.uint64(min(row + 1, height - 1))
+        columns = np.uint64(max(column - 1, 0)), np.uint64(column), np.uint64(min(column + 1, width - 1))
+        for down, across in _NEIGHBOURS:
+            y, x = rows[down], columns[across]
+            joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
+            if count and joins:
+                joins = _claim(y, x, near, count, falloff)
+            # Written whether it joins or not: a branch here is mispredicted half the time.
+            mask[y, x] += joins
+            pixels[end, 0], pixels[end, 1] = y, x
+            end += joins
     return end
 
 

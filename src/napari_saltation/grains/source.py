@@ -1,12 +1,13 @@
 """A movie as the detector reads it: cropped, cut into blocks, each with the frames its background needs."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from napari_saltation.errors import InputError
-from napari_saltation.grains.background import SAMPLES, Background, fit_background
-from napari_saltation.grains.lighting import to_grey
+from napari_saltation.grains.background import SAMPLES
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.io.frames import MovieLike, check_movie, read_frames
 
@@ -43,27 +44,25 @@ class Source:
         offsets = (np.arange(count) + np.arange(count) * 0.618034 % 1 * (span >= 2 * count)) * span / count
         return (start + offsets.astype(int)).tolist()
 
-    def frames(self, frames: range) -> Iterator[np.ndarray]:
-        """These frames in turn, read a few at a time."""
-        run = max(_BYTES_AT_A_TIME // (np.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize), 1)
-        for start in frames[::run]:
-            for frame in read_frames(self.movie, start, min(start + run, frames.stop)):
-                frame = np.ascontiguousarray(frame[self.window])
-                frame.flags.writeable = False  # as uncropped frames are, or the loops would compile twice
-                yield frame
+    def runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
+        """These frames in turn, as (few, Y, X) or (few, Y, X, 3). Consecutive ones are read together."""
+        consecutive = len(frames) and frames[-1] - frames[0] == len(frames) - 1
+        most = _BYTES_AT_A_TIME // (math.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize)
+        length = max(most, 1) if consecutive else 1
+        for start in frames[::length]:
+            run = read_frames(self.movie, start, min(start + length, frames[-1] + 1))
+            run = np.ascontiguousarray(run[:, *self.window])
+            run.flags.writeable = False  # as uncropped frames are, or the loops would compile twice
+            yield run
+
+    def frames(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
+        return chain.from_iterable(self.runs(frames))
 
     def frame(self, index: int) -> np.ndarray:
-        return next(self.frames(range(index, index + 1)))
+        return next(self.frames([index]))
 
     def uncropped(self, image: np.ndarray) -> np.ndarray:
         """An image of the region, in its place on an empty frame."""
         whole = np.zeros(self.movie.shape[1:3], image.dtype)
         whole[self.window] = image
         return whole
-
-
-def background_of(frames: Sequence[np.ndarray], weights: np.ndarray) -> Background:
-    samples = np.empty((len(frames), *frames[0].shape[:2]), np.float32)
-    for frame, sample in zip(frames, samples, strict=True):
-        to_grey(frame.reshape(-1), weights, sample)
-    return fit_background(samples)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_saltation.grains.background import Background
+from napari_saltation.grains.background import Background, fit_background
 from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.bed_finding import find_bed
 from napari_saltation.grains.features import AREA, CONTRAST, LENGTH, THICKNESS, X, Y
@@ -13,7 +13,7 @@ from napari_saltation.grains.finder import Finder
 from napari_saltation.grains.scene import Scene
 from napari_saltation.grains.screening import is_dust
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.grains.source import Source, background_of
+from napari_saltation.grains.source import Source
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
 _PIXELS_TO_LOOK_AT = 20_000
@@ -29,7 +29,7 @@ def survey(source: Source, settings: DetectSettings) -> tuple[Scene, range, Back
     frames = [source.frame(index) for index in source.sample_of(block)]
     polarity, mix = _polarity_and_mix(frames, settings)
     scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None)
-    background = background_of(frames, scene.weights)
+    background = fit_background(frames, scene.weights)
     scene, grains = _measure_grains(scene, background, frames, settings.grain_size)
     if settings.bed == "auto":
         bed = find_bed(background.mean, grains[:, [Y, X]], scene.grain_size, scene.noise)
@@ -128,7 +128,10 @@ def _with_noise(
     least = max(white * max(0.75 * scene.noise, rounding), (0.006 if clipped else 0.002) * brightness)
     scene = replace(scene, least_noise=least, noise_excess=1.0)
     finder = Finder(scene, background, DetectSettings())
-    sigmas = np.concatenate([(finder.signal(frame)[0][::3, ::3] / finder.noise[::3, ::3]) for frame in frames[1:4]])
+    sigmas = []
+    for frame in frames[1:4]:
+        finder.find(frame[None])
+        sigmas.append(finder.last.signal[::3, ::3] / finder.noise[::3, ::3])
     excess = max(-float(np.quantile(sigmas, 0.02)) / 2.054, 1.0)
     return replace(scene, least_noise=least * excess, noise_excess=excess)
 
@@ -136,7 +139,7 @@ def _with_noise(
 def _some_candidates(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> np.ndarray:
     finder, found = Finder(scene, background, DetectSettings()), []
     for frame in [*frames[::4], *frames[2::4], *frames[1::2]]:
-        found.append(finder.find(frame).rows)
+        found.append(finder.find(frame[None])[1])
         if len(found) >= 3 and sum(map(len, found)) >= _GRAINS_TO_LOOK_AT:
             break
     return np.concatenate(found)

@@ -1,0 +1,86 @@
+"""From a raw frame to its smoothed excess over the background, a row at a time so that it stays in the cache."""
+
+import numpy as np
+
+from napari_saltation.compiled import compiled, inner
+from napari_saltation.grains.background import Background
+from napari_saltation.grains.lighting import Flicker, fit_flicker, remove_flicker, to_grey
+
+
+def gaussian_taps(sigma: float, most: int) -> np.ndarray:
+    """The weights from the centre outward, `most` px at the farthest."""
+    taps = np.exp(-0.5 * (np.arange(min(round(2.2 * sigma), most) + 1) / sigma) ** 2)
+    return (taps / (2 * taps.sum() - 1)).astype(np.float32)
+
+
+@inner
+def _start(out: np.ndarray, taps: np.ndarray, middle: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+    centre, beside = taps[0], taps[1]
+    for x in range(len(out)):
+        out[x] = centre * middle[x] + beside * (before[x] + after[x])
+
+
+@inner
+def _add(out: np.ndarray, tap: float, before: np.ndarray, after: np.ndarray) -> None:
+    for x in range(len(out)):
+        out[x] += tap * (before[x] + after[x])
+
+
+@inner
+def _smooth_across(padded: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    reach = len(taps) - 1
+    last = reach + len(out) - 1
+    for step in range(1, reach + 1):
+        padded[reach - step], padded[last + step] = padded[reach + step], padded[last - step]
+    _start(out, taps, padded[reach:], padded[reach - 1 :], padded[reach + 1 :])
+    for step in range(2, reach + 1):
+        _add(out, taps[step], padded[reach - step :], padded[reach + step :])
+
+
+@inner
+def _smooth_down(recent: np.ndarray, taps: np.ndarray, y: int, signal: np.ndarray) -> None:
+    """`recent` holds row i at i modulo its length."""
+    last, kept = len(signal) - 1, len(recent)
+    for step in range(1, len(taps)):
+        above, below = recent[abs(y - step) % kept], recent[(last - abs(last - y - step)) % kept]
+        if step == 1:
+            _start(signal[y], taps, recent[y % kept], above, below)
+        else:
+            _add(signal[y], taps[step], above, below)
+
+
+@compiled
+def smooth_excess(
+    frame: np.ndarray, weights: np.ndarray, background: Background, taps: np.ndarray, signal: np.ndarray
+) -> None:
+    """Fill `signal` from a flat frame, without its flicker and hot pixels."""
+    flicker = fit_flicker(frame, weights, background.mean.reshape(-1))
+    reach, width = len(taps) - 1, signal.shape[1]
+    padded, recent = np.empty(width + 2 * reach, np.float32), np.empty((2 * reach + 1, width), np.float32)
+    _smooth_rows(frame, weights, background, flicker, taps, padded, recent, signal)
+
+
+@inner
+def _smooth_rows(
+    frame: np.ndarray,
+    weights: np.ndarray,
+    background: Background,
+    flicker: Flicker,
+    taps: np.ndarray,
+    padded: np.ndarray,
+    recent: np.ndarray,
+    signal: np.ndarray,
+) -> None:
+    (height, width), reach = signal.shape, len(taps) - 1
+    line, hot = padded[reach : reach + width], 0
+    for y in range(height + reach):
+        if y < height:
+            to_grey(frame[y * width * len(weights) :], weights, line)
+            remove_flicker(line, background.mean[y], flicker, 1.0)
+            while hot < len(background.hot_pixels) and background.hot_pixels[hot] < (y + 1) * width:
+                x = background.hot_pixels[hot] - y * width
+                line[x] = (line[abs(x - 1)] + line[width - 1 - abs(width - 2 - x)]) / 2
+                hot += 1
+            _smooth_across(padded, taps, recent[y % len(recent)])
+        if y >= reach:
+            _smooth_down(recent, taps, y - reach, signal)
