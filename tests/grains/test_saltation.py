@@ -127,6 +127,15 @@ def test_a_splash_is_paired_and_vertical_restitution_may_pass_one():
     assert found.drop(0).restitution.isna().all()
 
 
+def test_a_collision_that_repeats_is_not_taken_for_chance():
+    once = pd.concat([hop(0, 2, 0.2), hop(1, 1, 0.3, 0.0103 + 0.4 / G, 0.002 + 0.8 / G)])
+    tracks = pd.concat(
+        once.assign(track_id=once.track_id + 2 * i, frame=once.frame + 200 * i) for i in range(4)
+    )
+    tracks.attrs["movie"] = {"frames": 800, "height": 310, "width": 2000}
+    assert ns.collisions(tracks, **KNOWN).restitution.count() == 4
+
+
 def test_ends_match_the_simulator_without_bias_from_drag(simulated):
     result, truth = simulated
     hops = result.hops.set_index("track_id")

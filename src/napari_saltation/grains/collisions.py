@@ -13,6 +13,7 @@ from napari_saltation.progress import Progress, silent
 REBOUND_MISS = 0.15  # as a share of "near the bed": how far a rebound's path may pass from its impact's
 ROUGHNESS = 0.4  # and how far above or below the bed line the two may meet
 LONGEST_WAIT = 2.0  # between an impact and a lift-off, in fit times
+SHIFT = (3 - 5**0.5) / 2  # of the recording; irrational, so that nothing periodic falls back into step
 CHUNK = 5000
 
 
@@ -37,8 +38,8 @@ def collisions(
 def measure_collisions(flights: Flights, hops: pd.DataFrame) -> pd.DataFrame:
     impacts, liftoffs = _ends(hops, "impact"), _ends(hops, "liftoff")
     start, stop = np.multiply(flights.frames, flights.interval)
-    # With the lift-offs moved by half the recording, every meeting is a coincidence.
-    moved = start + (liftoffs["time_s"] - start + (stop - start) / 2) % (stop - start)
+    # With the lift-offs moved far in time, every meeting is a coincidence.
+    moved = start + (liftoffs["time_s"] - start + SHIFT * (stop - start)) % (stop - start)
     pairs = _pairs(flights, impacts, liftoffs)
     false_pairs = _pairs(flights, impacts, liftoffs.assign(time_s=moved).sort_values("time_s"))
 
