@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 import tifffile
 from click.testing import CliRunner
-from napari_saltation.grains.detect import Detector
 
 import napari_saltation as ns
 from napari_saltation.cli.main import saltation
+from napari_saltation.grains.detect import Detector
 from napari_saltation.io.resume import Checkpoint
 
 
@@ -129,7 +129,9 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(run, expected,
 
     monkeypatch.setattr(Checkpoint, "_keep", kill_the_busiest_worker)
     monkeypatch.setattr("napari_saltation.cli.detect.in_threads", None)  # nothing may be computed here
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
+    # Even with no dashboard a scheduler serves its health, by default on a fixed port.
+    no_dashboard = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    options = {"host": "127.0.0.1", "silence_logs": 60, **no_dashboard}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
         run(f"detect run.tif -o a.csv --scheduler {cluster.scheduler_address}")
         assert killed[0] not in [nanny.pid for nanny in cluster.workers.values()]

@@ -1,5 +1,9 @@
 """The `saltation` command."""
 
+import atexit
+import gc
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +25,11 @@ class _Commands(click.Group):
             return None
         return getattr(import_module(f"napari_saltation.cli.{cmd_name}"), cmd_name)
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a log on Windows cannot hold every file's name
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -34,3 +43,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="napari-saltation")
 def saltation() -> None:
     """Detect and track wind-blown sand grains and moving neurofilaments."""
+    atexit.register(gc.freeze)  # or Python spends half a second collecting garbage on its way out

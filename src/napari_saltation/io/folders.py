@@ -16,7 +16,7 @@ from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.lazy import check_frame_size, damaged
 from napari_saltation.io.tiff_metadata import ome_pixels, tiff_calibration
-from napari_saltation.io.tiffs import decode_page
+from napari_saltation.io.tiffs import decode_page, is_thumbnail
 
 FRAME_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm")
 _NUMBER = re.compile(r"(-?)(\d+)")
@@ -68,7 +68,7 @@ class _NotOneImage(Exception):
 def _read_tiff(path: Path) -> np.ndarray:
     with TiffFile(path) as tiff:
         page = tiff.pages.first
-        if tiff.pages.is_multipage and not tiff.pages.get(1).keyframe.is_reduced:
+        if tiff.pages.is_multipage and not is_thumbnail(tiff, 1):
             raise _NotOneImage
         check_frame_size(path, (page.imagelength, page.imagewidth, page.samplesperpixel))
         image = np.empty(page.shape, page.dtype)

@@ -75,9 +75,7 @@ class TiffSource:
         declared = math.prod(shape) // first.size
         # Past 4 GB ImageJ lists only its first page, and a file cut short can lose the list of the others.
         count = 1 if tiff.is_imagej and declared > 1 and self._in_one_piece(1) else len(pages)
-        if count > 1 and any(
-            _is_whole(pages, n) and pages.get(n).keyframe.is_reduced for n in (1, count - 1)
-        ):
+        if count > 1 and any(_is_whole(pages, n) and is_thumbnail(tiff, n) for n in (1, count - 1)):
             return None
         if count > declared > 1 and pages.get(declared).shape != first.shape:
             return None
@@ -176,6 +174,10 @@ def decode_page(page: Any, out: np.ndarray, lock: Any = None) -> None:
     if not _fits(page):
         raise ValueError("its pixels are missing")
     out[...] = page.asarray(lock=lock, maxworkers=1)
+
+
+def is_thumbnail(tiff: TiffFile, index: int) -> bool:
+    return getattr(tiff.pages.get(index), "is_reduced", False)
 
 
 def _fits(page: Any) -> bool:

@@ -19,7 +19,7 @@ from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.lazy import check_frame_size, damaged
 
-_KEPT_BYTES = 256 << 20  # of decoded frames: the detector reads each several times, and napari steps back
+_KEPT_BYTES = 128 << 20  # of decoded frames: the detector reads each several times, and napari steps back
 _MOST_REORDERED = 18  # H.264 and HEVC hold back at most 16 frames
 _CONTAINERS = "cine,avi,mov,mp4,matroska"  # not playlists, which name other files and addresses
 _BAYER = {"rggb": "BG", "bggr": "RG", "grbg": "GB", "gbrg": "GR"}  # OpenCV names the second row's pixels
@@ -50,6 +50,8 @@ class VideoSource:
         cursor = _Cursor(self)
         first = self._decoded(cursor, 0)
         self._format = _format_for(first)
+        # A phone films sideways, and notes which way. Ask once: it ties the picture into a reference cycle.
+        self._turns = round(first.rotation / 90)
         if first.format.name.startswith(("yuv", "nv")):
             # Most codecs cannot store grey, and pad it with a constant colour.
             samples = [self._decoded(cursor, frame) for frame in (self.frames // 2, self.frames - 1)]
@@ -125,7 +127,7 @@ class VideoSource:
             image = _samples(picture, 0)
         else:
             image = cursor.reformatter.reformat(picture, format=self._format, threads=1).to_ndarray()
-        return np.rot90(image, round(picture.rotation / 90))  # a phone films sideways, and notes which way
+        return np.rot90(image, self._turns)
 
 
 class _Cursor:
