@@ -183,3 +183,10 @@ def test_the_slider_reaches_the_last_frame_at_any_frame_rate(frames, interval):
     step = Placement.calibrated(Calibration(frame_interval_s=interval)).scale[0]
     assert step == pytest.approx(interval, rel=1e-9)
     assert Dims(ndim=1, range=((0, (frames - 1) * step, step),)).nsteps == (frames,)
+
+
+@pytest.mark.parametrize("values", [[True, False], ["run", "pause"]])
+def test_tracks_can_be_coloured_by_what_is_no_number(viewer, values):
+    layer = show_tracks(viewer, make_tracks().assign(state=values * 30), "tracks", add_movie(viewer))
+    layer.color_by = "state"
+    assert len(np.unique(layer.track_colors, axis=0)) == 2

@@ -1,5 +1,6 @@
 """Work off the GUI thread, with a progress bar, a Cancel button and a line of plain words."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +19,7 @@ Done = Callable[[Any], str | None]
 """Shows the result, on the GUI thread, and may return a sentence about it."""
 
 COMPILING = "Compiling for this computer (first run only)"
-_POLL_MS = 10
+_QUICK_POLL_MS, _POLL_MS = 10, 100  # each poll takes the GIL from the work, so long work is polled less
 _QUIET_S = 0.4
 
 
@@ -36,6 +37,7 @@ class _Job(threading.Thread):
         self.began = time.monotonic()
         self.cancelled = False
         self.compiling = 0
+        self.compiled_at = -math.inf
         self.result: Any = None
         self.error: Exception | None = None
 
@@ -63,7 +65,7 @@ class _Job(threading.Thread):
                 job.compiling += 1
 
             def on_end(self, _: Any) -> None:
-                job.compiling = max(job.compiling - 1, 0)
+                job.compiling, job.compiled_at = max(job.compiling - 1, 0), time.monotonic()
 
         with event.install_listener("numba:compile", Listener()):
             yield
@@ -94,7 +96,7 @@ class Runner(QWidget):
         layout.addWidget(self._stage, 1, 0, 1, 2)
         layout.addWidget(self.bar, 2, 0)
         layout.addWidget(self.cancel_button, 2, 1)
-        self._timer = QTimer(self, interval=_POLL_MS)
+        self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
         self.say("")
         self._draw()
@@ -127,6 +129,9 @@ class Runner(QWidget):
             self.say(str(error), failed=True)
         except MemoryError:
             self.say("There is not enough memory for this. Try fewer frames or a region.", failed=True)
+        except Exception as error:  # our fault: napari reports it in full
+            self.say(f"This failed unexpectedly: {error}", failed=True)
+            raise
 
     def run(self, work: Work, done: Done, uses: Iterable[Layer | None] = ()) -> None:
         """Call `work(progress)` in a thread, then `done(result)` here, unless a layer it uses is removed."""
@@ -166,7 +171,7 @@ class Runner(QWidget):
 
     def _start(self, job: _Job) -> None:
         job.start()
-        self._timer.start()
+        self._timer.start(_QUICK_POLL_MS)
         self._draw()
 
     def _poll(self) -> None:
@@ -176,7 +181,8 @@ class Runner(QWidget):
         elif (job := self._preview) and not job.is_alive():
             self._preview, self._waiting_preview = self._waiting_preview, None
             if self._preview:
-                self._preview.start()
+                self._preview.began = time.monotonic()
+                self._start(self._preview)
         else:
             job = None
         self._draw()
@@ -193,7 +199,11 @@ class Runner(QWidget):
         for part in (self._stage, self.bar, self.cancel_button):
             part.setVisible(job is not None)
         if job:
-            stage, done, total = (COMPILING, 0, 0) if job.compiling else job.report
+            now = time.monotonic()
+            if now - job.began > _QUIET_S and self._timer.interval() != _POLL_MS:
+                self._timer.start(_POLL_MS)
+            compiling = job.compiling or now - job.compiled_at < _QUIET_S  # no flicker between functions
+            stage, done, total = (COMPILING, 0, 0) if compiling else job.report
             self._stage.setText(f"{stage[:1].upper()}{stage[1:]}…")
             self.bar.setMaximum(100 if total else 0)
             self.bar.setValue(100 * done // total if total else 0)

@@ -169,6 +169,11 @@ class Step(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         super().showEvent(event)
 
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:  # its dock was closed
+            self.runner.cancel()
+        super().changeEvent(event)
+
     def button(
         self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False
     ) -> QPushButton:

@@ -40,6 +40,15 @@ class _Record:
     edited: bool = False
 
 
+class _Categories:
+    """Colours tracks by a flag or by text, on which napari's own colouring fails."""
+
+    def map(self, values: np.ndarray) -> np.ndarray:
+        colours = transform_color(["#999999", "#ff4d99", "#3fd0ff", "#ffd23f", "#59d98c", "#d98cff"])
+        codes = values.astype(int) if values.dtype == bool else pd.factorize(values, sort=True)[0]
+        return colours[codes % len(colours)]
+
+
 def layer_data(
     table: pd.DataFrame, placement: Placement | None = None, *, tracks: bool = False, **style: Any
 ) -> LayerData:
@@ -53,6 +62,10 @@ def layer_data(
     record.colours = style.pop("colours", None)
     if kind == "points":
         style = RINGS | ({} if tracks else style)
+    else:
+        style["colormaps_dict"] = {
+            name: _Categories() for name in table.iloc[:0].select_dtypes(exclude="number")
+        }
     if len(table) > pages.MOST_ROWS_SHOWN:
         record.pages = pages.Pages(table, style.get("tail_length", 30) if kind == "tracks" else 0)
         table = record.pages.lend(0)

@@ -115,7 +115,7 @@ class TableView(_Gallery):
         self.grid.resizeColumnsToContents()
         fits = header.length() < _DOCK_PX
         header.setStretchLastSection(fits)
-        rows = min(len(self.current), _MOST_ROWS_IN_VIEW) * _ROW_PX
+        rows = min(self._cells.rowCount(), _MOST_ROWS_IN_VIEW) * _ROW_PX
         scroll_bar = 0 if fits else self.grid.horizontalScrollBar().sizeHint().height()
         self.grid.setFixedHeight(rows + header.sizeHint().height() + scroll_bar + 6)
 

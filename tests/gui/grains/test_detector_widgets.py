@@ -3,13 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from qtpy.QtWidgets import QPushButton
 
 import napari_saltation as ns
+from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.detect import Detector
 from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui.bed import show_bed
 from napari_saltation.gui.grains.background import BackgroundWidget
 from napari_saltation.gui.grains.detect import DetectWidget
 from napari_saltation.gui.grains.kernel import KernelWidget
+from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.tables import table_of
 
 CALIBRATED = {"scale": (1 / 2048, 91, 76), "translate": (0, 500, -40), "units": ("s", "um", "um")}
@@ -34,7 +38,6 @@ def detected(viewer, image, finish):
 
 
 def press(widget, text):
-    from qtpy.QtWidgets import QPushButton
 
     next(button for button in widget.more.findChildren(QPushButton) if button.text() == text).click()
 
@@ -210,3 +213,9 @@ def test_settings_are_saved_and_loaded(viewer, choose_file, tmp_path):
     assert background.fields["history"].control.value == DetectSettings().history
     press(background, "Load…")
     assert detect.settings.value == DetectSettings(history=99)
+
+
+def test_a_bed_moved_before_the_widget_opened_is_used(viewer, image):
+    line = show_bed(viewer, Bed.of(110), Placement.of(image), (128, 192))
+    line.data = [(np.array([[90.0, 0], [100, 191]]), "line")]
+    assert DetectWidget(viewer).settings.value.bed == (90, 0, 100, 191)

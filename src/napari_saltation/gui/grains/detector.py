@@ -83,6 +83,8 @@ class DetectorStep(Step):
         self.settings.changed.connect(self._forget_moved_bed)
         self.shared.layer_removed.connect(self._forget_movie)
         self.shared.shapes_edited.connect(self._on_edit)
+        for layer in self.viewer.layers:
+            self._on_edit(layer)
 
     def job(self) -> Job:
         movie = self.movie.require()
