@@ -7,6 +7,7 @@ import click
 
 from napari_saltation.cli.batch import for_each
 from napari_saltation.cli.options import PATH, movie_options, output_option, settings_options
+from napari_saltation.errors import InputError
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.progress import Progress
 
@@ -30,7 +31,6 @@ def follow(
     opening: dict[str, Any],
 ) -> None:
     """Follow filaments through a time-lapse."""
-    from napari_saltation.errors import InputError
     from napari_saltation.filaments import follow as following
     from napari_saltation.io.axes import ChoiceNeeded
     from napari_saltation.io.movies import open_movie
@@ -45,7 +45,7 @@ def follow(
                 raise
             movie = open_movie(source, **opening | {"channel": settings["channel"]})
             changes = settings | {"channel": None}
-        points = seeds and read_points(seeds, movie)
+        points = read_points(seeds, movie) if seeds else None
         if points is not None and points.empty:
             raise InputError(f"{seeds} has no seeds in it. Leave out --seeds to find the moving filaments.")
         tracks = following.follow(movie, points, progress=progress, **changes)

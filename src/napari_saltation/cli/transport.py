@@ -46,7 +46,7 @@ def transport(
     if movie and len(tables) > 1:
         raise InputError("--movie belongs to one table of tracks. Give the tables one at a time.")
     frames = open_movie(movie, channel=movie_channel) if movie else None
-    options = calibration | settings | {"frame_interval": frame_interval}
+    options: dict[str, Any] = calibration | settings | {"frame_interval": frame_interval}
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         def beside(name: str) -> Path:

@@ -14,7 +14,8 @@ def centreline_through(
 ) -> np.ndarray:
     """The ridge through a point, from where it falls to half its brightness to where it does so again."""
     band, corner = patch(band, point[None], longest + 6 * sigma)
-    point, level, noise = point - corner, max(level, 1e-30), noise_of(band)
+    point, noise = point - corner, noise_of(band)
+    level = max(level, noise)
     reward = crest_map(band, sigma) * np.clip(band / np.float32(0.8 * level), 0, 1) - np.float32(0.5)
     rough = trace(reward, point, direction, sigma, stiffness=1.0, gap_px=5 * sigma, longest_px=longest)
     line = settle(rough, band, noise, sigma, 2) if len(rough) > 3 else rough

@@ -28,7 +28,8 @@ def discover(
     """Each moving filament's seed and track, and the filaments' sigma."""
     seeds = _candidates(film, (settings.width_px or 0) / FWHM_PER_SIGMA or USUAL_SIGMA, progress)
     tracker = Tracker(film, seeds, settings, progress)
-    reach, tried, kept = 2.5 * tracker.sigma, [], []
+    tried: list[Rows] = []
+    reach, kept = 2.5 * tracker.sigma, []
     for number, seed in enumerate(seeds):
         if any(_covers(rows, seed.frame, tracker.ridges[number].point, reach) for rows in tried):
             continue

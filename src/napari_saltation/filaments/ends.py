@@ -69,10 +69,9 @@ def fit_end(
     return anchor + inward * mean, variance
 
 
-def reconcile(
-    left: np.ndarray, right: np.ndarray, variances: np.ndarray, usual: float
-) -> tuple[np.ndarray, np.ndarray]:
+def reconcile(ends: np.ndarray, variances: np.ndarray, usual: float) -> tuple[np.ndarray, np.ndarray]:
     """Midpoints and lengths. The length changes slowly, so a clear end makes up for an unclear one."""
+    left, right = ends
     measured, weights = right - left, 1 / variances.sum(axis=0)
     stiffness = 1 / (_FOLDING * usual) ** 2
     length = curves.smooth(measured, weights, stiffness, 1)

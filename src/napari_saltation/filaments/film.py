@@ -70,4 +70,4 @@ class Film:
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         """Which of these (..., 2) points are in view."""
-        return ((points >= -0.5) & (points <= np.subtract(self.shape[1:], 0.5))).all(axis=-1)
+        return np.all((points >= -0.5) & (points <= np.subtract(self.shape[1:], 0.5)), axis=-1)

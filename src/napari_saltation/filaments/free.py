@@ -67,6 +67,14 @@ class FreeTracker:
         image, corner = patch(self.film.frame(frame), line, 25 * self.sigma)
         return self._sighting(frame, band_pass(image, self.sigma), corner, line - corner)
 
+    def has_tips(self, sighting: Sighting) -> bool:
+        """Whether the light stops at both ends, in view, as a filament's does and an axon's does not."""
+        past = self.sigma * np.arange(2.5, 6)
+        beyond = curves.points_at(sighting.line, np.array([-past, sighting.length + past]))
+        image, corner = patch(self.film.frame(sighting.frame), sighting.line, 25 * self.sigma)
+        light = values_at(band_pass(image, self.sigma), beyond - corner).min(axis=1)
+        return bool(self.film.holds(beyond[:, 0]).all() and light.max() < 0.25 * sighting.level)
+
     def follow(self, first: Sighting) -> list[Sighting]:
         return [*reversed(list(self.onward(first, -1))), first, *self.onward(first, 1)]
 
@@ -112,7 +120,9 @@ class FreeTracker:
         resting = replace(last.window, centre=last.window.centre - corner)
         window = camshift(likeness, replace(resting, centre=resting.centre + travel), 3 * sigma)
         if self.published:
-            return window and self._from_window(last, t, replace(window, centre=window.centre + corner))
+            return (
+                self._from_window(last, t, replace(window, centre=window.centre + corner)) if window else None
+            )
 
         def sight(shifts: list[np.ndarray]) -> Sighting | None:
             guesses = [last.line - corner + shift for shift in shifts]

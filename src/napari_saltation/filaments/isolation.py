@@ -14,7 +14,7 @@ _LEAST_SNR = 5.5
 
 @dataclass(frozen=True)
 class Isolated:
-    """The lane's light less all that rests, and the filament in one frame: the seed's, if it is whole there."""
+    """The lane's light less all that rests, and the filament in the seed's frame or one where it is whole."""
 
     light: np.ndarray
     decay: np.ndarray  # of the light in each frame, by bleaching

@@ -73,8 +73,9 @@ def kymograph(
     axis = Axis.of(track, pixel, settings)
 
     places = np.arange(axis.course.places[0] - _MARGIN_PX, axis.course.places[-1] + _MARGIN_PX)[:: axis.sign]
-    position = np.linspace(*axis.distance(places[[0, -1]]), len(places))
-    path = axis.course.points_at(np.interp(position, axis.distance(places), places))
+    distances = axis.distance(places)
+    position = np.linspace(distances[0], distances[-1], len(places))
+    path = axis.course.points_at(np.interp(position, distances, places))
     across = np.linspace(-0.5, 0.5, 5) * attrs.get("scene", {}).get("width_px", 3.0)
     grid = path[:, None] + curves.normals(path)[:, None] * across[:, None]
     drift = np.column_stack([np.interp(np.arange(len(film)), frames, shift) for shift in drift_of(track).T])

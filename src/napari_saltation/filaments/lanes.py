@@ -74,16 +74,10 @@ def read_lanes(
     slope = shape * _ACROSS[:_CORE] / sigma
     filters = np.array([shape / (shape @ shape), slope / (slope @ slope)])
     grids = [path[:, None] + curves.normals(path)[:, None] * (sigma * _ACROSS)[:, None] for path in paths]
-    lanes = [
-        Lane(
-            path,
-            drift,
-            sigma,
-            *np.zeros((2, len(film), len(path)), np.float32),
-            np.zeros((len(film), 2), int),
-        )
-        for path in paths
-    ]
+    lanes = []
+    for path in paths:
+        light, lean = np.zeros((2, len(film), len(path)), np.float32)
+        lanes.append(Lane(path, drift, sigma, light, lean, np.zeros((len(film), 2), int)))
 
     def read(block: tuple[int, int]) -> int:
         frames, rows = film.read(*block), slice(*block)

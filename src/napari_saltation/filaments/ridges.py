@@ -30,7 +30,7 @@ def band_pass(image: np.ndarray, sigma: float) -> np.ndarray:
     size = 2 * int(2.5 * sigma + 0.5) + 1
     smoothed = cv2.GaussianBlur(np.asarray(image, np.float32), (size, size), sigma)
     # The background is smooth, so a coarse copy serves, and there a median can ignore the filaments.
-    step = max(round(4 * sigma), 1)
+    step = min(max(round(4 * sigma), 1), *smoothed.shape)
     coarse = cv2.medianBlur(np.ascontiguousarray(smoothed[step // 2 :: step, step // 2 :: step]), 5)
     smoothed -= cv2.resize(cv2.blur(coarse, (3, 3)), smoothed.shape[::-1])
     return smoothed

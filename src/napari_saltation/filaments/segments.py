@@ -25,7 +25,7 @@ def segment(times: np.ndarray, places: np.ndarray, noise: float) -> tuple[np.nda
     places = _without_spikes(places, noise)
     knots, sloping = _partition(times, places / noise, np.log(max(len(times), 30)))
     knots, sloping = knots[::-1].copy(), sloping[::-1]
-    for k in np.flatnonzero(sloping[1:] != sloping[:-1]) + 1:
+    for k in (np.flatnonzero(sloping[1:] != sloping[:-1]) + 1).tolist():
         between = slice(knots[k - 1], knots[k + 1] + 1)
         knots[k] = knots[k - 1] + _hinge(times[between], places[between], knots[k] - knots[k - 1], sloping[k])
     fitted, weights = np.zeros((2, len(knots)))

@@ -121,7 +121,7 @@ def _measure(
     hidden = np.array([chain[:, matching.LEFT_SEEN], chain[:, matching.RIGHT_SEEN]]) == 0
     hidden |= [rough[0] < lane.view[frames, 0] + 1, rough[1] > lane.view[frames, 1] - 2]
     variances[hidden] = _UNKNOWN
-    middle, length = reconcile(*np.where(hidden, rough, [left, right]), variances, usual)
+    middle, length = reconcile(np.where(hidden, rough, [left, right]), variances, usual)
     middle, length = np.interp(frames, frames[seen], middle[seen]), np.maximum(length, 1)
     left, right = middle - length / 2, middle + length / 2
 

@@ -62,7 +62,9 @@ class Tracker:
     def _slide(self, number: int, rival: Slide | None = None) -> Slide | None:
         self._report(number)
         seed, lane = self.seeds[number], self.lanes.get(number)
-        return lane and slide(lane, seed.frame, self.ridges[number].point, seed.outline, self.settings, rival)
+        if lane is None:
+            return None
+        return slide(lane, seed.frame, self.ridges[number].point, seed.outline, self.settings, rival)
 
     def _part(self, slides: list[Slide | None], a: int, b: int) -> None:
         """If two tracks leave a meeting on the same filament, the one with the better alternative yields."""
@@ -86,9 +88,10 @@ class Tracker:
             return self._in_view(rows, lane.drift - lane.drift[0])
         if ridge.snr < _SURE_SNR or not may_leave:
             return None
-        if lane and not slid and not self._crosses(lane, seed.frame, ridge):
+        first = self.free.first(seed.frame, ridge, seed.outline)
+        if lane and not slid and (ridge.snr < _SHAPE_SNR or not self.free.has_tips(first)):
             return None  # it is only the axon's glow
-        rows = rows_of(self.free.follow(self.free.first(seed.frame, ridge, seed.outline)))
+        rows = rows_of(self.free.follow(first))
         return self._in_view(rows, np.zeros((len(self.film), 2)))
 
     def _strays(self, lane: Lane, seed: Seed, ridge: Ridge, slid: Slide) -> bool:
@@ -103,7 +106,7 @@ class Tracker:
             return False
         crossings = 0
         for k in np.linspace(0, len(rows["frame"]) - 1, 7).astype(int):
-            frame, point = rows["frame"][k], np.array([rows["y"][k], rows["x"][k]])
+            frame, point = int(rows["frame"][k]), np.array([rows["y"][k], rows["x"][k]])
             crossings += self._crosses(lane, frame, probe(self.film.frame(frame), point, self.sigma))
         return crossings >= 3
 
@@ -112,7 +115,10 @@ class Tracker:
         if ridge.snr < _SHAPE_SNR:
             return False
         line = self.free.first(frame, ridge, ridge.point[None]).line - lane.drift[frame]
-        return bool((curves.nearest(lane.path, line)[1] > 2 * self.sigma).mean() > 0.25)
+        places, distances = curves.nearest(lane.path, line)
+        # A curled filament can lie across the join of a lane that closes on itself.
+        split = np.ptp(np.percentile(places, [15, 85])) > curves.arc_lengths(line)[-1] + 2
+        return bool(split or (distances > 2 * self.sigma).mean() > 0.25)
 
     def _carry_on(self, rows: Rows) -> Rows:
         """Where a filament leaves its lane, as at a branch, Camshift takes over."""

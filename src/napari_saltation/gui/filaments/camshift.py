@@ -9,9 +9,11 @@ from qtpy.QtWidgets import QSpinBox
 
 from napari_saltation.errors import InputError
 from napari_saltation.filaments.settings import FollowSettings
+from napari_saltation.gui.bed import prepare_shapes
 from napari_saltation.gui.choosers import LayerChooser, Movie, MovieChooser
 from napari_saltation.gui.filaments.overlay import COLOURS, Overlay
 from napari_saltation.gui.layers import add, clicking_layer, find, keeping_selection
+from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.step import Panel, Step, legend, note
 from napari_saltation.gui.tables import edit_table, show_tracks, table_of
 from napari_saltation.gui.views import TableView
@@ -19,6 +21,13 @@ from napari_saltation.progress import Progress
 
 TRACKS = "filaments"
 _SEEDS, _SHAPES, _CORRECTIONS = "seeds", "seed shapes", "corrections"
+
+
+class _Flags:
+    """Colours for a feature that is not a number, on which napari's own colouring would fail."""
+
+    def map(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.equal(values, True)[:, None], (1, 0.3, 0.6, 1), (0.6, 0.6, 0.6, 1))
 
 
 class CamshiftWidget(Step):
@@ -77,7 +86,12 @@ class CamshiftWidget(Step):
         self.seeds.layer = clicking_layer(self.viewer, _SEEDS, self.movie.require().placement, **style)
 
     def _start_drawing(self) -> None:
-        placement = self.movie.require().placement
+        movie = self.movie.require()
+        self.runner.run(
+            lambda _: prepare_shapes(), lambda _: self._draw_on(movie.placement), uses=[movie.layer]
+        )
+
+    def _draw_on(self, placement: Placement) -> None:
         if (layer := find(self.viewer, _SHAPES, placement)) is None:
             style = {"ndim": placement.ndim, "edge_color": "#4fd1ff", "face_color": "transparent"}
             layer = add(self.viewer, "shapes", [], _SHAPES, placement, **placement.transform(), **style)
@@ -106,10 +120,14 @@ class CamshiftWidget(Step):
             return follow(movie.data, seeds, settings=settings, progress=progress)
 
         def done(tracks: pd.DataFrame) -> str:
-            style = {"tail_length": 30, "tail_width": 3, "colormap": "hsv", "blending": "translucent"}
-            layer = show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **style)
-            if len(tracks):
-                layer.display_id = True
+            style = {
+                "tail_length": 30,
+                "tail_width": 3,
+                "colormap": "turbo",
+                "blending": "translucent",
+                "colormaps_dict": {"bridged": _Flags(), "centreline_yx_px": _Flags()},
+            }
+            show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **style)
             self.shared.measured(FollowSettings).value = tracks.attrs["scene"]
             return " ".join([self._present(movie, tracks), *tracks.attrs["notes"]])
 

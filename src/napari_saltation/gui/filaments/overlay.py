@@ -1,4 +1,4 @@
-"""The window and centreline of each filament, drawn for the frame in view."""
+"""The window, centreline and number of each filament, drawn for the frame in view."""
 
 from typing import Any
 
@@ -8,12 +8,12 @@ import pandas as pd
 from napari_saltation.gui.layers import add, discard, find, keeping_selection
 from napari_saltation.gui.placement import Placement
 
-ROLE = "windows and centrelines"
+LINES, NUMBERS = "windows and centrelines", "track numbers"
 COLOURS = {"window": "#ffd23f", "centreline": "#ff4fa3", "bridged": "#9a9a9a"}
 
 
 class Overlay:
-    """Vectors for one frame at a time, since a Shapes layer of every frame takes seconds to make."""
+    """One frame at a time, since a Shapes layer of every frame takes seconds to make."""
 
     def __init__(self, viewer: Any, tracks: pd.DataFrame, placement: Placement) -> None:
         self._viewer, self._placement = viewer, placement
@@ -21,10 +21,17 @@ class Overlay:
         self._tracks.attrs = {}
         self._rows = self._tracks.groupby("frame").indices
         self._frame: int | None = None
-        discard(viewer, ROLE, placement)
-        style = {"vector_style": "line", "edge_width": 0.6, "opacity": 0.9}
+        for role in (LINES, NUMBERS):
+            discard(viewer, role, placement)
+        if tracks.empty:
+            return
+        lines = {"vector_style": "line", "edge_width": 0.6, "opacity": 0.9}
+        # napari's own track ids would lie on the filaments and hide them.
+        text = {"string": "{track}", "color": COLOURS["window"], "size": 10}
+        numbers = {"size": 0, "features": {"track": np.empty(0, int)}, "text": text}
         with keeping_selection(viewer):
-            add(viewer, "vectors", np.empty((0, 2, 2)), ROLE, placement, **placement.transform(2), **style)
+            add(viewer, "vectors", np.empty((0, 2, 2)), LINES, placement, **placement.transform(2), **lines)
+            add(viewer, "points", np.empty((0, 2)), NUMBERS, placement, **placement.transform(2), **numbers)
         self.draw()
 
     def draw(self) -> None:
@@ -32,17 +39,22 @@ class Overlay:
         from napari_saltation.filaments.curves import from_text
         from napari_saltation.filaments.rows import CENTRELINE, WINDOW
 
-        layer, frame = find(self._viewer, ROLE, self._placement), self._placement.current_frame(self._viewer)
-        if layer is None or frame == self._frame:
+        if (frame := self._placement.current_frame(self._viewer)) == self._frame:
             return
         self._frame = frame
-        vectors, colours = [np.empty((0, 2, 2))], []
-        rows = self._tracks.iloc[self._rows.get(frame, [])].reindex(columns=[*WINDOW, CENTRELINE, "bridged"])
-        for y, x, length, width, angle, text, bridged in rows.dropna().itertuples(index=False):
-            corners = Window(np.array([y, x]), length, width, np.radians(angle)).grown(1).corners
-            for name, line in (("window", corners[[0, 1, 2, 3, 0]]), ("centreline", from_text(text))):
+        rows = self._tracks.iloc[self._rows.get(frame, [])]
+        rows = rows.reindex(columns=["track_id", *WINDOW, CENTRELINE, "bridged"]).dropna()
+        vectors, colours, beside = [np.empty((0, 2, 2))], [], []
+        for _, y, x, length, width, angle, text, bridged in rows.itertuples(index=False):
+            window = Window(np.array([y, x]), length, width, np.radians(angle)).grown(1)
+            beside.append(window.centre - window.axes[1] * (window.width / 2 + 6))
+            for name, line in (("window", window.corners[[0, 1, 2, 3, 0]]), ("centreline", from_text(text))):
                 vectors.append(np.stack([line[:-1], np.diff(line, axis=0)], axis=1))
                 colours += [COLOURS["bridged" if bridged else name]] * (len(line) - 1)
-        layer.data = np.concatenate(vectors)
-        if colours:
-            layer.edge_color = colours
+        if (layer := find(self._viewer, LINES, self._placement)) is not None:
+            layer.data = np.concatenate(vectors)
+            if colours:
+                layer.edge_color = colours
+        if (layer := find(self._viewer, NUMBERS, self._placement)) is not None:
+            layer.data = np.reshape(beside, (-1, 2))
+            layer.features = {"track": rows["track_id"].to_numpy()}

@@ -1,0 +1,47 @@
+import contextlib
+
+import numpy as np
+import pytest
+import tifffile
+from click.testing import CliRunner
+
+import napari_saltation as ns
+from napari_saltation.cli.main import saltation
+from napari_saltation.samples.axon import Axon, simulate
+
+
+@pytest.fixture(scope="module")
+def film():
+    return simulate(Axon(frames=30, shape=(80, 256), axons=1))
+
+
+@pytest.fixture
+def run(film, tmp_path):
+    movie, truth = film
+    with contextlib.chdir(tmp_path):
+        metadata = {"axes": "TCYX", "finterval": 2.0, "unit": "um"}
+        stack = np.stack([movie * 0, movie], axis=1)
+        tifffile.imwrite("axon.tif", stack, imagej=True, resolution=(6.25, 6.25), metadata=metadata)
+        truth[["frame", "y", "x"]][:1].round().to_csv("seeds.csv", index=False)
+        yield lambda line: CliRunner().invoke(saltation, line, catch_exceptions=False)
+
+
+def test_a_calibrated_hyperstack_becomes_tables_and_plots(run, film, tmp_path):
+    assert "Followed 1 filament" in run("follow axon.tif --channel 1 --seeds seeds.csv -o tracks.csv").output
+    assert np.abs(ns.read_table("tracks.csv").x - film[1].x).max() < 1
+    result = run(
+        "transport tracks.csv -o runs.csv --cell-body left --plots svg --movie axon.tif --movie-channel 1"
+    )
+    assert result.exit_code == 0
+    filament = ns.read_table("runs.filaments.csv").iloc[0]
+    assert filament.net_velocity_um_s == pytest.approx(0.16 * film[1].along_px.diff().mean() / 2, abs=0.003)
+    assert ns.read_table("runs.csv").direction[0] == "anterograde"
+    assert {path.name for path in tmp_path.glob("*.svg")} == {"runs.positions.svg", "runs.kymograph-0.svg"}
+
+
+def test_seeds_are_optional_and_one_on_nothing_is_an_error(run, tmp_path):
+    assert "Followed 1 filament" in run("follow axon.tif --movie-channel 1 -o found.csv").output
+    result = run("follow axon.tif --channel 0 --seeds seeds.csv -o tracks.csv")
+    assert result.exit_code == 1
+    assert "lies on nothing" in result.output
+    assert not (tmp_path / "tracks.csv").exists()

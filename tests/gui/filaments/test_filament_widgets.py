@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from napari.layers import Tracks
+from napari.utils._test_utils import read_only_mouse_event
+from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
+
+import napari_saltation as ns
+from napari_saltation.gui.filaments.camshift import CamshiftWidget
+from napari_saltation.gui.filaments.transport import TransportWidget
+from napari_saltation.gui.step import open_step
+from napari_saltation.gui.tables import table_of
+from napari_saltation.samples.axon import Axon, simulate
+
+PLACED = {"scale": (2, 0.16, 0.16), "translate": (0, 5, -3), "units": ("s", "um", "um")}
+
+
+@pytest.fixture(scope="module")
+def film():
+    return simulate(Axon(frames=30, shape=(80, 256), axons=1, blobs_per_axon=0))
+
+
+def click(viewer, image, frame, y, x):
+    """Press and release the mouse over that pixel of that frame."""
+    position, layer = image.data_to_world((frame, y, x)), viewer.layers.selection.active
+    viewer.dims.set_point(0, position[0])
+    for kind, send in (("mouse_press", mouse_press_callbacks), ("mouse_release", mouse_release_callbacks)):
+        send(layer, read_only_mouse_event(type=kind, position=position, pos=np.zeros(2)))
+
+
+def tracked(viewer, movie, finish, **placed):
+    viewer.add_image(movie, **placed)
+    widget = CamshiftWidget(viewer)
+    widget.track_button.click()
+    assert finish(widget).startswith("Followed")
+    return widget
+
+
+def test_a_click_in_a_real_viewer_becomes_a_track_on_the_image(window, film, finish):
+    movie, truth = film
+    image = window.add_image(movie, **PLACED)
+    widget = open_step(window, "Camshift tracking")
+    widget.click_button.click()
+    click(window, image, 12, truth.y[12] + 1, truth.x[12] - 2)
+    widget.track_button.click()
+    assert finish(widget) == "Followed 1 filament."
+
+    tracks = window.layers["filaments"]
+    assert isinstance(tracks, Tracks)
+    for row, point in zip(truth.itertuples(), tracks.data[:, 1:], strict=True):
+        assert tracks.data_to_world(point) == pytest.approx(
+            image.data_to_world((row.frame, row.y, row.x)), abs=0.1
+        )
+    for feature in tracks.features:
+        tracks.color_by = feature
+    for frame in (12, 29):
+        window.dims.set_point(0, 2 * frame)
+        drawn = window.layers["windows and centrelines"].data[:, 0]
+        assert drawn.mean(axis=0) == pytest.approx((truth.y[frame], truth.x[frame]), abs=3)
+        assert window.layers["track numbers"].text.values.tolist() == ["0"]
+
+
+def test_a_seed_on_nothing_is_said_plainly(viewer, film, finish):
+    image = viewer.add_image(film[0])
+    widget = CamshiftWidget(viewer)
+    widget.click_button.click()
+    click(viewer, image, 0, 2, 200)
+    widget.track_button.click()
+    assert "lies on nothing" in finish(widget)
+    assert "filaments" not in viewer.layers
+
+
+def test_a_box_seeds_one_channel_of_a_hyperstack(viewer, film, finish):
+    movie, truth = film
+    viewer.add_image(np.stack([movie * 0, movie], axis=1))
+    widget = CamshiftWidget(viewer)
+    widget.movie.positions[1].setValue(1)
+    widget.draw_button.click()
+    finish(widget)
+    corners = [
+        (3, 1, truth.y[3] + dy, truth.x[3] + dx) for dy, dx in ((-9, -30), (-9, 30), (9, 30), (9, -30))
+    ]
+    widget.seeds.layer.add_rectangles(np.array(corners))
+    widget.track_button.click()
+    finish(widget)
+    assert np.abs(table_of(viewer.layers["filaments"]).x - truth.x).max() < 1
+
+
+def test_a_click_mends_a_lost_track(viewer, film, finish):
+    movie, truth = film[0].copy(), film[1]
+    movie[10:16] = movie[10:16, :1, :1]
+    image = viewer.add_image(movie, **PLACED)
+    widget = CamshiftWidget(viewer)
+    widget.click_button.click()
+    click(viewer, image, 0, truth.y[0], truth.x[0])
+    widget.track_button.click()
+    assert "Lost: track 0 after frame 9" in finish(widget)
+    widget.correct_button.click()
+    click(viewer, image, 20, truth.y[20], truth.x[20])
+    assert finish(widget) == "Corrected track 0 from frame 20. Followed 1 filament."
+    assert table_of(viewer.layers["filaments"]).frame.tolist() == [*range(10), *range(16, 30)]
+
+
+def test_transport_uses_the_layers_calibration_and_saves(viewer, film, finish, choose_file, tmp_path):
+    movie, truth = film
+    tracked(viewer, movie, finish, **PLACED)
+    widget = TransportWidget(viewer)
+    widget.cell_body.setCurrentText("where I click")
+    click(viewer, viewer.layers[0], 0, 40, 250)
+    widget.analyse_button.click()
+    finish(widget)
+    choose_file(tmp_path / "filaments.csv")
+    widget.tables.save_button.click()
+    finish(widget)
+    velocity = ns.read_table(tmp_path / "filaments.csv").net_velocity_um_s[0]
+    assert velocity == pytest.approx(-0.16 * truth.along_px.diff().mean() / 2, rel=0.02)
+
+    widget.tables.row_clicked.emit(0)
+    finish(widget)
+    choose_file(tmp_path / "kymograph.svg")
+    widget.plots.save_button.click()
+    assert "Distance anterograde" in (tmp_path / "kymograph.svg").read_text()
+
+
+def test_transport_asks_for_a_calibration_that_is_not_known(viewer, film, finish, type_in):
+    tracked(viewer, film[0], finish)
+    widget = TransportWidget(viewer)
+    widget.analyse_button.click()
+    assert "need the frame interval and the pixel size" in finish(widget)
+    type_in(widget.calibration.time, "5")
+    type_in(widget.calibration.width, "0.16")
+    widget.analyse_button.click()
+    finish(widget)
+    assert widget.tables.current.duration_s[0] == 29 * 5
