@@ -49,7 +49,7 @@ def test_samples_open_calibrated(window, monkeypatch, key, kind):
     assert dict(Shared.of(window).calibration(layer)) == pytest.approx(dict(scenes[0].calibration))
 
 
-def test_the_demo_opens_on_its_result_with_the_next_widget(window, sand):
+def test_the_demo_opens_on_its_result_with_its_plots(window, sand, finish):
     import napari_saltation as ns
     from napari_saltation.gui.demo import fill
 
@@ -61,6 +61,8 @@ def test_the_demo_opens_on_its_result_with_the_next_widget(window, sand):
     }
     fill(window, sand[0], grains, ns.link(grains))
     analysis = window.window.dock_widgets["Saltation analysis (Saltation)"]
+    finish(analysis)
+    assert analysis.plots.current is not None
     assert analysis.tracks.layer is window.layers["trajectories"]
     assert dict(analysis.calibration.value) == grains.attrs["calibration"]
     assert len(window.layers["grains"].data) == len(grains)
