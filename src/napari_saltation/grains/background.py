@@ -34,7 +34,8 @@ def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray) -> Backgro
     typical = float(np.median(sparse[sparse > 0])) if sparse.any() else 0.0  # a clipped pixel has no noise
     # Where grains cover a pixel most of the time its spread is theirs, not the noise.
     spread = cv2.blur(np.minimum(spread, 8 * typical), (7, 7))
-    mean, variance = _fit_empty_component(samples, start, np.maximum(spread, 0.5 * typical))
+    least = max(0.5 * typical, 0.8 * (frames[0].dtype.kind == "u"))  # whole numbers hide a noise below one level
+    mean, variance = _fit_empty_component(samples, start, np.maximum(spread, least))
     noise = np.sqrt(np.maximum(cv2.blur(variance, (9, 5)), 0))
     return Background(mean, noise, _hot_pixels(unrest, noise))
 
@@ -77,11 +78,11 @@ def _order_statistics(samples: np.ndarray, network: np.ndarray) -> tuple[np.ndar
             for x in range(width):
                 a, b = low[x], high[x]
                 low[x], high[x] = min(a, b), max(a, b)
-        tenth, quarter, half = ranked[count // 12], ranked[count // 4], ranked[count // 2]
+        tenth, quarter, half = ranked[count // 12], ranked[count // 4], ranked[5 * count // 8]
         upper = ranked[count - 1 - count // 12]
         for x in range(width):
             start[y, x] = quarter[x]
-            spread[y, x] = (half[x] - tenth[x]) * np.float32(0.8)
+            spread[y, x] = (half[x] - tenth[x]) * np.float32(0.62)
             unrest[y, x] = upper[x] - tenth[x]
     return start, spread, unrest
 

@@ -48,6 +48,7 @@ class Bed:
 
     def facing(self, y: ArrayLike, x: ArrayLike) -> Self:
         """The same line with most of these points in the air, whichever way it was drawn."""
-        if np.sign(self.height(y, x)).sum() >= 0:
-            return self
+        return self if np.sign(self.height(y, x)).sum() >= 0 else self.reversed()
+
+    def reversed(self) -> Self:
         return type(self)(self.y1, self.x1, self.y0, self.x0)

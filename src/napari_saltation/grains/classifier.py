@@ -14,13 +14,13 @@ _MOST_EXAMPLES = 1500
 _LEAST_SPREAD = {
     "log_thickness": 0.07,
     "log_ridge": 0.2,
-    "redness": 0.02,
-    "blueness": 0.02,
+    "redness": 0.025,
+    "blueness": 0.025,
     "log_area": 0.2,
     "log_snr": 0.3,
 }
 # How much more of each a pair that cannot be split may show. Clicks on a sparse clip include few such pairs.
-_MERGED = {"log_thickness": np.log(1.9), "log_ridge": np.log(2.5), "log_area": np.log(2.2), "log_snr": np.log(2)}
+_MERGED = {"log_thickness": np.log(1.9), "log_ridge": np.log(3), "log_area": np.log(2.2), "log_snr": np.log(2)}
 
 
 def fit_svms(grains: pd.DataFrame, others: pd.DataFrame) -> tuple[Svm, ...]:
@@ -71,6 +71,9 @@ def _examples(grains: pd.DataFrame, features: tuple[str, ...]) -> tuple[np.ndarr
     random = np.random.default_rng(0)
     pairs = random.choice(real, max(len(real) // 2, 300))
     pairs += random.random(pairs.shape) * [_MERGED.get(name, 0) for name in features]
+    for column, name in enumerate(features):
+        if name in ("redness", "blueness"):  # what is brighter than the sensor can take turns white
+            pairs[:, column] += 0.6 * random.random(len(pairs)) ** 2 * (1 / 3 - pairs[:, column])
     return np.vstack([real, pairs]), centre, 5 * spread
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 from napari_saltation.errors import InputError
 from napari_saltation.grains import features
 from napari_saltation.grains.background import Background, fit_background
-from napari_saltation.grains.finder import Finder, is_compiled
+from napari_saltation.grains.finder import Finder
 from napari_saltation.grains.kernels import for_concentration
 from napari_saltation.grains.model import Footage, Model
 from napari_saltation.grains.mog2 import Mog2Block, levels_of
@@ -78,7 +78,7 @@ class Detector:
         progress: Progress = silent,
     ) -> None:
         self._source = Source(movie, settings)
-        progress("Measuring the movie" if is_compiled() else "Compiling (slow the first time)", 0, 0)
+        progress("Measuring the movie", 0, 0)
         self._scene, self._surveyed_block, self._surveyed_background = survey(self._source, settings)
         self._levels = levels_of(self._source.frame(self._surveyed_block.start))
         self.forget()

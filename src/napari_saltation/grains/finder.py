@@ -26,6 +26,7 @@ _PEAK_OVER_THRESHOLD = 1.6
 
 class _Plan(NamedTuple):
     weights: np.ndarray
+    main_channel: int
     background: Background
     noise: np.ndarray
     smoothing: float
@@ -58,6 +59,7 @@ class Finder:
             self.noise[buried] = np.finfo(np.float32).max / 1e3
         self._plan = _Plan(
             scene.weights,
+            int(np.argmax(scene.mix)),
             background,
             self.noise,
             scene.smoothing,
@@ -100,10 +102,6 @@ class Finder:
         return labels
 
 
-def is_compiled() -> bool:
-    return bool(_find.signatures)  # type: ignore[attr-defined]
-
-
 @compiled
 def _find(
     frames: np.ndarray, foregrounds: np.ndarray, plan: _Plan, work: _Workspace
@@ -112,6 +110,7 @@ def _find(
     counts, starts, found = np.zeros(len(frames), np.int64), np.zeros(1, np.int64), []
     for index in range(len(frames)):
         frame = frames[index]  # iterating would lose that it is contiguous
+        image = frame.reshape(signal.shape[0], signal.shape[1], -1)
         smooth_excess(frame, plan.weights, plan.background, plan.taps, signal)
         remove_haze(signal, noise, max(24.0, 5 * plan.width), plan.threshold, work.foreground)
         if len(foregrounds):
@@ -123,7 +122,7 @@ def _find(
             if counts[index] >= MOST_CANDIDATES:
                 break
             peaks = work.peaks[: drop_blunt_summits(work.peaks[: counts[index]], plan.width)]
-            leader = group_peaks(signal, noise, peaks, plan.width, plan.smoothing)
+            leader = group_peaks(signal, noise, image[:, :, plan.main_channel], peaks, plan.width, plan.smoothing)
             starts = grain_regions(signal, mask, peaks, leader, plan.width, pixels)
         else:
             starts = blob_regions(signal, mask, pixels)
@@ -131,7 +130,7 @@ def _find(
         if counts[index] >= MOST_CANDIDATES:
             break
         found.append(measure(signal, noise, mask, pixels, starts, plan.split))
-        measure_colour(frame.reshape(signal.shape[0], signal.shape[1], -1), pixels, starts, found[-1])
+        measure_colour(image, pixels, starts, found[-1])
     rows, end = np.empty((counts.sum(), len(MEASURES)), np.float32), 0
     for part in found:
         _copy(part, rows[end:])

@@ -120,23 +120,44 @@ def sample(image: np.ndarray, y: float, x: float) -> float:
 
 
 @inner
+def _is_clipped(raw: np.ndarray, y: int, x: int) -> bool:
+    """Only a saturated sensor gives a pixel and its neighbours the very same value."""
+    level = raw[y, x]
+    return (
+        np.int64(raw[y - 1, x] == level)
+        + (raw[y + 1, x] == level)
+        + (raw[y, x - 1] == level)
+        + (raw[y, x + 1] == level)
+        > 1
+    )
+
+
+@inner
 def _one_grain(
-    signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, high: int, low: int, width_px: float, smoothing: float
+    signal: np.ndarray,
+    noise: np.ndarray,
+    raw: np.ndarray,
+    high: np.ndarray,
+    low: np.ndarray,
+    width_px: float,
+    smoothing: float,
 ) -> bool:
     """Whether the lower peak is part of the higher one's grain."""
-    y, x = peaks[low, 0], peaks[low, 1]
-    down, across = peaks[high, 0] - y, peaks[high, 1] - x
-    distance = np.hypot(down, across)
+    y, x, down, across = low[0], low[1], high[0] - low[0], high[1] - low[1]
+    distance = np.sqrt(down * down + across * across)
     if distance < 0.6 * width_px:
         return True
     level, slack = signal[y, x], _DIP_SIGMAS * _uncertainty(signal, noise, y, x)
-    if level < _PLATEAU * signal[y + down, x + across] - slack:
+    plateau = level >= _PLATEAU * signal[high[0], high[1]] - slack
+    if not plateau and level < 0.5 * signal[high[0], high[1]]:
         return False
     steps = int(distance) + 1
     for step in range(1, steps):
         if sample(signal, y + down * step / steps, x + across * step / steps) < max(level - slack, 0.5 * level):
             return False
-    return distance > 1.5 * width_px or not _has_waist(signal, noise, y, x, down, across, smoothing)
+    if _is_clipped(raw, y + down // 2, x + across // 2):  # a flat top is sharpest round its rim
+        return True
+    return plateau and (distance > 1.5 * width_px or not _has_waist(signal, noise, y, x, down, across, smoothing))
 
 
 @inner
@@ -152,9 +173,9 @@ def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int,
 
 @compiled
 def group_peaks(
-    signal: np.ndarray, noise: np.ndarray, peaks: np.ndarray, width_px: float, smoothing: float
+    signal: np.ndarray, noise: np.ndarray, raw: np.ndarray, peaks: np.ndarray, width_px: float, smoothing: float
 ) -> np.ndarray:
-    """For each peak, the highest peak of its grain. `width_px` is a grain's width in the signal."""
+    """For each peak, the highest peak of its grain. `raw` is the frame's main channel."""
     reach = int(4 * width_px)
     leader = np.arange(len(peaks))
     for first in range(len(peaks)):
@@ -167,9 +188,8 @@ def group_peaks(
             if signal[peaks[low, 0], peaks[low, 1]] > signal[peaks[high, 0], peaks[high, 1]]:
                 high, low = low, high
             # Each peak joins only its nearest match, so that a faint one cannot bridge two grains.
-            if (leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])) and _one_grain(
-                signal, noise, peaks, high, low, width_px, smoothing
-            ):
+            nearest = leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])
+            if nearest and _one_grain(signal, noise, raw, peaks[high], peaks[low], width_px, smoothing):
                 leader[low] = high
     for peak in range(len(peaks)):
         while leader[leader[peak]] != leader[peak]:

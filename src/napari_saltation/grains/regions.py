@@ -7,7 +7,8 @@ import numpy as np
 
 from napari_saltation.compiled import compiled, inner
 
-_FREE, _TAKEN = 1, 2
+_FREE = 1
+_FARTHEST_FADING = 6.0  # 1.5 grain widths from the peak
 _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
 
 
@@ -16,9 +17,10 @@ def _claim(y: int, x: int, near: np.ndarray, count: int, falloff: float) -> bool
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
     brightest, ours = -np.inf, True
     for i in range(count):
-        light = near[i, 2] - falloff * ((y - near[i, 0]) ** 2 + (x - near[i, 1]) ** 2)
-        if light > brightest:
-            brightest, ours = light, near[i, 3] > 0
+        fading = falloff * ((y - near[i, 0]) ** 2 + (x - near[i, 1]) ** 2)
+        if near[i, 2] - fading > brightest:
+            # Far from every peak, a faint grain would spread along the skirts of its bright neighbours.
+            brightest, ours = near[i, 2] - fading, (near[i, 3] > 0) & (fading < _FARTHEST_FADING)
     return ours
 
 
@@ -35,7 +37,7 @@ def _flood(
 ) -> int:
     """Grow from `pixels[start]` over free pixels above `level`. Return the end of the region."""
     height, width = mask.shape
-    mask[pixels[start, 0], pixels[start, 1]] = _TAKEN
+    mask[pixels[start, 0], pixels[start, 1]] += 1
     at, end = start, start + 1
     while at < end:
         row, column = np.int64(pixels[at, 0]), np.int64(pixels[at, 1])

@@ -41,11 +41,15 @@ class Scene:
         return " + ".join(f"{share:.0%} {name}" for share, name in sorted(shares, reverse=True) if share > 0.005)
 
     @property
+    def compressed(self) -> bool:
+        return self.noise_excess > 1.25
+
+    @property
     def smoothing(self) -> float:
         """The σ that smooths the signal: less than a grain's own, which would blur neighbours into one."""
         return max(0.9, 0.25 * self.grain_size)
 
-    @property
+    @cached_property
     def signal_width(self) -> float:
         """A grain's width once smoothed."""
         return float(np.hypot(self.grain_size, FWHM_PER_SIGMA * self.smoothing))

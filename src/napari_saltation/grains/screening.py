@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_saltation.grains.features import RIDGE, RIM, THICKNESS, X, Y
+from napari_saltation.grains.features import RIDGE, RIM, SNR, THICKNESS, X, Y
 from napari_saltation.grains.scene import FWHM_PER_SIGMA, Scene
 
 
@@ -17,9 +17,10 @@ def in_view(rows: np.ndarray, scene: Scene, whole_blobs: bool) -> np.ndarray:
 def is_dust(rows: np.ndarray, scene: Scene) -> np.ndarray:
     """A grain is as thick as any other however fast it flies. Dust is thinner, and the wind draws it out."""
     thickness, elongation = rows[:, THICKNESS], rows[:, RIDGE] / rows[:, THICKNESS]
-    # No lens draws anything as sharp as a lone pixel.
-    sharpest = FWHM_PER_SIGMA * np.hypot(scene.smoothing, 0.6)
+    # No lens draws anything as sharp as a lone pixel, and no sieved sand holds grains a third of the usual size.
+    sharpest = FWHM_PER_SIGMA * np.hypot(scene.smoothing, max(0.6, 0.14 * scene.grain_size))
     hair = (thickness < 1.1 * sharpest) & (elongation > 6)
     speck = (thickness < sharpest) & (thickness < 0.75 * scene.thickness)
     streak = (thickness < scene.thickness * np.interp(elongation, (3, 6), (0.62, 0.9))) & (elongation > 3)
-    return hair | speck | streak
+    ripple = scene.compressed & (thickness < 0.85 * scene.thickness) & (rows[:, SNR] < 13)
+    return hair | speck | streak | ripple

@@ -18,6 +18,7 @@ from napari_saltation.grains.source import Source
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
 _PIXELS_TO_LOOK_AT = 20_000
 _GRAINS_TO_LOOK_AT = 300
+_ATTEMPTS = 6
 
 SURVEYED = ("history", "polarity", "channel", "grain_size", "noise", "bed", "region")
 """The settings that a survey depends on."""
@@ -31,12 +32,11 @@ def survey(source: Source, settings: DetectSettings) -> tuple[Scene, range, Back
     scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None)
     background = fit_background(frames, scene.weights)
     scene, grains = _measure_grains(scene, background, frames, settings.grain_size)
-    if settings.bed == "auto":
-        bed = find_bed(background.mean, grains[:, [Y, X]], scene.grain_size, scene.noise)
-    elif settings.bed == "none":
-        bed = None
-    else:
-        bed = _given_bed(Bed.of(settings.bed).moved(-source.top, -source.left), grains, source.shape)
+    bed = (
+        None if settings.bed == "none" else find_bed(background.mean, grains[:, [Y, X]], scene.grain_size, scene.noise)
+    )
+    if not isinstance(settings.bed, str):
+        bed = _oriented(Bed.of(settings.bed).moved(-source.top, -source.left), bed, grains)
     return replace(scene, bed=bed), block, background
 
 
@@ -95,8 +95,8 @@ def _measure_grains(
     scene = replace(scene, noise=scene.noise or float(np.median(sparse)), grain_size=given_size or scene.grain_size)
     # Until a grain has been seen, the range of a frame stands in for its brightness.
     brightness = max(float(np.ptp(_scattered(frames[:1]))), float(np.finfo(np.float32).tiny) ** 0.5)
-    rounding = 0.5 * (frames[0].dtype.kind == "u")
-    for _ in range(4):
+    rounding = 0.65 * (frames[0].dtype.kind == "u")
+    for attempt in range(_ATTEMPTS):
         scene = _with_noise(scene, background, frames, brightness, rounding)
         rows = _some_candidates(scene, background, frames)
         rows = rows[~is_dust(rows, scene)]
@@ -104,14 +104,14 @@ def _measure_grains(
             break
         breadth = 4 * rows[:, AREA] / (np.pi * rows[:, LENGTH])
         # Bright, broad and compact candidates are the surest grains.
-        weight = rows[:, CONTRAST] * breadth**2 / rows[:, LENGTH]
+        weight = rows[:, CONTRAST] * breadth**3 / rows[:, LENGTH]
         breadth, thickness, brightness = (
             float(np.quantile(values, 0.4, weights=weight, method="inverted_cdf"))
             for values in (breadth, rows[:, THICKNESS], rows[:, CONTRAST])
         )
         size = given_size or float(scene.unsmoothed(breadth))
         before, scene = scene, replace(scene, grain_size=size)
-        if abs(scene.smoothing / before.smoothing - 1) < 0.1:
+        if abs(scene.smoothing / before.smoothing - 1) < 0.1 or attempt == _ATTEMPTS - 1:
             scene = _with_noise(replace(scene, thickness=thickness), background, frames, brightness, rounding)
             break
     return scene, rows[~is_dust(rows, scene)]
@@ -125,15 +125,30 @@ def _with_noise(
         return scene
     white = 1 / (2 * np.sqrt(np.pi) * scene.smoothing)
     clipped = (background.noise[::5, ::5] < 0.002 * brightness).mean() > 0.1
-    least = max(white * max(0.75 * scene.noise, rounding), (0.006 if clipped else 0.002) * brightness)
+    least = max(float(white * np.hypot(0.75 * scene.noise, rounding)), (0.006 if clipped else 0.002) * brightness)
     scene = replace(scene, least_noise=least, noise_excess=1.0)
     finder = Finder(scene, background, DetectSettings())
     sigmas = []
     for frame in frames[1:4]:
         finder.find(frame[None])
         sigmas.append(finder.last.signal[::3, ::3] / finder.noise[::3, ::3])
-    excess = max(-float(np.quantile(sigmas, 0.02)) / 2.054, 1.0)
+    body, tail = -np.quantile(_calm_parts(np.array(sigmas)), (0.02, 0.002)) / (2.054, 2.878)
+    excess = max(float(body), 1.0)
+    if replace(scene, noise_excess=excess).compressed:
+        excess = max(excess, float(tail))  # its artefacts are rare and strong
     return replace(scene, least_noise=least * excess, noise_excess=excess)
+
+
+def _calm_parts(sigmas: np.ndarray) -> np.ndarray:
+    """The values of (frames, y, x), less the tiles in which the background itself moves, as a churning bed does."""
+    frames, height, width = sigmas.shape
+    down, across = min(6, height), min(6, width)
+    tiles = sigmas[:, : height - height % down, : width - width % across].reshape(
+        frames, down, -1, across, width // across
+    )
+    tiles = tiles.transpose(1, 3, 0, 2, 4).reshape(down * across, -1)
+    unrest = np.sqrt(np.square(np.minimum(tiles, 0)).mean(axis=1))
+    return tiles[unrest <= max(2.5 * np.quantile(unrest, 0.25), 1.5)]
 
 
 def _some_candidates(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> np.ndarray:
@@ -145,6 +160,13 @@ def _some_candidates(scene: Scene, background: Background, frames: Sequence[np.n
     return np.concatenate(found)
 
 
-def _given_bed(bed: Bed, grains: np.ndarray, shape: tuple[int, int]) -> Bed:
-    """The air is where most of the grains are, whichever way the line was drawn."""
-    return bed.facing(np.r_[grains[:, Y], shape[0] / 2], np.r_[grains[:, X], shape[1] / 2])
+def _oriented(given: Bed, found: Bed | None, grains: np.ndarray) -> Bed:
+    """Whichever way the user drew it, the air is on the same side as for the bed that was found, or else above."""
+    down, across = given.y1 - given.y0, given.x1 - given.x0
+    if found:
+        agrees = down * (found.y1 - found.y0) + across * (found.x1 - found.x0) >= 0
+    elif abs(across) >= abs(down):
+        agrees = across > 0
+    else:
+        return given.facing(grains[:, Y], grains[:, X])
+    return given if agrees else given.reversed()
