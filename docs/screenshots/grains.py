@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from napari_saltation.gui.samples import SAND, SEED
-from napari_saltation.samples.sand import Sand, simulate
+from napari_saltation.samples.movies import SAND, SAND_SEED
+from napari_saltation.samples.sand import simulate
 
 FRAME = 100
 
@@ -12,8 +12,7 @@ def shoot(studio):
     viewer = studio.viewer
     viewer.open_sample("napari-saltation", "sand")
     viewer.dims.set_current_step(0, FRAME)
-    scene = Sand(**SAND)
-    truth = simulate(scene, SEED)[1]
+    truth = simulate(SAND, SAND_SEED)[1]
 
     def marks(rows):
         points = truth.loc[rows, ["frame", "y", "x"]].to_numpy()
@@ -47,7 +46,7 @@ def shoot(studio):
     evaluate = studio.open("Evaluate detector")
     evaluate.annotations.chooser.layer = None
     evaluate.annotations.mark_button.click()
-    visible = (truth.snr > 2.5) & truth.x.between(1, scene.shape[1] - 2) & truth.y.between(1, scene.bed_row)
+    visible = (truth.snr > 2.5) & truth.x.between(1, SAND.shape[1] - 2) & truth.y.between(1, SAND.bed_row)
     evaluate.annotations.layer.add(marks(visible & truth.frame.isin([30, FRAME + 10, 170])))
     viewer.dims.set_current_step(0, FRAME + 10)
     press(evaluate, evaluate.evaluate_button)

@@ -6,7 +6,6 @@ from .filaments.settings import FollowSettings as FollowSettings
 from .filaments.settings import TransportSettings as TransportSettings
 from .filaments.transport import transport as transport
 from .grains.bed import Bed as Bed
-from .grains.collisions import collisions as collisions
 from .grains.detect import detect as detect
 from .grains.editing import cut_track as cut_track
 from .grains.editing import delete_tracks as delete_tracks
@@ -14,10 +13,11 @@ from .grains.editing import join_tracks as join_tracks
 from .grains.evaluate import evaluate as evaluate
 from .grains.flight_settings import LinkSettings as LinkSettings
 from .grains.flight_settings import SaltationSettings as SaltationSettings
-from .grains.hops import hops as hops
 from .grains.link import link as link
 from .grains.model import Model as Model
-from .grains.profiles import profiles as profiles
+from .grains.physics.collisions import collisions as collisions
+from .grains.physics.hops import hops as hops
+from .grains.physics.profiles import profiles as profiles
 from .grains.saltation import saltation as saltation
 from .grains.settings import DetectSettings as DetectSettings
 from .grains.settings import TrainSettings as TrainSettings

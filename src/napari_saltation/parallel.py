@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ def cores() -> int:
 
 def in_threads(
     work: Callable[[Job], Result], jobs: Iterable[Job], threads: int | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `work(job)` for each job in order, running only a few jobs ahead of the reader."""
     threads = threads or cores()
     pool = ThreadPoolExecutor(threads)

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.grains import finder
-from napari_saltation.grains.background import _sorting_network
 from napari_saltation.grains.detect import Detector
+from napari_saltation.grains.detection import finder
+from napari_saltation.grains.detection.background import _sorting_network
+from napari_saltation.grains.detection.kernels import kernel, offsets, open_and_close
 from napari_saltation.grains.evaluate import match
-from napari_saltation.grains.kernels import kernel, offsets, open_and_close
 from napari_saltation.samples.sand import Sand, simulate
 
 PLACE = ["frame", "y", "x"]

@@ -9,9 +9,7 @@ from napari_saltation.grains.editing import cut_track, delete_tracks, join_track
 @pytest.fixture
 def tracks():
     frame = np.array([*range(10), *range(13, 30)])
-    grains = [
-        pd.DataFrame({"frame": frame, "y": y - frame, "x": 5.0 * frame, "snr": y}) for y in (97.0, 50.0)
-    ]
+    grains = [pd.DataFrame({"frame": frame, "y": y - frame, "x": 5.0 * frame, "snr": y}) for y in (97.0, 50.0)]
     return ns.link(pd.concat(grains), bed=100)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.grains import curves
+from napari_saltation.grains.physics import curves
 from napari_saltation.grains.saltation import saltation
 from napari_saltation.io.figures import save_figure
 from napari_saltation.samples.sand import Sand, fly
@@ -85,9 +85,7 @@ def test_a_track_that_runs_through_a_bounce_is_not_measured_as_one_hop():
     assert ns.hops(tracks, **KNOWN).filter(like="hop_").isna().all(axis=None)
 
 
-@pytest.mark.parametrize(
-    ("left_out", "named"), [("fps", "frame rate"), ("pixel_size", "pixel size"), ("bed", "bed")]
-)
+@pytest.mark.parametrize(("left_out", "named"), [("fps", "frame rate"), ("pixel_size", "pixel size"), ("bed", "bed")])
 def test_no_calibration_is_assumed(left_out, named):
     with pytest.raises(ns.InputError, match=named):
         ns.hops(hop(0, 1, 0.3), **KNOWN | {left_out: None})
@@ -129,9 +127,7 @@ def test_a_splash_is_paired_and_vertical_restitution_may_pass_one():
 
 def test_a_collision_that_repeats_is_not_taken_for_chance():
     once = pd.concat([hop(0, 2, 0.2), hop(1, 1, 0.3, 0.0103 + 0.4 / G, 0.002 + 0.8 / G)])
-    tracks = pd.concat(
-        once.assign(track_id=once.track_id + 2 * i, frame=once.frame + 200 * i) for i in range(4)
-    )
+    tracks = pd.concat(once.assign(track_id=once.track_id + 2 * i, frame=once.frame + 200 * i) for i in range(4))
     tracks.attrs["movie"] = {"frames": 800, "height": 310, "width": 2000}
     assert ns.collisions(tracks, **KNOWN).restitution.count() == 4
 

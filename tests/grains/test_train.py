@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import napari_saltation as ns
 from napari_saltation.grains.evaluate import match
-from napari_saltation.grains.gates import fit_gates
 from napari_saltation.grains.train import study
+from napari_saltation.grains.training.gates import fit_gates
 from napari_saltation.samples.sand import Sand, simulate
 
 PLACE = ["frame", "y", "x"]

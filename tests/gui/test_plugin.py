@@ -7,8 +7,11 @@ import pytest
 from npe2 import PluginManifest
 from qtpy.QtWidgets import QAbstractSpinBox, QCheckBox, QComboBox, QLineEdit, QPushButton
 
+from napari_saltation.gui.demo import fill
 from napari_saltation.gui.shared import Shared
 from napari_saltation.gui.step import open_step
+from napari_saltation.progress import silent
+from napari_saltation.samples import demos
 
 MANIFEST = PluginManifest.from_distribution("napari-saltation")
 NAMES = [widget.display_name for widget in MANIFEST.contributions.widgets]
@@ -49,21 +52,12 @@ def test_samples_open_calibrated(window, monkeypatch, key, kind):
     assert dict(Shared.of(window).calibration(layer)) == pytest.approx(dict(scenes[0].calibration))
 
 
-def test_the_demo_opens_on_its_result_with_its_plots(window, sand, finish):
-    import napari_saltation as ns
-    from napari_saltation.gui.demo import fill
-
-    grains = ns.detect(sand[0])
-    grains.attrs["calibration"] = {
-        "frame_interval_s": 1 / 3000,
-        "pixel_height_m": 8e-5,
-        "pixel_width_m": 8e-5,
-    }
-    fill(window, sand[0], grains, ns.link(grains))
-    analysis = window.window.dock_widgets["Saltation analysis (Saltation)"]
+@pytest.mark.parametrize(("subject", "role"), [("sand", "trajectories"), ("filaments", "filaments")])
+def test_the_demo_opens_on_its_result_with_its_plots(window, finish, subject, role):
+    demo = getattr(demos, subject)(silent)
+    analysis = fill(window, subject, demo)
     finish(analysis)
     assert analysis.plots.current is not None
-    assert analysis.tracks.layer is window.layers["trajectories"]
-    assert dict(analysis.calibration.value) == grains.attrs["calibration"]
-    assert len(window.layers["grains"].data) == len(grains)
-    assert (window.dims.current_step[0], window.dims.nsteps[0]) == (32, 64)
+    assert analysis.tracks.layer is window.layers[role]
+    assert dict(analysis.calibration.value) == pytest.approx(demo.tables["tracks"].attrs["calibration"])
+    assert (window.dims.current_step[0], window.dims.nsteps[0]) == (len(demo.movie) // 2, len(demo.movie))

@@ -58,9 +58,7 @@ def test_other_programs_see_a_plain_table(tmp_path):
     assert read_table(path).attrs == tracks().attrs
 
 
-@given(
-    texts=st.lists(st.text("=+-@'\" ,;a1沙µÃ©→😀\n", min_size=1).filter(str.strip), min_size=1, max_size=4)
-)
+@given(texts=st.lists(st.text("=+-@'\" ,;a1沙µÃ©→😀\n", min_size=1).filter(str.strip), min_size=1, max_size=4))
 def test_text_stays_text(tmp_path_factory, texts):
     table = pd.DataFrame({"frame": range(len(texts)), "=note": texts})
     write_table(table, path := tmp_path_factory.getbasetemp() / "text.csv")

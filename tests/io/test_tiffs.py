@@ -69,9 +69,7 @@ def test_every_kind_of_tiff_gives_the_same_frames(tmp_path, kind, frames):
     "write",
     [
         lambda path: tifffile.imwrite(path, np.moveaxis(COLOUR, 3, 1), photometric="rgb", planarconfig=2),
-        lambda path: in_lots(1, photometric="rgb", planarconfig=2, compression=8)(
-            path, np.moveaxis(COLOUR, 3, 1)
-        ),
+        lambda path: in_lots(1, photometric="rgb", planarconfig=2, compression=8)(path, np.moveaxis(COLOUR, 3, 1)),
         lambda path: tifffile.imwrite(path, np.concatenate([COLOUR, COLOUR[..., :1]], 3), photometric="rgb"),
         lambda path: tifffile.imwrite(path, COLOUR, photometric="minisblack"),
     ],

@@ -1,16 +1,18 @@
 """Run a command on each of its inputs, with a progress bar, carrying on past a bad one."""
 
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import click
 
 from napari_saltation.errors import InputError
 from napari_saltation.io.files import check_output
-from napari_saltation.progress import Progress
+from napari_saltation.progress import COMPILING, Progress
 
 _INPUTS = ("movie", "points", "not_grains", "model", "settings_file")
 
@@ -19,6 +21,8 @@ _INPUTS = ("movie", "points", "not_grains", "model", "settings_file")
 def progress_bar(label: str = "") -> Iterator[Progress]:
     """A bar for each stage, on the standard error stream."""
     from tqdm import tqdm
+
+    from napari_saltation.compiled import noticing_compiles
 
     bars: dict[str, tqdm] = {}
 
@@ -40,8 +44,13 @@ def progress_bar(label: str = "") -> Iterator[Progress]:
             )
         bars[stage].update(done - bars[stage].n)
 
+    @cache
+    def announce_compiling() -> None:
+        tqdm.write(f"{COMPILING}...", file=sys.stderr)
+
     try:
-        yield report
+        with noticing_compiles(lambda _: announce_compiling()):
+            yield report
     finally:
         close()
 

@@ -19,9 +19,7 @@ from napari_saltation.progress import Progress
 @output_option("the grains")
 @model_option
 @click.option("--threads", type=click.IntRange(min=1), help="How many cores to use.  [default: all]")
-@click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers read the movies."
-)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers read the movies.")
 @settings_options(DetectSettings)
 @movie_options
 def detect(

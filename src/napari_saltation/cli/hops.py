@@ -16,13 +16,9 @@ from napari_saltation.progress import Progress
 @click.command()
 @click.argument("tables", nargs=-1, required=True, type=PATH)
 @output_option("the hops")
-@click.option(
-    "--collisions", is_flag=True, help="Also write the collisions: hops.collisions.csv for hops.csv."
-)
+@click.option("--collisions", is_flag=True, help="Also write the collisions: hops.collisions.csv for hops.csv.")
 @click.option("--profiles", is_flag=True, help="Also write the profiles by height: hops.profiles.csv.")
-@click.option(
-    "--plots", type=click.Choice(["png", "svg", "pdf"]), help="Also save the plots, as hops.NAME.png."
-)
+@click.option("--plots", type=click.Choice(["png", "svg", "pdf"]), help="Also save the plots, as hops.NAME.png.")
 @calibration_options
 @settings_options(SaltationSettings)
 def hops(

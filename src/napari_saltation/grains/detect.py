@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,17 +15,17 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.errors import InputError
-from napari_saltation.grains import features
-from napari_saltation.grains.background import Background, fit_background
-from napari_saltation.grains.finder import Finder
-from napari_saltation.grains.kernels import for_concentration
+from napari_saltation.grains.detection import features
+from napari_saltation.grains.detection.background import Background, fit_background
+from napari_saltation.grains.detection.finder import Finder
+from napari_saltation.grains.detection.kernels import for_concentration
+from napari_saltation.grains.detection.mog2 import Mog2Block, levels_of
+from napari_saltation.grains.detection.scene import Scene
+from napari_saltation.grains.detection.screening import in_view, is_dust
+from napari_saltation.grains.detection.source import Source
+from napari_saltation.grains.detection.survey import SURVEYED, survey
 from napari_saltation.grains.model import Footage, Model
-from napari_saltation.grains.mog2 import Mog2Block, levels_of
-from napari_saltation.grains.scene import Scene
-from napari_saltation.grains.screening import in_view, is_dust
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.grains.source import Source
-from napari_saltation.grains.survey import SURVEYED, survey
 from napari_saltation.io.frames import MovieLike
 from napari_saltation.parallel import cores, in_threads
 from napari_saltation.progress import Progress, silent
@@ -58,13 +59,13 @@ def detect(
 
 @dataclass(frozen=True)
 class FrameView:
-    """Each stage's result on one frame, as images of the frame's size."""
+    """One frame's candidates, and each stage's image of it."""
 
+    grains: pd.DataFrame
     background: np.ndarray
     foreground: np.ndarray
     mask: np.ndarray
     labels: np.ndarray
-    grains: pd.DataFrame
 
 
 class Detector:
@@ -136,7 +137,7 @@ class Detector:
     def attrs(self) -> dict[str, Any]:
         """What a result records of its making."""
         movie, scene = self._source.movie, self.scene
-        attrs = {
+        attrs: dict[str, Any] = {
             "settings": {"detect": self.settings.model_dump(mode="json")},
             "scene": scene.summary(),
             "bed": list(scene.bed.line) if scene.bed else None,
@@ -178,8 +179,8 @@ class Detector:
     @property
     def threads(self) -> int:
         """Every core, unless the frames are so large that this would take too much memory."""
-        each = _BYTES_A_PIXEL_AND_THREAD * np.prod(self._source.shape)
-        return int(min(cores(), max(_MEMORY_FOR_THREADS // each, 2)))
+        each = _BYTES_A_PIXEL_AND_THREAD * math.prod(self._source.shape)
+        return min(cores(), max(_MEMORY_FOR_THREADS // each, 2))
 
     def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
         """The grains of some frames of one block."""
@@ -199,7 +200,7 @@ class Detector:
         else:
             background = self._background(block).mean * np.sign(weights.sum())
         images = (background, finder.last.foreground > 0, finder.last.mask > 0, finder.labels(kept))
-        return FrameView(*map(self._source.uncropped, images), grains=grains.reset_index(drop=True))  # type: ignore[misc]
+        return FrameView(grains.reset_index(drop=True), *map(self._source.uncropped, images))
 
     def _fit_background(self, block: range) -> Background:
         sample = self._source.sample_of(block)
@@ -217,7 +218,7 @@ class Detector:
         finder, mog2 = Finder(self._scene, self._background(block), self.used), self._mog2_of(block)
         found, done = [], 0
         for run in self._source.runs(frames):
-            found.append(finder.find(run, mog2 and mog2.foregrounds(frames[done : done + len(run)])))
+            found.append(finder.find(run, mog2.foregrounds(frames[done : done + len(run)]) if mog2 else None))
             done += len(run)
         counts, rows = map(np.concatenate, zip(*found, strict=True))
         return self._judge(np.repeat(frames, counts), rows), finder

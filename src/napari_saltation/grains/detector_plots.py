@@ -1,4 +1,4 @@
-"""Plots of what the detector learned, and of the kernel sweep."""
+"""Plots of what the detector found and learned, and of the kernel sweep."""
 
 import math
 from typing import TYPE_CHECKING
@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from napari_saltation.io.figures import COLOURS, paper_style
+from napari_saltation.io.frames import MovieLike
 
 if TYPE_CHECKING:
     from napari_saltation.grains.model import Model
@@ -79,4 +80,19 @@ def plot_sweep(sweep: pd.DataFrame) -> Figure:
         columnspacing=1,
         handlelength=1.2,
     )
+    return figure
+
+
+@paper_style()
+def plot_frame(movie: MovieLike, tracks: pd.DataFrame, frame: int) -> Figure:
+    """One frame, with its grains ringed and their trajectories so far."""
+    image = np.asarray(movie[frame], float)
+    figure = Figure(figsize=(7, 0.6 + 6.5 * image.shape[0] / image.shape[1]))
+    axes = figure.subplots()
+    axes.imshow(((image - image.min()) / (np.ptp(image) or 1)) ** 0.65, cmap="gray")
+    now = tracks[tracks["frame"] == frame]
+    axes.scatter(now["x"], now["y"], s=70, facecolors="none", edgecolors="#ffd23f", linewidths=0.6)
+    for _, track in tracks[tracks["track_id"].isin(now["track_id"]) & (tracks["frame"] <= frame)].groupby("track_id"):
+        axes.plot(track["x"], track["y"], color="white", linewidth=0.5, alpha=0.7)
+    axes.set(xlabel="x (px)", ylabel="y (px)", title=f"Frame {frame}")
     return figure

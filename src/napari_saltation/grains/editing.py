@@ -64,9 +64,7 @@ def _split(tracks: Any, track_ids: Iterable[int]) -> tuple[pd.DataFrame, pd.Data
 
 def _merge(others: pd.DataFrame, chosen: pd.DataFrame, *, in_trajectory: bool) -> pd.DataFrame:
     track, frame, place = (chosen[name].to_numpy() for name in ("track_id", "frame", ["y", "x"]))
-    edited = assemble(
-        chosen, np.arange(len(chosen)), track, frame, place, np.full(len(chosen), in_trajectory)
-    )
+    edited = assemble(chosen, np.arange(len(chosen)), track, frame, place, np.full(len(chosen), in_trajectory))
     return gather(others, edited)
 
 

@@ -91,12 +91,8 @@ def _connect_blocks(
     span = max(BLOCK_FRAMES, BLOCK_POINTS * frames // len(before))
 
     def connect_block(block: tuple[int, int]) -> int:
-        low, first, stop, high = points.starts[
-            np.clip([block[0] - margin, *block, block[1] + margin], 0, frames)
-        ]
-        found = connect(between(points, low, high), motion, floor, longest_gap, PASSES)[
-            first - low : stop - low
-        ]
+        low, first, stop, high = points.starts[np.clip([block[0] - margin, *block, block[1] + margin], 0, frames)]
+        found = connect(between(points, low, high), motion, floor, longest_gap, PASSES)[first - low : stop - low]
         before[first:stop] = np.where(found < 0, -1, found + low)
         return block[1]
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from napari_saltation.grains.collisions import measure_collisions
 from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.grains.flights import flights_of
-from napari_saltation.grains.hops import measure_hops
-from napari_saltation.grains.profiles import measure_profiles
+from napari_saltation.grains.physics.collisions import measure_collisions
+from napari_saltation.grains.physics.flights import flights_of
+from napari_saltation.grains.physics.hops import measure_hops
+from napari_saltation.grains.physics.profiles import measure_profiles
 from napari_saltation.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Saltation:
         return {"hops": self.hops, "collisions": self.collisions, "profiles": self.profiles}
 
     def figures(self) -> "dict[str, Figure]":
-        from napari_saltation.grains import plots
+        from napari_saltation.grains.physics import plots
 
         return {
             "ends": plots.plot_ends(self.hops),

@@ -34,7 +34,7 @@ def sweep_kernels(
     middle = detector.blocks[len(detector.blocks) // 2]
     frames = middle[:: -(-len(middle) // _FRAMES_TO_COUNT)] if truth is None else np.unique(truth["frame"])
     kernels = list(product(get_args(KernelShape), _OPENING_AND_CLOSING))
-    rows = []
+    rows: list[dict[str, Any]] = []
     for shape, (opening, closing) in kernels:
         progress("Trying kernels", len(rows), len(kernels))
         tried = DetectSettings.of(settings, kernel_shape=shape, opening=opening, closing=closing)

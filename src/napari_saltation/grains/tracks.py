@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.errors import InputError
-from napari_saltation.grains import curves
+from napari_saltation.grains.physics import curves
 from napari_saltation.io.points import as_points
 
 BRIDGE_POINTS = 5  # fitted on each side of a gap
@@ -44,9 +44,7 @@ def flag(table: pd.DataFrame, name: str, default: bool) -> np.ndarray:
 
 
 def with_flags(tracks: pd.DataFrame) -> pd.DataFrame:
-    return tracks.assign(
-        bridged=flag(tracks, "bridged", False), in_trajectory=flag(tracks, "in_trajectory", True)
-    )
+    return tracks.assign(bridged=flag(tracks, "bridged", False), in_trajectory=flag(tracks, "in_trajectory", True))
 
 
 def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,9 +53,7 @@ def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1], edges[1:]
 
 
-def bridge(
-    track: np.ndarray, frame: np.ndarray, place: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def bridge(track: np.ndarray, frame: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each frame that a track skips: the row before the gap, the frame, and the fitted (y, x).
 
     The rows are sorted by track, then frame.

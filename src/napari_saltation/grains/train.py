@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from napari_saltation.errors import InputError
-from napari_saltation.grains.classifier import fit_published_svm, fit_svms
 from napari_saltation.grains.detect import Detector
-from napari_saltation.grains.gates import checked_columns, fit_gates
 from napari_saltation.grains.model import Model, Report
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
+from napari_saltation.grains.training.classifier import fit_published_svm, fit_svms
+from napari_saltation.grains.training.gates import checked_columns, fit_gates
 from napari_saltation.io.frames import MovieLike
 from napari_saltation.io.points import as_points
 from napari_saltation.progress import Progress, silent

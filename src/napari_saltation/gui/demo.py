@@ -1,45 +1,44 @@
-"""Open napari on a finished result."""
+"""Open napari on the result of a demo."""
 
 from typing import Any
 
 import napari
-import pandas as pd
 from napari.layers import Layer
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QApplication
 
+from napari_saltation.grains.flight_settings import SaltationSettings
 from napari_saltation.gui.bed import prepare_shapes
 from napari_saltation.gui.grains.detect import show_grains
 from napari_saltation.gui.grains.track_layers import show_trajectories
 from napari_saltation.gui.placement import Placement
-from napari_saltation.gui.samples import SAND_GAMMA, image_data
+from napari_saltation.gui.samples import axon_image, sand_image
+from napari_saltation.gui.shared import Shared
 from napari_saltation.gui.step import open_step
-from napari_saltation.io.calibration import Calibration
-from napari_saltation.io.frames import MovieLike
+from napari_saltation.samples.demos import SIMULATED_SAND, Demo
 
 
-def fill(viewer: Any, movie: MovieLike, grains: pd.DataFrame, tracks: pd.DataFrame | None) -> None:
-    """Add the layers, and dock the widgets that made them, with the last in front."""
-    calibration = Calibration(**grains.attrs.get("calibration") or {})
-    image = Layer.create(*image_data(movie, "simulated sand", calibration, gamma=SAND_GAMMA))
-    placement = Placement.of(viewer.add_layer(image))
-    show_grains(viewer, grains, placement)
-    steps = ["Detect grains", "Trajectories"]
-    if tracks is not None:
-        show_trajectories(viewer, tracks, placement)
-        steps.append("Saltation analysis")
-    placement.go_to(viewer, movie.shape[0] // 2)
-    *_, front = [open_step(viewer, name) for name in steps]
-    if tracks is not None:
-        front.measure_button.click()
+def fill(viewer: Any, subject: str, demo: Demo) -> Any:
+    """Add the layers and dock the widgets that make them. Return the last, which is in front, analysing."""
+    image = (sand_image if subject == "sand" else axon_image)(demo.movie)
+    placement = Placement.of(viewer.add_layer(Layer.create(*image)))
+    if subject == "sand":
+        show_grains(viewer, demo.tables["grains"], placement)
+        show_trajectories(viewer, demo.tables["tracks"], placement)
+        Shared.of(viewer).settings(SaltationSettings).value = SIMULATED_SAND
+        *_, last = [open_step(viewer, name) for name in ("Detect grains", "Trajectories", "Saltation analysis")]
+        last.measure_button.click()
+    else:
+        tracking = open_step(viewer, "Camshift tracking")
+        tracking.show_result(tracking.movie.require(), demo.tables["tracks"])
+        last = open_step(viewer, "Transport analysis")
+        last.analyse_button.click()
+    placement.go_to(viewer, len(demo.movie) // 2)
     QTimer.singleShot(200, viewer.fit_to_view)  # once the dock has taken its room
+    return last
 
 
-def show(movie: MovieLike, grains: pd.DataFrame, tracks: pd.DataFrame | None = None) -> None:
+def show(subject: str, demo: Demo) -> None:
     """Returns when the window is closed."""
     prepare_shapes()
-    viewer = napari.Viewer()
-    screen = QApplication.primaryScreen().availableSize()
-    viewer.window.resize(min(screen.width(), 1366), min(screen.height(), 800))
-    fill(viewer, movie, grains, tracks)
+    fill(napari.Viewer(), subject, demo)
     napari.run()

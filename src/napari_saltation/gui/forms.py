@@ -52,9 +52,7 @@ def _bound(info: FieldInfo, names: tuple[str, str], otherwise: int) -> int:
 class SettingField(QObject):
     """Keeps one control and one setting equal. A setting on auto shows what was measured for it."""
 
-    def __init__(
-        self, name: str, settings: Live, measured: Live, plainly: Callable[[], Any], empty: str
-    ) -> None:
+    def __init__(self, name: str, settings: Live, measured: Live, plainly: Callable[[], Any], empty: str) -> None:
         super().__init__()
         self._empty = empty
         self.name, self._settings, self._measured, self._plainly = name, settings, measured, plainly

@@ -60,9 +60,7 @@ def show_stack(viewer: Any, kind: str, stack: Any, role: str, placement: Placeme
     return layer
 
 
-def show_picture(
-    viewer: Any, kind: str, picture: Any, role: str, placement: Placement, **style: Any
-) -> Layer:
+def show_picture(viewer: Any, kind: str, picture: Any, role: str, placement: Placement, **style: Any) -> Layer:
     """Show one (y, x) array on every frame of the movie, without taking the selection from the user."""
     if (layer := find(viewer, role, placement)) is None:
         with keeping_selection(viewer):

@@ -12,13 +12,12 @@ from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
 
 from napari_saltation.errors import InputError
-from napari_saltation.progress import Progress
+from napari_saltation.progress import COMPILING, Progress
 
 Work = Callable[[Progress], Any]
 Done = Callable[[Any], str | None]
 """Shows the result, on the GUI thread, and may return a sentence about it."""
 
-COMPILING = "Compiling for this computer (first run only)"
 _QUICK_POLL_MS, _POLL_MS = 10, 100  # each poll takes the GIL from the work, so long work is polled less
 _QUIET_S = 0.4
 
@@ -47,28 +46,17 @@ class _Job(threading.Thread):
         self.report = stage, done, total
 
     def run(self) -> None:
+        from napari_saltation.compiled import noticing_compiles  # slow, so imported here, off the GUI thread
+
         try:
-            with self.turn, self._noticing_compiles():
+            with self.turn, noticing_compiles(self._count_compiles):
                 self.progress(*self.report)
                 self.result = self.work(self.progress)
         except Exception as error:
             self.error = error
 
-    @contextmanager
-    def _noticing_compiles(self) -> Iterator[None]:
-        from numba.core import event  # slow, so imported here, off the GUI thread
-
-        job = self
-
-        class Listener(event.Listener):
-            def on_start(self, _: Any) -> None:
-                job.compiling += 1
-
-            def on_end(self, _: Any) -> None:
-                job.compiling, job.compiled_at = max(job.compiling - 1, 0), time.monotonic()
-
-        with event.install_listener("numba:compile", Listener()):
-            yield
+    def _count_compiles(self, started: bool) -> None:
+        self.compiling, self.compiled_at = max(self.compiling + (1 if started else -1), 0), time.monotonic()
 
 
 class Runner(QWidget):

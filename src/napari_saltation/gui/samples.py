@@ -9,10 +9,6 @@ from napari_saltation.io.calibration import Calibration
 
 ImageData = tuple[np.ndarray, dict[str, Any], str]
 
-SAND: dict[str, Any] = {"grains_per_frame": 30, "frames": 200, "shape": (256, 448)}  # small, to open quickly
-SEED = 1
-SAND_GAMMA = 0.65  # shows the faint grains
-
 
 def image_data(movie: Any, name: str, calibration: Calibration, **style: Any) -> ImageData:
     """A (frames, y, x) or (frames, y, x, 3) movie as napari's (data, properties, type), in real units."""
@@ -24,15 +20,25 @@ def image_data(movie: Any, name: str, calibration: Calibration, **style: Any) ->
     return movie, properties | Placement.calibrated(calibration).transform() | style, "image"
 
 
-def sand() -> list[ImageData]:
-    from napari_saltation.samples.sand import Sand, simulate
+def sand_image(movie: np.ndarray) -> ImageData:
+    from napari_saltation.samples.movies import SAND
 
-    scene = Sand(**SAND)
-    return [image_data(simulate(scene, SEED)[0], "simulated sand", scene.calibration, gamma=SAND_GAMMA)]
+    return image_data(movie, "simulated sand", SAND.calibration, gamma=0.65)  # which shows the faint grains
+
+
+def axon_image(movie: np.ndarray) -> ImageData:
+    from napari_saltation.samples.movies import AXON
+
+    return image_data(movie, "simulated neurofilaments", AXON.calibration)
+
+
+def sand() -> list[ImageData]:
+    from napari_saltation.samples.movies import sand_movie
+
+    return [sand_image(sand_movie())]
 
 
 def neurofilaments() -> list[ImageData]:
-    from napari_saltation.samples.axon import Axon, simulate
+    from napari_saltation.samples.movies import axon_movie
 
-    scene = Axon()
-    return [image_data(simulate(scene, seed=0)[0], "simulated neurofilaments", scene.calibration)]
+    return [axon_image(axon_movie())]

@@ -151,9 +151,7 @@ class Step(QWidget):
         layout.addWidget(self.scroller, stretch=1)
         layout.addWidget(self.runner)
         if self.side_steps:
-            layout.addWidget(
-                side_by_side(*(self._link(name, f"Optional: {name}") for name in self.side_steps))
-            )
+            layout.addWidget(side_by_side(*(self._link(name, f"Optional: {name}") for name in self.side_steps)))
         if self.next_step:
             self.next_button = self._link(self.next_step, f"Next: {self.next_step}  →")
             layout.addWidget(self.next_button)
@@ -174,9 +172,7 @@ class Step(QWidget):
             self.runner.cancel()
         super().changeEvent(event)
 
-    def button(
-        self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False
-    ) -> QPushButton:
+    def button(self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False) -> QPushButton:
         """A button that rests during a run, and whose action's InputError is shown as a message."""
 
         def act() -> None:

@@ -63,9 +63,7 @@ def layer_data(
     if kind == "points":
         style = RINGS | ({} if tracks else style)
     else:
-        style["colormaps_dict"] = {
-            name: _Categories() for name in table.iloc[:0].select_dtypes(exclude="number")
-        }
+        style["colormaps_dict"] = {name: _Categories() for name in table.iloc[:0].select_dtypes(exclude="number")}
     if len(table) > pages.MOST_ROWS_SHOWN:
         record.pages = pages.Pages(table, style.get("tail_length", 30) if kind == "tracks" else 0)
         table = record.pages.lend(0)
@@ -77,9 +75,7 @@ def layer_data(
     return data, style | content | placement.transform(ndim) | {"metadata": metadata}, kind
 
 
-def _content(
-    rows: pd.DataFrame, record: _Record, placement: Placement, kind: str
-) -> tuple[np.ndarray, dict[str, Any]]:
+def _content(rows: pd.DataFrame, record: _Record, placement: Placement, kind: str) -> tuple[np.ndarray, dict[str, Any]]:
     """The coordinates of these rows, and their features and colours."""
     if kind == "tracks":  # napari scrambles features that are in any other order
         rows = rows.sort_values(["track_id", "frame"], kind="stable")
@@ -195,9 +191,7 @@ def _fill(layer: Points | Tracks, data: np.ndarray, content: dict[str, Any]) -> 
         layer.border_color = content["border_color"]
 
 
-def _show(
-    viewer: Any, table: pd.DataFrame, role: str, placement: Placement, old: Layer | None, **style: Any
-) -> Layer:
+def _show(viewer: Any, table: pd.DataFrame, role: str, placement: Placement, old: Layer | None, **style: Any) -> Layer:
     data, properties, kind = layer_data(table, placement, **style)
     properties["metadata"][ROLE] = role
     if old is not None and _kind(old) == kind and len(old.data) and len(data):

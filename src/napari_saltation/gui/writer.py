@@ -29,8 +29,6 @@ def write_tracks(path: str, data: np.ndarray, properties: dict[str, Any]) -> lis
 
 def _write(path: str, data: np.ndarray, properties: dict[str, Any], kind: str) -> list[str]:
     if KEY not in properties["metadata"] and data.shape[1] - (kind == "tracks") > 3:
-        raise InputError(
-            "This layer has more axes than frame, y and x, and our tables would lose the others."
-        )
+        raise InputError("This layer has more axes than frame, y and x, and our tables would lose the others.")
     write_table(table_of_data(data, properties, kind), path)
     return [path]

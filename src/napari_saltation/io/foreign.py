@@ -39,9 +39,7 @@ def in_our_terms(
     chosen = {ours: names[0] for ours, names in found.items() if names}
     # Only ImageJ has slices. It calls them frames in a hyperstack, and then its other columns give it away.
     slices = [name for name in found["frame"] if _parse(name)[0].startswith("slice")]
-    imagej = bool(slices) or (
-        {"X", "Y", "Frame"} <= set(table) and not {"", "Ch", "Mean", "Counter"}.isdisjoint(table)
-    )
+    imagej = bool(slices) or ({"X", "Y", "Frame"} <= set(table) and not {"", "Ch", "Mean", "Counter"}.isdisjoint(table))
     if "axis0" in columns:
         chosen, imagej = chosen | _napari_axes(table, columns), False
     elif slices and table[chosen["frame"]].eq(1).all():
@@ -130,9 +128,7 @@ def _unstated_unit(points: pd.DataFrame, calibration: Calibration, shape: Sequen
         return "px"
     inside = [unit for unit in reach if reach[unit] <= 1]
     likely = [unit for unit in inside if reach[unit] > 1 / 8] or inside  # not all huddled in one corner
-    if (
-        likely and max(map(reach.__getitem__, likely)) - min(map(reach.__getitem__, likely)) > 1e-6
-    ) or not shape:
+    if (likely and max(map(reach.__getitem__, likely)) - min(map(reach.__getitem__, likely)) > 1e-6) or not shape:
         raise InputError(
             f"The movie is calibrated, so these positions could be in {' or '.join(likely)}. Say which in "
             "the two headings, as in X (px) and Y (px), or X (µm) and Y (µm)."

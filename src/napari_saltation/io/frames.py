@@ -35,9 +35,7 @@ def check_movie(movie: MovieLike, fewest_frames: int) -> None:
     if min(shape[1:3]) < 8:
         raise InputError(f"Frames of {shape[2]} × {shape[1]} px are too small: the least is 8 × 8.")
     if shape[1] * shape[2] > LARGEST_FRAME_PX:
-        raise InputError(
-            f"Frames of {shape[2]} × {shape[1]} px are past the limit of 8192 × 8192. Crop them."
-        )
+        raise InputError(f"Frames of {shape[2]} × {shape[1]} px are past the limit of 8192 × 8192. Crop them.")
 
 
 def read_frames(movie: MovieLike, start: int, stop: int, step: int = 1) -> np.ndarray:

@@ -38,9 +38,7 @@ def _source(path: Path, opening: Opening) -> Source:
 
         return TiffSource(path, opening)
     if opening.channel or opening.plane or opening.position or opening.axes:
-        raise InputError(
-            f"{path} has no channels, planes or positions to choose from: only a TIFF stack has."
-        )
+        raise InputError(f"{path} has no channels, planes or positions to choose from: only a TIFF stack has.")
     if path.is_dir():
         from napari_saltation.io.folders import FolderSource
 

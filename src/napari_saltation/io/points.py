@@ -69,8 +69,6 @@ def _numbers(column: pd.Series, what: str) -> np.ndarray:
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := ~(np.abs(numbers) <= _LARGEST)).any():
         value = column.iloc[bad.argmax()]
-        fault = (
-            f"no {column.name}" if pd.isna(value) else f"{column.name} = {value!s:.40}, which is no position"
-        )
+        fault = f"no {column.name}" if pd.isna(value) else f"{column.name} = {value!s:.40}, which is no position"
         raise InputError(f"Row {bad.argmax() + 1} of the {what} has {fault}. Correct it, or delete the row.")
     return numbers

@@ -57,9 +57,7 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: PathLike, attrs: dict[Any
         write(itertools.chain([first], remaining), draft, record)
 
 
-def read_table(
-    path: PathLike, *, calibration: Any = None, movie_shape: Sequence[int] | None = None
-) -> pd.DataFrame:
+def read_table(path: PathLike, *, calibration: Any = None, movie_shape: Sequence[int] | None = None) -> pd.DataFrame:
     """Open one of our tables with its attrs, or points from napari, ImageJ, TrackMate or trackpy.
 
     Their columns become `frame`, `y`, `x` and `track_id`, counted as we count. ImageJ and TrackMate write

@@ -58,9 +58,7 @@ class TiffSource:
         self._swapped = not self.dtype.newbyteorder(tiff.byteorder).isnative
         self._pages_an_image, rest = divmod(math.prod(self._axes.stored_shape), self._first.size)
         if rest:
-            raise InputError(
-                f"{self.path} stores several frames in one page. Save it with a page to a frame."
-            )
+            raise InputError(f"{self.path} stores several frames in one page. Save it with a page to a frame.")
         self.frames = min(self._axes.frames, opening.first_frames or self._axes.frames)
         # A damaged header can claim any number of frames.
         self._starts = self._axes.images(min(self.frames, self._present + 1)) * self._pages_an_image

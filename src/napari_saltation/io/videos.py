@@ -26,9 +26,7 @@ _BAYER = {"rggb": "BG", "bggr": "RG", "grbg": "GB", "gbrg": "GR"}  # OpenCV name
 
 
 def _open(path: Path) -> Any:
-    return av.open(
-        f"file:{path}", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="replace"
-    )
+    return av.open(f"file:{path}", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="replace")
 
 
 class VideoSource:
@@ -231,9 +229,7 @@ def _format_for(picture: Any) -> str:
 
 def _grey_format(picture: Any) -> str:
     stored = picture.format
-    if (stored.name.startswith("gray") or picture.color_range == ColorRange.JPEG) and stored.components[
-        0
-    ].bits <= 16:
+    if (stored.name.startswith("gray") or picture.color_range == ColorRange.JPEG) and stored.components[0].bits <= 16:
         return "samples"
     return "gray16le" if stored.components[0].bits > 8 else "gray"
 

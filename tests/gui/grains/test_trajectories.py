@@ -42,9 +42,7 @@ def click(viewer, frame, y, x, modifiers=()):
     viewer.dims.set_point(0, frame * SCALE[0])
     for kind, send in (("mouse_press", mouse_press_callbacks), ("mouse_release", mouse_release_callbacks)):
         position = tuple(SCALE * (frame, y, x))
-        send(
-            viewer, read_only_mouse_event(type=kind, position=position, pos=np.zeros(2), modifiers=modifiers)
-        )
+        send(viewer, read_only_mouse_event(type=kind, position=position, pos=np.zeros(2), modifiers=modifiers))
 
 
 def test_tracks_lie_on_the_points_with_strays_hidden_and_gaps_marked(viewer, linker):

@@ -131,9 +131,7 @@ def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tu
 @compiled
 def log_density(motion: Motion, error2: float, determinant: float, dimensions: int) -> float:
     return -0.5 * (
-        (motion.tails + dimensions) * log(1 + error2 / motion.tails)
-        + log(determinant)
-        + dimensions * log(2 * np.pi)
+        (motion.tails + dimensions) * log(1 + error2 / motion.tails) + log(determinant) + dimensions * log(2 * np.pi)
     )
 
 

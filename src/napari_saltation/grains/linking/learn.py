@@ -23,9 +23,7 @@ def _neighbour_distances(points: Points, rows: np.ndarray, indices: np.ndarray) 
     distances = np.empty(len(rows))
     for probe, row in enumerate(rows):
         low, high = points.starts[indices[probe]], points.starts[indices[probe] + 1]
-        distances[probe] = nearest(points.y, points.x, low, high, points.y[row], points.x[row], np.inf, row)[
-            1
-        ]
+        distances[probe] = nearest(points.y, points.x, low, high, points.y[row], points.x[row], np.inf, row)[1]
     return np.sqrt(distances)
 
 

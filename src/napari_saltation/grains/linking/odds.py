@@ -59,12 +59,8 @@ def _mismatch(
 def agreement(motion: Motion, head: Estimate, tail: Estimate, blend_var: float) -> float:
     """The log-density of the tail given the head's prediction, for each px², over that of any new grain."""
     unrests = head[2], tail[2]
-    far_y, size_y = _mismatch(
-        head[0], tail[0], unrests, (motion.velocity[0], motion.velocity_var[0]), blend_var
-    )
-    far_x, size_x = _mismatch(
-        head[1], tail[1], unrests, (motion.velocity[1], motion.velocity_var[1]), blend_var
-    )
+    far_y, size_y = _mismatch(head[0], tail[0], unrests, (motion.velocity[0], motion.velocity_var[0]), blend_var)
+    far_x, size_x = _mismatch(head[1], tail[1], unrests, (motion.velocity[1], motion.velocity_var[1]), blend_var)
     return log_density(motion, far_y + far_x, size_y * size_x, 4)
 
 

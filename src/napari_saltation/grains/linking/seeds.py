@@ -14,9 +14,7 @@ GATE = 4.0  # standard deviations
 
 
 @compiled
-def find_seeds(
-    points: Points, index: int, motion: Motion, length: np.ndarray, taken: np.ndarray
-) -> np.ndarray:
+def find_seeds(points: Points, index: int, motion: Motion, length: np.ndarray, taken: np.ndarray) -> np.ndarray:
     """The steps (from row, to row) of new tracks whose third detection is in frame number `index`."""
     frame, ys, xs, faintness, starts = points
     rows = np.empty(starts[index + 1] - starts[index - 2], np.int64)
@@ -55,9 +53,7 @@ def find_seeds(
             a, _ = nearest(y, x, 0, second, at_y, at_x, GATE**2 * max(var_y, var_x), -1)
             if a < 0:
                 continue
-            gain = log_density(
-                motion, (y[a] - at_y) ** 2 / var_y + (x[a] - at_x) ** 2 / var_x, var_y * var_x, 2
-            )
+            gain = log_density(motion, (y[a] - at_y) ** 2 / var_y + (x[a] - at_x) ** 2 / var_x, var_y * var_x, 2)
             gain += log_density(motion, off_y2 / spread_y + off_x2 / spread_x, spread_y * spread_x, 2)
             if gain - by_chance > best:
                 best = gain - by_chance

@@ -94,12 +94,8 @@ def _look_ahead(
             continue
         store(ahead, kept, guess)
         gate = GATE if abs(dt) == 1 and length[head] > 1 else GATE_AFTER_GAP
-        reach[kept, 0] = motion.resolution + gate * sqrt(
-            unrest * (y[POSITION_VAR] + noise(motion, 1.0, y[VELOCITY]))
-        )
-        reach[kept, 1] = motion.resolution + gate * sqrt(
-            unrest * (x[POSITION_VAR] + noise(motion, 1.0, x[VELOCITY]))
-        )
+        reach[kept, 0] = motion.resolution + gate * sqrt(unrest * (y[POSITION_VAR] + noise(motion, 1.0, y[VELOCITY])))
+        reach[kept, 1] = motion.resolution + gate * sqrt(unrest * (x[POSITION_VAR] + noise(motion, 1.0, x[VELOCITY])))
         row = first_at(xs, low, high, x[POSITION] - reach[kept, 1])
         rows[kept], misses[kept], leftmost[kept] = head, misses[slot], row
         closest, least2 = -1, motion.resolution**2
@@ -159,11 +155,7 @@ def _choose(
             if abs(ys[row] - y[POSITION]) > reach_y:
                 continue
             tail = load(tails, row)
-            gain = (
-                odds
-                - youth(tail_length[row], beyond + 1)
-                + agreement(motion, guess, tail, blend_var[row - low])
-            )
+            gain = odds - youth(tail_length[row], beyond + 1) + agreement(motion, guess, tail, blend_var[row - low])
             if gain <= 0 or bounces(motion, floor, guess, tail, dt):
                 continue
             place = counts[slot]
@@ -214,11 +206,7 @@ def sweep(
             rows[alive], misses[alive] = row, 0
             alive += 1
 
-        if (
-            len(last.before)
-            or index < 2
-            or frame[low] - frame[starts[index - 2]] > min(2 + longest_gap, LONGEST_SEED)
-        ):
+        if len(last.before) or index < 2 or frame[low] - frame[starts[index - 2]] > min(2 + longest_gap, LONGEST_SEED):
             continue
         steps = find_seeds(points, index, motion, length, taken)
         for pair in range(len(steps)):

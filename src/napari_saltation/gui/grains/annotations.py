@@ -51,9 +51,7 @@ class Annotations(QObject):
         return clicks_of(self.layer, movie.placement)
 
     def copy_button(self) -> QPushButton:
-        tooltip = (
-            "Add this frame's detections as marks. Then delete the wrong ones and click the missed ones."
-        )
+        tooltip = "Add this frame's detections as marks. Then delete the wrong ones and click the missed ones."
         return self._step.button("Start from this frame's detections", self._copy_detections, tooltip)
 
     def _of_another_movie(self, movie: Movie) -> bool:
@@ -73,9 +71,7 @@ class Annotations(QObject):
 
     def _mark(self) -> None:
         layer = self._ready_layer(self._step.movie.require())
-        self._step.runner.say(
-            f"Click in the image to add to “{layer.name}”. Move the slider for other frames."
-        )
+        self._step.runner.say(f"Click in the image to add to “{layer.name}”. Move the slider for other frames.")
 
     def _copy_detections(self) -> None:
         job = self._step.job()
@@ -92,8 +88,6 @@ class Annotations(QObject):
             if len(found):
                 layer.add(job.movie.placement.in_layer(layer, found))
                 layer.selected_data = set()
-            return (
-                f"Added {len(found)} marks in frame {job.frame}. Delete the wrong ones, and click any missed."
-            )
+            return f"Added {len(found)} marks in frame {job.frame}. Delete the wrong ones, and click any missed."
 
         self._step.runner.run(job.inspect, done, uses=[job.movie.layer, self.layer])

@@ -81,9 +81,7 @@ class DetectWidget(PreviewStep):
         self.main.add(self.detect_button)
 
         self.rejected = self.more.add(QCheckBox("Show rejected candidates"))
-        self.rejected.setToolTip(
-            "Also mark what was found and dropped, coloured by the stage that dropped it."
-        )
+        self.rejected.setToolTip("Also mark what was found and dropped, coloured by the stage that dropped it.")
         self.rejected.toggled.connect(self.refresh)
         self.masks = self.more.add(QCheckBox("Add the masks as a Labels layer"))
         self.masks.setToolTip("They are worked out frame by frame as you look, and take no memory.")
@@ -119,9 +117,7 @@ class DetectWidget(PreviewStep):
             self.viewer.layers.selection.active = show_grains(self.viewer, grains, placement)
             if grains.empty:
                 return "No moving grains were found. Check the polarity and grain size, or the threshold."
-            return (
-                f"{len(grains):,} grains in {len(frames):,} frames: {len(grains) / len(frames):.1f} a frame."
-            )
+            return f"{len(grains):,} grains in {len(frames):,} frames: {len(grains) / len(frames):.1f} a frame."
 
         self.runner.run(work, done, uses=[job.movie.layer])
 

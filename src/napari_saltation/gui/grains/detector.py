@@ -34,9 +34,7 @@ class _LastDetector:
         self._movie: Movie | None = None
         self._detector: Any = None
 
-    def get(
-        self, movie: Movie, settings: DetectSettings, model: "Model | None", progress: Progress
-    ) -> "Detector":
+    def get(self, movie: Movie, settings: DetectSettings, model: "Model | None", progress: Progress) -> "Detector":
         from napari_saltation.grains.detect import Detector
 
         with self._lock:

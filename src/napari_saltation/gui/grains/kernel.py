@@ -30,7 +30,7 @@ class KernelPicture(QWidget):
         self.setFixedHeight(84)
 
     def draw(self, settings: DetectSettings) -> None:
-        from napari_saltation.grains.kernels import kernel
+        from napari_saltation.grains.detection.kernels import kernel
 
         self.kernels = {step: kernel(settings.kernel_shape, getattr(settings, step)) for step in _STEPS}
         self.update()
@@ -55,12 +55,9 @@ class KernelPicture(QWidget):
 
 def _in_brief(sweep: pd.DataFrame) -> pd.DataFrame:
     sizes = {
-        step: sweep[f"{step}_width_px"].astype(str) + " × " + sweep[f"{step}_height_px"].astype(str)
-        for step in _STEPS
+        step: sweep[f"{step}_width_px"].astype(str) + " × " + sweep[f"{step}_height_px"].astype(str) for step in _STEPS
     }
-    brief = pd.DataFrame(
-        {"shape": sweep["kernel_shape"], **sizes, "count": sweep["grains_per_frame"].round(1)}
-    )
+    brief = pd.DataFrame({"shape": sweep["kernel_shape"], **sizes, "count": sweep["grains_per_frame"].round(1)})
     return brief.assign(F1=sweep["f1"].round(3)) if "f1" in sweep else brief
 
 

@@ -41,9 +41,7 @@ class ModelChooser(QComboBox):
         super().__init__(toolTip="The model from Train SVM, which keeps what looks like your grains.")
         self._shared, self._runner = step.shared, step.runner
         self._model, self._known = step.model, step.shared.live("models", {})
-        self.load_button = step.button(
-            "Load…", self._load, "Load a model, and the settings it was trained under."
-        )
+        self.load_button = step.button("Load…", self._load, "Load a model, and the settings it was trained under.")
         step.main.add_row(self, self.load_button, label="Model").layout().setStretch(0, 1)
         self.currentIndexChanged.connect(self._on_picked)
         self._model.changed.connect(self._refill)

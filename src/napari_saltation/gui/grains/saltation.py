@@ -56,12 +56,8 @@ class SaltationWidget(Step):
             "sheet_thickness",
             empty="unknown",
         )
-        self.bed_button = self.button(
-            "Adjust bed", self._adjust_bed, "Show the bed as a line whose ends you can drag."
-        )
-        self.measure_button = self.button(
-            "Measure", self._measure, "Measure all the trajectories.", main=True
-        )
+        self.bed_button = self.button("Adjust bed", self._adjust_bed, "Show the bed as a line whose ends you can drag.")
+        self.measure_button = self.button("Measure", self._measure, "Measure all the trajectories.", main=True)
         self.main.add_row(self.bed_button, self.measure_button)
         self.add_settings(self.more, SaltationSettings)
         self.add_settings_file(self.more, SaltationSettings)
@@ -136,9 +132,7 @@ class SaltationWidget(Step):
                 name: result.hops.attrs[name] for name in ("bed", "downwind")
             }
             unweighed = result.profiles["mass_flux_kg_m2_s"].isna().all()
-            return f"{result.summary()}." + " Mass needs the diameter, density and sheet thickness." * bool(
-                unweighed
-            )
+            return f"{result.summary()}." + " Mass needs the diameter, density and sheet thickness." * bool(unweighed)
 
         self.runner.run(work, done, uses=[layer])
 

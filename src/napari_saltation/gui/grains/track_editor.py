@@ -46,9 +46,7 @@ class TrackEditor(QObject):
         )
         self.picked = QLineEdit(placeholderText="click a track, or type numbers")
         self.picked.setToolTip("The numbers of the tracks to edit.")
-        self.delete_button = step.button(
-            "Delete", self._delete, "Move these tracks' detections to the unlinked ones."
-        )
+        self.delete_button = step.button("Delete", self._delete, "Move these tracks' detections to the unlinked ones.")
         self.cut_button = step.button("Cut", self._cut, "Start a new track at the frame that is shown.")
         self.join_button = step.button("Join", self._join, "Make these tracks one, and bridge the gap.")
         self.undo_button = step.button("Undo", self._undo, "Take back the last edit.")
@@ -99,9 +97,7 @@ class TrackEditor(QObject):
 
     def _chosen(self) -> list[int]:
         if not self._typed():
-            raise InputError(
-                "Pick a track first: select the tracks' layer and click on one, or type its number."
-            )
+            raise InputError("Pick a track first: select the tracks' layer and click on one, or type its number.")
         return self._typed()
 
     def _delete(self) -> None:
@@ -151,9 +147,7 @@ class TrackEditor(QObject):
             self._show(layer, restored, self._undos[:-1])
             return "Undone."
 
-        self._step.runner.run(
-            lambda _: gather(table[~table["track_id"].isin(touched)], rows), done, uses=[layer]
-        )
+        self._step.runner.run(lambda _: gather(table[~table["track_id"].isin(touched)], rows), done, uses=[layer])
 
     def _show(self, layer: Layer, table: pd.DataFrame, undos: list[tuple[set[int], pd.DataFrame]]) -> None:
         self.tracks.layer = show_trajectories(self._step.viewer, table, Placement.of(layer), edit_of=layer)

@@ -44,15 +44,11 @@ def whole_table(viewer: Any, layer: Layer) -> pd.DataFrame:
     return table_of(layer) if unlinked is None else gather(table_of(layer), table_of(unlinked))
 
 
-def show_trajectories(
-    viewer: Any, tracks: pd.DataFrame, placement: Placement, edit_of: Layer | None = None
-) -> Layer:
+def show_trajectories(viewer: Any, tracks: pd.DataFrame, placement: Placement, edit_of: Layer | None = None) -> Layer:
     """Show newly linked tracks, or put the user's edit of a layer in its place."""
     linked, bridged = tracks["in_trajectory"].to_numpy(bool), tracks["bridged"].to_numpy(bool)
     if edit_of is None:
-        layer = show_tracks(
-            viewer, tracks[linked], TRAJECTORIES, placement, colormap=_distinct_hues(), **TRACKS_STYLE
-        )
+        layer = show_tracks(viewer, tracks[linked], TRAJECTORIES, placement, colormap=_distinct_hues(), **TRACKS_STYLE)
     else:
         edit_of.metadata.setdefault(ROLE, TRAJECTORIES)
         layer = edit_table(viewer, edit_of, tracks[linked])

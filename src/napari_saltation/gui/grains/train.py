@@ -78,9 +78,7 @@ class TrainWidget(DetectorStep):
             self.report.setText(lesson.model.summary())
             self.plot.display({"Accepted ranges": histograms})
             with keeping_selection(self.viewer):
-                show_points(
-                    self.viewer, lesson.snapped, SNAPPED, placement, size=size, border_color="#3fd0ff"
-                )
+                show_points(self.viewer, lesson.snapped, SNAPPED, placement, size=size, border_color="#3fd0ff")
                 if lesson.unmatched.empty:
                     withdraw(self.viewer, UNMATCHED, placement)
                     return "Trained. Detect grains now uses this model."

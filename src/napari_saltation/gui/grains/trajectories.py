@@ -31,9 +31,7 @@ class TrajectoriesWidget(Step):
             missing="There are no points to link. Run Detect grains first, or open a table of them.",
         )
         self.main.add(self.grains, "Grains")
-        self.link_button = self.main.add(
-            self.button("Link", self._link_grains, "Link all the frames.", main=True)
-        )
+        self.link_button = self.main.add(self.button("Link", self._link_grains, "Link all the frames.", main=True))
         self.add_settings(self.more, LinkSettings)
         self.add_settings_file(self.more, LinkSettings)
         self.editor = TrackEditor(self, self.results)

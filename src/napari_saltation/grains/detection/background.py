@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from napari_saltation.compiled import compiled
-from napari_saltation.grains.lighting import fit_flicker, remove_flicker, to_grey
+from napari_saltation.grains.detection.lighting import fit_flicker, remove_flicker, to_grey
 
 SAMPLES = 24
 """Frames that a background is fitted to. Its own error then adds 2% to the noise."""

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.compiled import compiled, inner
-from napari_saltation.grains.peaks import sample
-from napari_saltation.grains.scene import FWHM_PER_SIGMA, Scene
+from napari_saltation.grains.detection.peaks import sample
+from napari_saltation.grains.detection.scene import FWHM_PER_SIGMA, Scene
 
 MEASURES = (
     "y",
@@ -36,10 +36,10 @@ _CURRENT, _DONE = 3, 2
 def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     """The box, the area, and the length of the path through the centres of the border pixels."""
     height, width = mask.shape
-    top = bottom = np.int64(pixels[0, 0])
-    left = right = np.int64(pixels[0, 1])
+    top = bottom = pixels[0, 0]
+    left = right = pixels[0, 1]
     for i in range(len(pixels)):
-        y, x = np.int64(pixels[i, 0]), np.int64(pixels[i, 1])
+        y, x = pixels[i, 0], pixels[i, 1]
         mask[y, x] = _CURRENT
         top, bottom, left, right = min(top, y), max(bottom, y), min(left, x), max(right, x)
     straight = slanted = 0
@@ -48,7 +48,7 @@ def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
         for x in range(left, right + 2):
             b = y >= 0 and x < width and mask[y, x] == _CURRENT
             d = y + 1 < height and x < width and mask[y + 1, x] == _CURRENT
-            filled = np.int64(a) + b + c + d
+            filled = int(a) + b + c + d
             straight += (filled == 2) & (a != d)
             slanted += (filled == 3) + 2 * ((filled == 2) & (a == d))
             a, c = b, d
@@ -67,12 +67,12 @@ def _larger_eigenvalue(yy: float, xx: float, xy: float) -> float:
 def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarray) -> None:
     """The centre, the long axis of the equivalent ellipse, and the thickness that the curvature implies."""
     height, width = signal.shape
-    peak_y, peak_x = np.int64(pixels[0, 0]), np.int64(pixels[0, 1])
+    peak_y, peak_x = pixels[0, 0], pixels[0, 1]
     peak = signal[peak_y, peak_x]
     mass = mass_y = mass_x = sum_y = sum_x = sum_yy = sum_xx = sum_xy = 0.0
     light = bend_yy = bend_xx = bend_xy = rim = 0.0
     for i in range(len(pixels)):
-        y, x = np.int64(pixels[i, 0]), np.int64(pixels[i, 1])
+        y, x = pixels[i, 0], pixels[i, 1]
         value, down, across = signal[y, x], np.float64(y - peak_y), np.float64(x - peak_x)
         # Weights that fall to nothing at the outline leave no pull toward whole pixels.
         weight = value - 0.5 * peak if weighted else 1.0

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_saltation.grains import curves
-from napari_saltation.grains.flights import UP
+from napari_saltation.grains.physics import curves
+from napari_saltation.grains.physics.flights import UP
 
 MAD_TO_SIGMA = 1.4826
 MOST_STRETCHES, STRETCHES_A_TERM = 20_000, 10
@@ -28,9 +28,7 @@ class Drag:
     def terms(self, height: np.ndarray, velocity: np.ndarray) -> np.ndarray:
         wind = np.log1p(np.clip(height / self.near_bed, 0, HIGHEST) / 2)
         along, up = np.clip(velocity / self.fastest, -1, 1).T
-        return np.column_stack(
-            [np.ones_like(wind), wind, along, up, wind**2, wind * along, wind * up, along**2]
-        )
+        return np.column_stack([np.ones_like(wind), wind, along, up, wind**2, wind * along, wind * up, along**2])
 
     def acceleration(self, height: np.ndarray, velocity: np.ndarray) -> np.ndarray:
         return self.terms(height, velocity)[:, : len(self.weights)] @ self.weights
@@ -39,9 +37,7 @@ class Drag:
 def learn_drag(frame: np.ndarray, place: np.ndarray, own: np.ndarray, window: int, near_bed: float) -> Drag:
     """From stretches of `window` points, with as many terms as they support. `own` is each row's flight."""
     first = np.arange(0, len(own) - window + 1, max(window // 2, len(own) // MOST_STRETCHES))
-    first = first[
-        (own[first] == own[first + window - 1]) & (place[first + window // 2, UP] < HIGHEST * near_bed)
-    ]
+    first = first[(own[first] == own[first + window - 1]) & (place[first + window // 2, UP] < HIGHEST * near_bed)]
     if len(first) < STRETCHES_A_TERM:
         return Drag(near_bed, np.zeros((0, 2)), np.zeros(2))
     middle = (frame[first] + frame[first + window - 1]) / 2

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from napari_saltation.grains.detection.source import Source
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.grains.source import Source
 
 # After this many histories MOG2 remembers 2% of where it began.
 _WARM_UP_HISTORIES = 4

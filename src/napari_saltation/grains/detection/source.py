@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from napari_saltation.errors import InputError
-from napari_saltation.grains.background import SAMPLES
+from napari_saltation.grains.detection.background import SAMPLES
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.io.frames import MovieLike, check_movie, read_frames
 

@@ -40,7 +40,7 @@ def _flood(
     mask[pixels[start, 0], pixels[start, 1]] += 1
     at, end = start, start + 1
     while at < end:
-        row, column = np.int64(pixels[at, 0]), np.int64(pixels[at, 1])
+        row, column = pixels[at, 0], pixels[at, 1]
         at += 1
         rows = np.uint64(max(row - 1, 0)), np.uint64(row), np.uint64(min(row + 1, height - 1))
         columns = np.uint64(max(column - 1, 0)), np.uint64(column), np.uint64(min(column + 1, width - 1))

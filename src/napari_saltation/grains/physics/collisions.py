@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.grains.flights import ALONG, Flights, flights_of
-from napari_saltation.grains.hops import measure_hops
+from napari_saltation.grains.physics.flights import ALONG, Flights, flights_of
+from napari_saltation.grains.physics.hops import measure_hops
 from napari_saltation.progress import Progress, silent
 
 REBOUND_MISS = 0.15  # as a share of "near the bed": how far a rebound's path may pass from its impact's
@@ -69,9 +69,7 @@ def measure_collisions(flights: Flights, hops: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ends(hops: pd.DataFrame, name: str) -> pd.DataFrame:
-    ends = hops.filter(regex=f"^(track_id|{name}_)").rename(
-        columns=lambda title: title.removeprefix(f"{name}_")
-    )
+    ends = hops.filter(regex=f"^(track_id|{name}_)").rename(columns=lambda title: title.removeprefix(f"{name}_"))
     return ends.dropna().sort_values("time_s", ignore_index=True)
 
 
@@ -128,9 +126,7 @@ def _meetings(flights: Flights, impacts: pd.DataFrame, liftoffs: pd.DataFrame) -
     radius = flights.settings.splash_radius
     splashed = distance <= (radius * flights.pixel if radius else flights.near_bed)
     splashed &= abs(level) <= ROUGHNESS * flights.near_bed + one_frame
-    near = (splashed | (miss <= 1)) & (
-        impacts["track_id"].to_numpy()[into] != liftoffs["track_id"].to_numpy()[out]
-    )
+    near = (splashed | (miss <= 1)) & (impacts["track_id"].to_numpy()[into] != liftoffs["track_id"].to_numpy()[out])
     columns = {
         "impact": into,
         "liftoff": liftoffs.index.to_numpy()[out],

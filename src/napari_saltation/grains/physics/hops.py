@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_saltation.grains import curves
-from napari_saltation.grains.drag import learn_drag
 from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.grains.flights import ALONG, FEWEST_POINTS, UP, Flights, flights_of
+from napari_saltation.grains.physics import curves
+from napari_saltation.grains.physics.drag import learn_drag
+from napari_saltation.grains.physics.flights import ALONG, FEWEST_POINTS, UP, Flights, flights_of
 from napari_saltation.progress import Progress, silent
 
 FEWEST_FITTED = 7
@@ -85,9 +85,7 @@ class _Fitter:
     def _fit(self, first: np.ndarray, row: np.ndarray) -> np.ndarray:
         """Position, velocity and acceleration at `row`, of the curves through the windows from `first`."""
         stop = first + self.window
-        travel = (self.place[stop - 1] - self.place[first]) / (self.frame[stop - 1] - self.frame[first])[
-            :, None
-        ]
+        travel = (self.place[stop - 1] - self.place[first]) / (self.frame[stop - 1] - self.frame[first])[:, None]
         expected = self.drag.acceleration(self.place[first + self.window // 2, UP], travel)
         usual = np.stack([expected, np.broadcast_to(self.drag.trust, expected.shape)], axis=1)
         return curves.fit(self.frame, self.place, first, stop, self.frame[row], usual).transpose(1, 0, 2)
@@ -141,7 +139,5 @@ class _Fitter:
         heights = self.place[:, UP]
         earlier = pd.Series(heights).groupby(self.own).cummax().to_numpy()
         later = pd.Series(heights[::-1]).groupby(self.own[::-1]).cummax().to_numpy()[::-1]
-        dips = (heights < self.flights.near_bed) & (
-            np.minimum(earlier, later) - heights > self.flights.near_bed / 3
-        )
+        dips = (heights < self.flights.near_bed) & (np.minimum(earlier, later) - heights > self.flights.near_bed / 3)
         return np.bincount(self.own, dips, len(self.first)) > 0

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_saltation.grains.background import Background, fit_background
 from napari_saltation.grains.bed import Bed
-from napari_saltation.grains.bed_finding import find_bed
-from napari_saltation.grains.features import AREA, CONTRAST, LENGTH, THICKNESS, X, Y
-from napari_saltation.grains.finder import Finder
-from napari_saltation.grains.scene import Scene
-from napari_saltation.grains.screening import is_dust
+from napari_saltation.grains.detection.background import Background, fit_background
+from napari_saltation.grains.detection.bed_finding import find_bed
+from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, THICKNESS, X, Y
+from napari_saltation.grains.detection.finder import Finder
+from napari_saltation.grains.detection.scene import Scene
+from napari_saltation.grains.detection.screening import is_dust
+from napari_saltation.grains.detection.source import Source
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.grains.source import Source
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
 _PIXELS_TO_LOOK_AT = 20_000

@@ -48,9 +48,7 @@ def _histograms(axes: Axes, label: str, series: dict[str, pd.Series], empty: str
 def plot_ends(hops: pd.DataFrame) -> Figure:
     """The distributions of lift-off and impact speed and angle."""
     figure, panels = _panels(2, 1, 4.0)
-    for axes, label, name in zip(
-        panels, ("Speed (m/s)", "Angle (°)"), ("speed_m_s", "angle_deg"), strict=True
-    ):
+    for axes, label, name in zip(panels, ("Speed (m/s)", "Angle (°)"), ("speed_m_s", "angle_deg"), strict=True):
         _histograms(axes, label, {"Lift-off": hops[f"liftoff_{name}"], "Impact": hops[f"impact_{name}"]})
     return figure
 
@@ -140,9 +138,7 @@ def plot_velocity(profiles: pd.DataFrame) -> Figure:
     for row, (moment, title) in zip(panels, {"mean": "Mean", "rms": "RMS"}.items(), strict=True):
         for axes, (name, symbol) in zip(row, {"horizontal": "$u$", "vertical": "$w$"}.items(), strict=True):
             for way, marker in (("rising", "^-"), ("falling", "v-")):
-                velocity = profiles[f"{way}_{name}_{moment}_m_s"].where(
-                    profiles[f"{way}_points"] >= FEWEST_PLOTTED
-                )
+                velocity = profiles[f"{way}_{name}_{moment}_m_s"].where(profiles[f"{way}_points"] >= FEWEST_PLOTTED)
                 axes.plot(velocity, profiles["height_m"] * MM, marker, markersize=3, label=way.capitalize())
             axes.set_xlabel(f"{title} {symbol} (m/s)")
         row[0].set(ylabel="Height (mm)", ylim=(0, None))

@@ -67,9 +67,7 @@ def flights_of(
         missing = " and the ".join(name for name, value in needs.items() if value is None)
         raise InputError(f"Give the {missing}: the tracks do not record it, and nothing is assumed.")
     if max(tall, wide) >= 0.1:
-        raise InputError(
-            f"The pixel size is in metres, and {max(tall, wide):g} is too large: 76 µm is 76e-6."
-        )
+        raise InputError(f"The pixel size is in metres, and {max(tall, wide):g} is too large: 76 µm is 76e-6.")
 
     track = tracks["track_id"].to_numpy()
     first, stop = runs(track)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from napari_saltation.grains.features import RIDGE, RIM, SNR, THICKNESS, X, Y
-from napari_saltation.grains.scene import FWHM_PER_SIGMA, Scene
+from napari_saltation.grains.detection.features import RIDGE, RIM, SNR, THICKNESS, X, Y
+from napari_saltation.grains.detection.scene import FWHM_PER_SIGMA, Scene
 
 
 def in_view(rows: np.ndarray, scene: Scene, whole_blobs: bool) -> np.ndarray:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from napari_saltation.compiled import compiled, inner
-from napari_saltation.grains.background import Background
-from napari_saltation.grains.lighting import Flicker, fit_flicker, remove_flicker, to_grey
+from napari_saltation.grains.detection.background import Background
+from napari_saltation.grains.detection.lighting import Flicker, fit_flicker, remove_flicker, to_grey
 
 
 def gaussian_taps(sigma: float, most: int) -> np.ndarray:

@@ -30,7 +30,7 @@ def to_grey(frame: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
 
 
 @inner
-def _unclipped(probes: np.ndarray) -> tuple[float, float]:
+def _unclipped(probes: np.ndarray) -> tuple[np.float32, np.float32]:
     """The levels between which pixels follow the light. Those clipped to black or white do not."""
     low = high = probes[0]
     for value in probes:
@@ -43,7 +43,7 @@ def _unclipped(probes: np.ndarray) -> tuple[float, float]:
 
 
 @inner
-def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[float, float]:
+def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[np.float32, np.float32]:
     """Offset and gain of what is seen in excess of the background's level, by a robust fit."""
     count, centre = len(level), level[0]
     offset, gain, reach = np.float32(0), np.float32(0), _INFINITY
@@ -131,7 +131,7 @@ def _haze_in_tiles(signal: np.ndarray, noise: np.ndarray, rows: int, columns: in
 
 
 @inner
-def _between(index: int, length: int, tiles: int) -> tuple[int, int, float]:
+def _between(index: int, length: int, tiles: int) -> tuple[int, int, np.float32]:
     """The two tile centres either side of a pixel, and the share of the second."""
     at = min(max((index + 0.5) * tiles / length - 0.5, 0.0), tiles - 1.0)
     return int(at), min(int(at) + 1, tiles - 1), np.float32(at - int(at))

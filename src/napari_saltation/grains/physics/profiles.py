@@ -8,9 +8,9 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from napari_saltation.errors import InputError
-from napari_saltation.grains import curves
 from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.grains.flights import ALONG, UP, Flights, flights_of
+from napari_saltation.grains.physics import curves
+from napari_saltation.grains.physics.flights import ALONG, UP, Flights, flights_of
 from napari_saltation.progress import Progress, silent
 
 VELOCITY_POINTS = 5
@@ -82,9 +82,7 @@ def measure_profiles(flights: Flights, progress: Progress = silent) -> pd.DataFr
         "flux_decay_height_m": flow_decay,
         "transport_rate_kg_m_s": rate,
     }
-    return flights.table(
-        columns, fit={name: None if np.isnan(value) else value for name, value in fit.items()}
-    )
+    return flights.table(columns, fit={name: None if np.isnan(value) else value for name, value in fit.items()})
 
 
 def _round_step(least: float) -> float:
@@ -131,9 +129,7 @@ def _moments(prefix: str, layer: np.ndarray, velocity: np.ndarray, layers: int) 
     return columns
 
 
-def _decay(
-    height: np.ndarray, value: np.ndarray, area: np.ndarray, fitted: np.ndarray
-) -> tuple[float, np.ndarray]:
+def _decay(height: np.ndarray, value: np.ndarray, area: np.ndarray, fitted: np.ndarray) -> tuple[float, np.ndarray]:
     """The decay height and curve of the exponential that has the profile's total and mean height.
 
     For counts this is the maximum-likelihood fit. Unlike a line through logarithms, it is not biased by the

@@ -7,15 +7,15 @@ import numpy as np
 
 from napari_saltation.compiled import compiled, inner
 from napari_saltation.errors import InputError
-from napari_saltation.grains.background import Background
-from napari_saltation.grains.features import MEASURES, measure, measure_colour
-from napari_saltation.grains.kernels import offsets, open_and_close
-from napari_saltation.grains.lighting import remove_haze
-from napari_saltation.grains.peaks import drop_blunt_summits, find_peaks, group_peaks
-from napari_saltation.grains.regions import blob_regions, grain_regions
-from napari_saltation.grains.scene import Scene
+from napari_saltation.grains.detection.background import Background
+from napari_saltation.grains.detection.features import MEASURES, measure, measure_colour
+from napari_saltation.grains.detection.kernels import offsets, open_and_close
+from napari_saltation.grains.detection.lighting import remove_haze
+from napari_saltation.grains.detection.peaks import drop_blunt_summits, find_peaks, group_peaks
+from napari_saltation.grains.detection.regions import blob_regions, grain_regions
+from napari_saltation.grains.detection.scene import Scene
+from napari_saltation.grains.detection.smoothing import gaussian_taps, smooth_excess
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.grains.smoothing import gaussian_taps, smooth_excess
 
 MOST_CANDIDATES = 50_000
 """In one frame."""
@@ -71,10 +71,12 @@ class Finder:
             settings.split_touching,
         )
         self.last = _Workspace(
-            np.empty(shape, np.float32),
-            *np.empty((3, *shape), np.uint8),
+            signal=np.empty(shape, np.float32),
+            foreground=np.empty(shape, np.uint8),
+            mask=np.empty(shape, np.uint8),
+            scratch=np.empty(shape, np.uint8),
             peaks=np.empty((MOST_CANDIDATES, 3), np.int64),
-            pixels=np.empty((background.mean.size + 1, 2), np.uint32),
+            pixels=np.empty((background.mean.size + 1, 2), np.int64),
         )
         """Each stage's image of the latest frame."""
         self._starts = np.zeros(1, np.int64)
