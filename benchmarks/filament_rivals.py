@@ -31,9 +31,7 @@ def _prepare(movie: np.ndarray, start: Start) -> tuple[np.ndarray, float]:
 
 def _centroid(weights: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray | None:
     moments = cv2.moments(weights[top : top + height, left : left + width])
-    return (
-        np.array([moments["m01"], moments["m10"]]) / moments["m00"] + (top, left) if moments["m00"] else None
-    )
+    return np.array([moments["m01"], moments["m10"]]) / moments["m00"] + (top, left) if moments["m00"] else None
 
 
 def standard_camshift(movie: np.ndarray, start: Start) -> np.ndarray:

@@ -103,9 +103,7 @@ def walks(movies: int = 10) -> pd.DataFrame:
         for seed in range(movies):
             movie, truth = simulate(scene, seed)
             tracks = ns.follow(movie, truth[["frame", "y", "x"]][:1].round())
-            results.append(
-                ns.transport(tracks, frame_interval=scene.frame_interval_s, pixel_size=scene.pixel_m)
-            )
+            results.append(ns.transport(tracks, frame_interval=scene.frame_interval_s, pixel_size=scene.pixel_m))
             speed, share = true_runs(truth.along_px.to_numpy())
             speeds += list(speed * scene.pixel_m * 1e6 / scene.frame_interval_s)
             shares.append(share)

@@ -29,9 +29,7 @@ def run(film, tmp_path):
 def test_a_calibrated_hyperstack_becomes_tables_and_plots(run, film, tmp_path):
     assert "Followed 1 filament" in run("follow axon.tif --channel 1 --seeds seeds.csv -o tracks.csv").output
     assert np.abs(ns.read_table("tracks.csv").x - film[1].x).max() < 1
-    result = run(
-        "transport tracks.csv -o runs.csv --cell-body left --plots svg --movie axon.tif --movie-channel 1"
-    )
+    result = run("transport tracks.csv -o runs.csv --cell-body left --plots svg --movie axon.tif --movie-channel 1")
     assert result.exit_code == 0
     filament = ns.read_table("runs.filaments.csv").iloc[0]
     assert filament.net_velocity_um_s == pytest.approx(0.16 * film[1].along_px.diff().mean() / 2, abs=0.003)

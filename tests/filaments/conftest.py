@@ -26,13 +26,13 @@ def axon():
 def drawn():
     """`drawn(lines_at, frames)` films the curves `lines_at(t)`, on no axon."""
 
-    def film(lines_at, frames=20, shape=(110, 130)):
+    def film(lines_at, frames=20, shape=(110, 130), photons=120):
         rng, movie = np.random.default_rng(0), []
         for t in range(frames):
             light = np.zeros(shape)
             for line in lines_at(t):
                 shine(light, line, 1)
-            movie.append(photograph(Axon(), light, rng))
+            movie.append(photograph(Axon(photons=photons), light, rng))
         return np.array(movie)
 
     return film

@@ -96,6 +96,16 @@ def test_a_bent_or_free_filament_has_its_midpoint_and_length_along_the_curve(dra
     assert curves.nearest(line_at(19), curves.from_text(tracks.centreline_yx_px.iloc[-1]))[1].mean() < 0.5
 
 
+def test_a_dim_beating_filament_is_not_taken_for_a_short_one_that_slides(drawn):
+    movie = drawn(lambda t: [rod((70, 60 + t), 0.3, 70, 4 * np.sin(t / 6))], 40, (140, 160), photons=25)
+    assert ns.follow(movie, [(0, 70, 60)]).length_px.median() == pytest.approx(70, rel=0.03)
+
+
+def test_a_width_larger_than_the_frame_is_no_crash():
+    with pytest.raises(ns.InputError, match="on nothing"):
+        ns.follow(np.zeros((5, 8, 8), np.uint16), [(0, 4, 4)], width_px=40)
+
+
 def test_a_filament_that_leaves_the_frame_is_lost_there(drawn):
     tracks = ns.follow(drawn(lambda t: [rod((50, 70 + 7 * t))]), [(0, 50, 70)])
     assert np.abs(tracks.x - 70 - 7 * tracks.frame).max() < 1
@@ -163,9 +173,7 @@ def test_a_seed_on_nothing_is_named(axon, caplog):
     tracks = ns.follow(movie, [(0, 3, 120), *clicks(truth)])
     assert set(tracks.track_id) == {1}
     assert (
-        tracks.attrs["notes"]
-        == caplog.messages
-        == ["Seed 0 (frame 0, y 3, x 120) lies on nothing, and was left out."]
+        tracks.attrs["notes"] == caplog.messages == ["Seed 0 (frame 0, y 3, x 120) lies on nothing, and was left out."]
     )
 
 

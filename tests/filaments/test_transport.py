@@ -70,9 +70,7 @@ def test_runs_pauses_and_reversals(heading, cell_body, directions):
 def test_distance_is_along_a_bend_and_heeds_oblong_pixels():
     turn = np.linspace(0, 1.5 * np.pi, 60)
     bend = pd.DataFrame({"track_id": 0, "frame": range(60), "y": 60 * np.sin(turn), "x": 60 * np.cos(turn)})
-    assert ns.transport(bend, **UNITS).runs.distance_um.tolist() == pytest.approx(
-        [90 * np.pi * 0.16], rel=0.02
-    )
+    assert ns.transport(bend, **UNITS).runs.distance_um.tolist() == pytest.approx([90 * np.pi * 0.16], rel=0.02)
     result = ns.transport(track(THERE_AND_BACK, heading=(1, 0)), fps=1, pixel_size=(0.5e-6, 0.1e-6))
     assert result.runs.distance_um[0] == pytest.approx(20, rel=0.01)
 
@@ -135,6 +133,7 @@ def test_missing_calibration_and_bad_tables_are_explained():
         (table, UNITS | {"fps": 1}, "not both"),
         (table.drop(columns="track_id"), UNITS, "needs a track_id"),
         (pd.concat([table, table]), UNITS, "two positions in frame 0"),
+        (table.assign(centreline_yx_px="1 2 3"), UNITS, "not pairs"),
         (table[:0], UNITS, "no tracks"),
     ):
         with pytest.raises(ns.InputError, match=message):

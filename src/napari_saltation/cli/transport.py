@@ -55,18 +55,14 @@ def transport(
 
         tracks = read_table(source)
         result = analysis.transport(tracks, progress=progress, **options)
-        others = {
-            beside(name + target.suffix): table for name, table in vars(result).items() if name != "runs"
-        }
+        others = {beside(name + target.suffix): table for name, table in vars(result).items() if name != "runs"}
         for path, table in ({target: result.runs} | others).items():
             write_table(table, path)
         if plots:
             save_figure(plotting.plot_positions(result), beside(f"positions.{plots}"))
         if frames is not None:
             for place, number in enumerate(result.filaments["track_id"]):
-                figure = plotting.plot_kymograph(
-                    kymograph(frames, tracks, number, progress=progress, **options)
-                )
+                figure = plotting.plot_kymograph(kymograph(frames, tracks, number, progress=progress, **options))
                 name = number if str(number).isalnum() else place
                 save_figure(figure, beside(f"kymograph-{name}.{plots or 'png'}"))
         return result.summary().rstrip(".")

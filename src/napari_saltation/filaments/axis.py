@@ -16,18 +16,12 @@ _AWAY_FROM = {"left": (0, 1), "right": (0, -1), "top": (1, 0), "bottom": (-1, 0)
 _LEAST_COSINE = 0.15  # an axon more nearly parallel to the cell body's side than this has no near end
 
 
-def calibration_for(
-    known: Any, fps: float | None, frame_interval: float | None, pixel_size: Any
-) -> Calibration:
+def calibration_for(known: Any, fps: float | None, frame_interval: float | None, pixel_size: Any) -> Calibration:
     """What is known, overridden by what is given, in seconds and metres."""
     if fps is not None and frame_interval is not None:
         raise InputError("Give the frame rate or the frame interval, not both.")
     calibration = calibration_of(known, fps, pixel_size)
-    return (
-        calibration
-        if frame_interval is None
-        else Calibration.of(calibration, frame_interval_s=frame_interval)
-    )
+    return calibration if frame_interval is None else Calibration.of(calibration, frame_interval_s=frame_interval)
 
 
 @dataclass(frozen=True)

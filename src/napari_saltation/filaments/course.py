@@ -48,7 +48,7 @@ def course_of(track: pd.DataFrame) -> Course:
     """As the tracker measured it. If the track was edited or made elsewhere, from its positions."""
     drift, middles = drift_of(track), track[["y", "x"]].to_numpy(float)
     texts = track[CENTRELINE] if CENTRELINE in track else [None] * len(track)
-    lines = [curves.from_text(text) if isinstance(text, str) and text else None for text in texts]
+    lines = [curves.from_text(text) if isinstance(text, str) and text.strip() else None for text in texts]
     true = [
         (k, line)
         for k, line in enumerate(lines)
@@ -62,21 +62,14 @@ def course_of(track: pd.DataFrame) -> Course:
         path = _spine(cloud)
         return Course(path, curves.arc_lengths(path), _project(path, middles - drift))
     along, length = measured.T
-    places = np.concatenate(
-        [along, *(along[k] + length[k] * np.linspace(-0.5, 0.5, len(line)) for k, line in true)]
-    )
+    places = np.concatenate([along, *(along[k] + length[k] * np.linspace(-0.5, 0.5, len(line)) for k, line in true)])
     bins = np.rint((places - places.min()) / 2).astype(int)
     counts = np.bincount(bins)
-    means = (
-        np.array([np.bincount(bins, values) for values in (places, *cloud.T)])[:, counts > 0]
-        / counts[counts > 0]
-    )
+    means = np.array([np.bincount(bins, values) for values in (places, *cloud.T)])[:, counts > 0] / counts[counts > 0]
     if means.shape[1] < 2:
         return Course(cloud[0] + np.array([[0, 0], [0, 1]]), along[0] + np.arange(2), along)
     grid = np.linspace(means[0, 0], means[0, -1], int(np.ptp(means[0])) + 2)
-    return Course(
-        curves.smooth(curves.points_at(means[1:].T, grid, means[0]), np.ones(len(grid)), 30, 3), grid, along
-    )
+    return Course(curves.smooth(curves.points_at(means[1:].T, grid, means[0]), np.ones(len(grid)), 30, 3), grid, along)
 
 
 def _spine(cloud: np.ndarray) -> np.ndarray:
@@ -101,6 +94,4 @@ def _spine(cloud: np.ndarray) -> np.ndarray:
 
 def _project(path: np.ndarray, points: np.ndarray) -> np.ndarray:
     nearest = KDTree(path).query(points)[1]
-    return curves.arc_lengths(path)[nearest] + (
-        (points - path[nearest]) * curves.tangents(path)[nearest]
-    ).sum(1)
+    return curves.arc_lengths(path)[nearest] + ((points - path[nearest]) * curves.tangents(path)[nearest]).sum(1)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from napari_saltation.errors import InputError
+
 
 def arc_lengths(line: np.ndarray) -> np.ndarray:
     """The distance along the curve to each of its points."""
@@ -56,12 +58,15 @@ def smooth(values: np.ndarray, weights: np.ndarray, stiffness: float, order: int
 
 
 def as_text(line: np.ndarray) -> str:
-    """ "y x y x ...", which any table format can hold."""
+    """The points as `y x y x ...`, which any table format can hold."""
     return ("%.2f " * line.size % tuple(line.ravel().tolist()))[:-1]
 
 
 def from_text(text: str) -> np.ndarray:
-    return np.array(text.split(), float).reshape(-1, 2)
+    try:
+        return np.array(text.split(), float).reshape(-1, 2)
+    except ValueError:
+        raise InputError(f"The centreline {text!r:.40} is not pairs of y and x. Delete that column.") from None
 
 
 def forwards(line: np.ndarray) -> np.ndarray:

@@ -22,9 +22,7 @@ from napari_saltation.progress import Progress
 _FEWEST_FRAMES = 5
 
 
-def discover(
-    film: Film, settings: FollowSettings, progress: Progress
-) -> tuple[list[tuple[Seed, Rows]], float]:
+def discover(film: Film, settings: FollowSettings, progress: Progress) -> tuple[list[tuple[Seed, Rows]], float]:
     """Each moving filament's seed and track, and the filaments' sigma."""
     seeds = _candidates(film, (settings.width_px or 0) / FWHM_PER_SIGMA or USUAL_SIGMA, progress)
     tracker = Tracker(film, seeds, settings, progress)
@@ -33,7 +31,7 @@ def discover(
     for number, seed in enumerate(seeds):
         if any(_covers(rows, seed.frame, tracker.ridges[number].point, reach) for rows in tried):
             continue
-        if (rows := tracker.track(number)) is None:
+        if _rests(tracker, number) or (rows := tracker.track(number)) is None:
             continue
         tried.append(rows)
         if _moves(rows, tracker):
@@ -80,15 +78,23 @@ def _candidates(film: Film, sigma: float, progress: Progress) -> list[Seed]:
     return [seed for _, seed in sorted(found, key=lambda pair: abs(np.log(pair[0] / typical)))][:MOST_SEEDS]
 
 
+def _rests(tracker: Tracker, number: int) -> bool:
+    """Whether that seed is on light that is always there, and only seemed to move as the stage drifted."""
+    if (lane := tracker.lanes.get(number)) is None:
+        return False
+    frame = tracker.seeds[number].frame
+    (place,), _ = curves.nearest(lane.path, tracker.ridges[number].point[None] - lane.drift[frame])
+    light = lane.light[:, max(place - 1, 0) : place + 2].mean(axis=1)
+    return bool(np.percentile(light, 10) > 0.55 * light[frame])
+
+
 def _covers(rows: Rows, frame: int, point: np.ndarray, reach: float) -> bool:
     k = int(np.searchsorted(rows["frame"], frame))
     if k == len(rows["frame"]) or rows["frame"][k] != frame:
         return False
     if np.hypot(rows["y"][k] - point[0], rows["x"][k] - point[1]) > rows["length_px"][k] / 2 + reach:
         return False
-    return bool(
-        curves.nearest(curves.resample(curves.from_text(rows[CENTRELINE][k])), point[None])[1][0] < reach
-    )
+    return bool(curves.nearest(curves.resample(curves.from_text(rows[CENTRELINE][k])), point[None])[1][0] < reach)
 
 
 def _moves(rows: Rows, tracker: Tracker) -> bool:
@@ -102,8 +108,7 @@ def _moves(rows: Rows, tracker: Tracker) -> bool:
     shares = [(0.02, 0.98), (0.1, 0.9), (0.2, 0.8), (0.02, 0.5), (0.5, 0.98), (0.02, 0.25), (0.75, 0.98)]
     pairs = order[(np.array(shares) * len(order)).astype(int)]
     return any(
-        np.hypot(*(places[a] - places[b])) > 4 * tracker.sigma
-        and _changes_place(pick(rows, np.array([a, b])), tracker)
+        np.hypot(*(places[a] - places[b])) > 4 * tracker.sigma and _changes_place(pick(rows, np.array([a, b])), tracker)
         for a, b in pairs
     )
 
@@ -112,8 +117,7 @@ def _changes_place(two: Rows, tracker: Tracker) -> bool:
     """Whether what the filament covers in only one of two frames is dark in the other."""
     drifts = tracker.drift[two["frame"]]
     lines = [
-        curves.resample(curves.from_text(text)) - drift
-        for text, drift in zip(two[CENTRELINE], drifts, strict=True)
+        curves.resample(curves.from_text(text)) - drift for text, drift in zip(two[CENTRELINE], drifts, strict=True)
     ]
     bands = [band_pass(tracker.film.frame(t), tracker.sigma) for t in two["frame"]]
     verdicts = []

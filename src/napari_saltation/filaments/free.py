@@ -90,9 +90,7 @@ class FreeTracker:
             elapsed = abs(t - last.frame)
             if elapsed > self.settings.max_gap + 1:
                 return
-            found = self._search(
-                t, frame, before, replace(last, level=level), elapsed * velocity, model, length
-            )
+            found = self._search(t, frame, before, replace(last, level=level), elapsed * velocity, model, length)
             if found is None:
                 continue
             shift = found.window.centre - last.window.centre
@@ -120,9 +118,7 @@ class FreeTracker:
         resting = replace(last.window, centre=last.window.centre - corner)
         window = camshift(likeness, replace(resting, centre=resting.centre + travel), 3 * sigma)
         if self.published:
-            return (
-                self._from_window(last, t, replace(window, centre=window.centre + corner)) if window else None
-            )
+            return self._from_window(last, t, replace(window, centre=window.centre + corner)) if window else None
 
         def sight(shifts: list[np.ndarray]) -> Sighting | None:
             guesses = [last.line - corner + shift for shift in shifts]
@@ -136,9 +132,7 @@ class FreeTracker:
         new = likeness * (band_pass(patch(before, *around)[0], sigma) < last.level / 2)
         _, _, boxes, centres = cv2.connectedComponentsWithStats(new)
         alike = np.abs(np.log(boxes[1:, cv2.CC_STAT_AREA] / (3.3 * sigma * length))) < 0.5
-        shifts = sorted(
-            centres[1:][alike, ::-1] - resting.centre, key=lambda shift: np.hypot(*(shift - travel))
-        )
+        shifts = sorted(centres[1:][alike, ::-1] - resting.centre, key=lambda shift: np.hypot(*(shift - travel)))
         found = sight(shifts[:1]) if shifts else None
         return found if found and abs(np.log(found.length / length)) < 0.3 else None
 
@@ -146,9 +140,7 @@ class FreeTracker:
         line = curves.resample(line, 3)
         level = max(float(np.median(values_at(band, line))), 1e-30)
         snr = level / noise_of(band) * np.sqrt(max(curves.arc_lengths(line)[-1] / (3.5 * self.sigma), 1))
-        return Sighting(
-            frame, window_round(curves.resample(line) + corner, self.sigma), line + corner, level, snr
-        )
+        return Sighting(frame, window_round(curves.resample(line) + corner, self.sigma), line + corner, level, snr)
 
     def _from_window(self, like: Sighting, frame: int, window: Window) -> Sighting:
         """The published tracker knows no centreline, so its window's long axis stands for one."""

@@ -48,9 +48,7 @@ def isolate(lane: Lane, frame: int, place: int, drawn: np.ndarray, noise: float)
     # A filament that hardly moves is part of the resting light, and must not be taken off with it.
     distance = np.abs(np.arange(len(now)) - (left + right) / 2) - (right - left) / 2
     if gaussian_filter1d(resting - glow - blobs, sigma)[distance < 0].max(initial=0) > 0.4 * level:
-        stretches, _ = label(
-            (distance < 3 * sigma) | (gaussian_filter1d(resting, sigma) > glow + 0.25 * level)
-        )
+        stretches, _ = label((distance < 3 * sigma) | (gaussian_filter1d(resting, sigma) > glow + 0.25 * level))
         body = stretches == stretches[place]
         blobs[body] *= blobs[body].max() > 0.8 * level  # less is the filament's own unevenness
         resting[body] = (glow + blobs)[body]

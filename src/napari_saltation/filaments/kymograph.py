@@ -81,9 +81,7 @@ def kymograph(
     drift = np.column_stack([np.interp(np.arange(len(film)), frames, shift) for shift in drift_of(track).T])
     image = np.empty((len(film), len(path)), np.float32)
     for t, frame in film.onward(-1, 1):
-        image[t] = np.where(
-            film.holds(path + drift[t]), values_at(frame, grid + drift[t]).mean(axis=1), np.nan
-        )
+        image[t] = np.where(film.holds(path + drift[t]), values_at(frame, grid + drift[t]).mean(axis=1), np.nan)
         progress("Making the kymograph", t + 1, len(film))
 
     marks = np.full((len(film), 3), np.nan)

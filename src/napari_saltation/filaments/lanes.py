@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_saltation.compiled import compiled
+from napari_saltation.errors import InputError
 from napari_saltation.filaments import curves
 from napari_saltation.filaments.film import Film
 from napari_saltation.filaments.projection import Projection
@@ -16,6 +17,7 @@ from napari_saltation.progress import Progress
 # Where a cross-section is sampled, in sigmas: the core, then the background on either side.
 _ACROSS = np.array([-1.6, -0.8, 0.0, 0.8, 1.6, -5.0, -3.8, 3.8, 5.0])
 _CORE = 5
+_MOST_SAMPLES = 500_000_000  # of 8 bytes
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,13 @@ def _trace_path(
     return curves.points_at(path, np.arange(-spare, arc[-1] + spare), arc)
 
 
-def read_lanes(
-    film: Film, paths: list[np.ndarray], drift: np.ndarray, sigma: float, progress: Progress
-) -> list[Lane]:
+def read_lanes(film: Film, paths: list[np.ndarray], drift: np.ndarray, sigma: float, progress: Progress) -> list[Lane]:
     """Measure the light along those paths, in one pass through the movie."""
+    if len(film) * sum(map(len, paths)) > _MOST_SAMPLES:
+        raise InputError(
+            f"{len(paths)} axons over {len(film)} frames are past the limit of 4 GB of kymographs. "
+            "Give a few seeds at a time, or crop the movie."
+        )
     shape = np.exp(-0.5 * _ACROSS[:_CORE] ** 2)
     slope = shape * _ACROSS[:_CORE] / sigma
     filters = np.array([shape / (shape @ shape), slope / (slope @ slope)])

@@ -114,11 +114,7 @@ def _ridge_points(snr: np.ndarray, step: int) -> np.ndarray:
             angle = 0.5 * np.arctan2(2 * xy, xx - yy)
             dy, dx = np.sin(angle), np.cos(angle)
             slope_along = abs((down - up) * dx - (right - left) * dy)
-            if (
-                yy + xx < 0.4 * here
-                or np.hypot(xx - yy, 2 * xy) < 0.7 * (yy + xx)
-                or slope_along > 0.2 * here
-            ):
+            if yy + xx < 0.4 * here or np.hypot(xx - yy, 2 * xy) < 0.7 * (yy + xx) or slope_along > 0.2 * here:
                 continue
             points[count, 0], points[count, 1], points[count, 2], points[count, 3] = y, x, dy, dx
             count += 1

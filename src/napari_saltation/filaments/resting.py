@@ -41,9 +41,7 @@ def blobs_in(resting: np.ndarray, sigma: float) -> np.ndarray:
     return resting - grey_opening(resting, 2 * round(3.5 * sigma) + 1)
 
 
-def fading(
-    light: np.ndarray, resting: np.ndarray, decay: np.ndarray, sigma: float, noise: float
-) -> np.ndarray:
+def fading(light: np.ndarray, resting: np.ndarray, decay: np.ndarray, sigma: float, noise: float) -> np.ndarray:
     """How bright the resting light is in each frame: judged by its blobs if it has any, or else `decay`."""
     blobs = blobs_in(resting, sigma)
     blobs *= blobs > 2 * noise

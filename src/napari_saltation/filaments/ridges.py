@@ -6,7 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import compiled, inner
 from napari_saltation.filaments import curves
 
 FWHM_PER_SIGMA = 2.355
@@ -51,7 +51,7 @@ def patch(frame: np.ndarray, points: np.ndarray, margin: float) -> tuple[np.ndar
     return frame[low[0] : high[0], low[1] : high[1]], low
 
 
-@compiled
+@inner
 def value_at(image: np.ndarray, y: float, x: float) -> float:
     """Bilinear interpolation. Outside the image, its nearest edge."""
     y, x = min(max(y, 0.0), image.shape[0] - 1.001), min(max(x, 0.0), image.shape[1] - 1.001)

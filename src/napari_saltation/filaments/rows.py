@@ -29,9 +29,7 @@ def make_rows(
     windows: np.ndarray,
 ) -> Rows:
     """`lines` are the centrelines, each with an odd number of evenly spaced points."""
-    first, middle, last = np.array([(line[0], line[len(line) // 2], line[-1]) for line in lines]).swapaxes(
-        0, 1
-    )
+    first, middle, last = np.array([(line[0], line[len(line) // 2], line[-1]) for line in lines]).swapaxes(0, 1)
     return {
         "frame": frames,
         "y": middle[:, 0],

@@ -47,9 +47,7 @@ class Seed:
         part, corner = patch(image, self.outline, 20)
         band = band_pass(part, sigma or USUAL_SIGMA)
         radii = window_round(self.outline).radii(np.argwhere(np.ones_like(band)) + corner) * np.sqrt(3)
-        merit = (
-            band.ravel() * np.clip(1.2 - 0.5 * (radii**2).sum(axis=1), 0, None) * (np.abs(radii) < 1).all(1)
-        )
+        merit = band.ravel() * np.clip(1.2 - 0.5 * (radii**2).sum(axis=1), 0, None) * (np.abs(radii) < 1).all(1)
         return probe(image, corner + np.array(np.unravel_index(merit.argmax(), band.shape), float), sigma)
 
 
@@ -72,9 +70,7 @@ def as_seeds(given: Any, shape: tuple[int, int, int]) -> list[Seed]:
     for number, row in zip(ids, rows, strict=True):
         groups.setdefault((int(number), int(row[0])), []).append(row[1:])
     if len(groups) > MOST_SEEDS:
-        raise InputError(
-            f"There are {len(groups)} seeds, past the limit of {MOST_SEEDS}. Give one a filament."
-        )
+        raise InputError(f"There are {len(groups)} seeds, past the limit of {MOST_SEEDS}. Give one a filament.")
     seeds = [Seed(*key, np.array(outline)) for key, outline in groups.items()]
     # A box may overhang the frame, so it is the middle of each seed that must lie in it.
     as_points([(seed.frame, *seed.outline.mean(axis=0)) for seed in seeds], "seeds", shape=shape)

@@ -62,10 +62,7 @@ def slide(
     cost = chain[[0, -1], matching.COST].sum() + matching.UNSEEN * (len(light) - len(frames))
     rows, straying = _measure(lane, light, totals, frames, chain, noise)
     k = start.frame - frames[0]
-    if (
-        start.frame == frame
-        and abs(rows["along_px"][k] - places[0]) > 0.6 * rows["length_px"][k] + 6 * lane.sigma
-    ):
+    if start.frame == frame and abs(rows["along_px"][k] - places[0]) > 0.6 * rows["length_px"][k] + 6 * lane.sigma:
         return None  # the other frames show that the filament found is not the one under the seed
     return Slide(rows, straying, ends, cost)
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import compiled, inner
 from napari_saltation.filaments import curves
 from napari_saltation.filaments.ridges import value_at
 
@@ -122,12 +122,12 @@ def _search(
     return path[: last + 1]
 
 
-@compiled
+@inner
 def _put(rows: np.ndarray, row: int, y: float, x: float, heading: float, score: float) -> None:
     rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3] = y, x, heading, score
 
 
-@compiled
+@inner
 def _retraces(path: np.ndarray, state: np.ndarray, reach: float) -> bool:
     """Whether the state runs along the path, in either direction. Crossing it, as in a loop, is allowed."""
     for i in range(len(path)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_saltation.filaments import curves
 from napari_saltation.filaments.film import Film
-from napari_saltation.filaments.free import FreeTracker, rows_of
+from napari_saltation.filaments.free import FreeTracker, Sighting, rows_of
 from napari_saltation.filaments.lanes import Lane, find_lanes
 from napari_saltation.filaments.projection import project
 from napari_saltation.filaments.ridges import FWHM_PER_SIGMA, USUAL_SIGMA, Ridge, probe
@@ -36,9 +36,7 @@ class Tracker:
             projection = project(film, self.sigma, settings.correct_drift, progress)
             self.drift = projection.drift
             starts = [(seeds[number].frame, self.ridges[number]) for number in hinted]
-            self.lanes = dict(
-                zip(hinted, find_lanes(film, projection, starts, self.sigma, progress), strict=True)
-            )
+            self.lanes = dict(zip(hinted, find_lanes(film, projection, starts, self.sigma, progress), strict=True))
 
     def _measure_sigma(self) -> float:
         ridges = [seed.ridge(self.film.frame(seed.frame), None) for seed in self.seeds[:9]]
@@ -96,28 +94,29 @@ class Tracker:
 
     def _strays(self, lane: Lane, seed: Seed, ridge: Ridge, slid: Slide) -> bool:
         """Whether the filament is no slider, so that the lane holds only a part of it, or by chance."""
-        rows, length = slid.rows, slid.rows["length_px"]
-        steady = slid.straying < 0.05 and np.ptp(length) < 0.45 * length.max()
-        if steady and np.ptp(rows["along_px"]) > length.max() > 8 * self.sigma:
-            return False
-        if slid.straying > _MOST_STRAYING or self._crosses(lane, seed.frame, ridge):
+        if slid.straying > _MOST_STRAYING:
             return True
-        if steady:
+        rows, length, partial = slid.rows, slid.rows["length_px"], False
+        if ridge.snr > _SHAPE_SNR:
+            own = self.free.first(seed.frame, ridge, seed.outline)
+            if self._leaves(lane, own):
+                return True
+            partial = np.median(length) < 0.5 * own.length
+        if not partial and slid.straying < 0.05 and np.ptp(length) < 0.45 * length.max():
             return False
-        crossings = 0
-        for k in np.linspace(0, len(rows["frame"]) - 1, 7).astype(int):
+        leaving = 0
+        for k in np.linspace(0, len(length) - 1, 7).astype(int):
             frame, point = int(rows["frame"][k]), np.array([rows["y"][k], rows["x"][k]])
-            crossings += self._crosses(lane, frame, probe(self.film.frame(frame), point, self.sigma))
-        return crossings >= 3
+            ridge = probe(self.film.frame(frame), point, self.sigma)
+            if ridge.snr > (_SURE_SNR if partial else _SHAPE_SNR):
+                leaving += self._leaves(lane, self.free.first(frame, ridge, point[None]))
+        return leaving >= 3
 
-    def _crosses(self, lane: Lane, frame: int, ridge: Ridge) -> bool:
-        """Whether the centreline through a ridge is clear in that frame alone, and leaves the lane."""
-        if ridge.snr < _SHAPE_SNR:
-            return False
-        line = self.free.first(frame, ridge, ridge.point[None]).line - lane.drift[frame]
-        places, distances = curves.nearest(lane.path, line)
+    def _leaves(self, lane: Lane, own: Sighting) -> bool:
+        """Whether a centreline, traced in one frame alone, does not run along the lane."""
+        places, distances = curves.nearest(lane.path, own.line - lane.drift[own.frame])
         # A curled filament can lie across the join of a lane that closes on itself.
-        split = np.ptp(np.percentile(places, [15, 85])) > curves.arc_lengths(line)[-1] + 2
+        split = not 0.6 < (abs(places[-1] - places[0]) + 10) / (own.length + 10) < 1.6
         return bool(split or (distances > 2 * self.sigma).mean() > 0.25)
 
     def _carry_on(self, rows: Rows) -> Rows:

@@ -38,9 +38,7 @@ class Transport:
         text = f"{len(runs)} runs by {len(filaments)} filaments"
         if len(runs):
             moving = runs["duration_s"].sum() / filaments["duration_s"].sum()
-            text += (
-                f", at {runs['mean_speed_um_s'].mean():.3g} µm/s on average, moving {moving:.0%} of the time"
-            )
+            text += f", at {runs['mean_speed_um_s'].mean():.3g} µm/s on average, moving {moving:.0%} of the time"
         return " ".join([f"{text}.", *runs.attrs["notes"]])
 
 
@@ -67,9 +65,7 @@ def transport(
     interval, pixel = calibration.frame_interval_s, [calibration.pixel_height_m, calibration.pixel_width_m]
     if interval is None or None in pixel:
         unknown = ["the frame interval"] * (interval is None) + ["the pixel size"] * (None in pixel)
-        raise InputError(
-            f"Speeds need {' and '.join(unknown)}, which these tracks do not record. Give it too."
-        )
+        raise InputError(f"Speeds need {' and '.join(unknown)}, which these tracks do not record. Give it too.")
     attrs, table.attrs = table.attrs, {}
 
     bouts, filaments, positions, unoriented = [], [], [], []
@@ -94,9 +90,7 @@ def transport(
         length = np.median((high - low)[known]) if (known := seen & np.isfinite(low)).any() else np.nan
         filaments.append({"track_id": number, "length_um": length} | _totals(own, axis.oriented))
         columns = {"position_um": place, "low_end_um": low, "high_end_um": high, "state": state}
-        positions.append(
-            pd.DataFrame({"track_id": number, "frame": frames, "time_s": frames * interval} | columns)
-        )
+        positions.append(pd.DataFrame({"track_id": number, "frame": frames, "time_s": frames * interval} | columns))
         if settings.cell_body is not None and not axis.oriented and any(bout["sign"] for bout in own):
             unoriented.append(str(number))
 
@@ -108,9 +102,7 @@ def transport(
         pd.DataFrame(filaments),
         pd.concat(positions, ignore_index=True),
     )
-    note = (
-        f"Neither end of track {', '.join(unoriented)} points to the cell body, so its direction is unknown."
-    )
+    note = f"Neither end of track {', '.join(unoriented)} points to the cell body, so its direction is unknown."
     for part in vars(result).values():
         part.attrs = attrs | {
             "settings": attrs.get("settings", {}) | {"transport": settings.model_dump(mode="json")},
@@ -143,9 +135,7 @@ def _bouts(
                 "sign": sign,
                 "complete": start > 0 and stop < len(signs),
                 **dict(zip(_BOUT, (at[start], at[stop], at[start] * interval, duration), strict=True)),
-                **dict(
-                    zip(_RUN, (distance, distance / duration, np.abs(speed[start:stop]).max()), strict=True)
-                ),
+                **dict(zip(_RUN, (distance, distance / duration, np.abs(speed[start:stop]).max()), strict=True)),
             }
 
 

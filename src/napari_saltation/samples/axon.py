@@ -54,8 +54,7 @@ class _Course:
         forward, sideways = np.array([[np.sin(angle), np.cos(angle)], [np.cos(angle), -np.sin(angle)]])
         run = np.arange(-max(scene.shape), max(scene.shape), _STEP_PX)
         slow, quick = (
-            np.sin(2 * np.pi * run / rng.uniform(*span) + rng.uniform(0, 7))
-            for span in ((220, 420), (90, 150))
+            np.sin(2 * np.pi * run / rng.uniform(*span) + rng.uniform(0, 7)) for span in ((220, 420), (90, 150))
         )
         breadth = np.hypot(*(sideways * scene.shape))
         offset = ((number + 0.5) / scene.axons - 0.5) * breadth + scene.bend_px * (slow + 0.35 * quick)
@@ -100,9 +99,7 @@ def shine(light: np.ndarray, line: np.ndarray, brightness: float) -> None:
         np.add.at(light, tuple(pixel[inside].T), (amount * (1 - np.abs(pixel - line)).prod(axis=1))[inside])
 
 
-def photograph(
-    scene: Axon, light: np.ndarray, rng: np.random.Generator, haze: np.ndarray | float = 40.0
-) -> np.ndarray:
+def photograph(scene: Axon, light: np.ndarray, rng: np.random.Generator, haze: np.ndarray | float = 40.0) -> np.ndarray:
     """One 16-bit frame, in which a line of brightness 1 has `scene.photons` on its ridge."""
     photons = gaussian_filter(light, scene.blur_px) * scene.photons * np.sqrt(2 * np.pi) * scene.blur_px
     counts = 400 + 4 * (rng.poisson(photons + haze) + rng.normal(0, 2, light.shape))
@@ -116,9 +113,7 @@ def simulate(scene: Axon | None = None, seed: int = 0) -> tuple[np.ndarray, pd.D
     resting, filaments = [], []
     for course in courses:
         resting.append((course.piece(course.first - 50, course.last + 50), scene.glow))
-        for place in course.first + rng.uniform(0.3, 0.7, scene.blobs_per_axon) * (
-            course.last - course.first
-        ):
+        for place in course.first + rng.uniform(0.3, 0.7, scene.blobs_per_axon) * (course.last - course.first):
             resting.append((course.piece(place, place + 3), 2.5))
         room = course.first + scene.length_px[1], course.last - scene.length_px[1]
         starts = np.linspace(room[0] + 5, room[1] - 5, max(scene.filaments_per_axon, 2))

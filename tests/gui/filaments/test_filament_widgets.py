@@ -47,9 +47,7 @@ def test_a_click_in_a_real_viewer_becomes_a_track_on_the_image(window, film, fin
     tracks = window.layers["filaments"]
     assert isinstance(tracks, Tracks)
     for row, point in zip(truth.itertuples(), tracks.data[:, 1:], strict=True):
-        assert tracks.data_to_world(point) == pytest.approx(
-            image.data_to_world((row.frame, row.y, row.x)), abs=0.1
-        )
+        assert tracks.data_to_world(point) == pytest.approx(image.data_to_world((row.frame, row.y, row.x)), abs=0.1)
     for feature in tracks.features:
         tracks.color_by = feature
     for frame in (12, 29):
@@ -76,9 +74,7 @@ def test_a_box_seeds_one_channel_of_a_hyperstack(viewer, film, finish):
     widget.movie.positions[1].setValue(1)
     widget.draw_button.click()
     finish(widget)
-    corners = [
-        (3, 1, truth.y[3] + dy, truth.x[3] + dx) for dy, dx in ((-9, -30), (-9, 30), (9, 30), (9, -30))
-    ]
+    corners = [(3, 1, truth.y[3] + dy, truth.x[3] + dx) for dy, dx in ((-9, -30), (-9, 30), (9, 30), (9, -30))]
     widget.seeds.layer.add_rectangles(np.array(corners))
     widget.track_button.click()
     finish(widget)

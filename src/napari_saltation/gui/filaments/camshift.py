@@ -23,13 +23,6 @@ TRACKS = "filaments"
 _SEEDS, _SHAPES, _CORRECTIONS = "seeds", "seed shapes", "corrections"
 
 
-class _Flags:
-    """Colours for a feature that is not a number, on which napari's own colouring would fail."""
-
-    def map(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.equal(values, True)[:, None], (1, 0.3, 0.6, 1), (0.6, 0.6, 0.6, 1))
-
-
 class CamshiftWidget(Step):
     purpose = "Click each filament, on any frame, and press Track. With no seeds, the moving ones are found."
     next_step = "Transport analysis"
@@ -69,9 +62,7 @@ class CamshiftWidget(Step):
         self.checking = self.results.add(Panel())
         self.checking.add(legend("Drawn", COLOURS))
         self.checking.add(note("If a track goes wrong or is lost, go to that frame and correct it."))
-        self.track_id = QSpinBox(
-            maximum=2**31 - 1, toolTip="The track to correct. Click its row to choose it."
-        )
+        self.track_id = QSpinBox(maximum=2**31 - 1, toolTip="The track to correct. Click its row to choose it.")
         self.correct_button = self.button(
             "Click the right place",
             self._start_correcting,
@@ -87,9 +78,7 @@ class CamshiftWidget(Step):
 
     def _start_drawing(self) -> None:
         movie = self.movie.require()
-        self.runner.run(
-            lambda _: prepare_shapes(), lambda _: self._draw_on(movie.placement), uses=[movie.layer]
-        )
+        self.runner.run(lambda _: prepare_shapes(), lambda _: self._draw_on(movie.placement), uses=[movie.layer])
 
     def _draw_on(self, placement: Placement) -> None:
         if (layer := find(self.viewer, _SHAPES, placement)) is None:
@@ -120,13 +109,7 @@ class CamshiftWidget(Step):
             return follow(movie.data, seeds, settings=settings, progress=progress)
 
         def done(tracks: pd.DataFrame) -> str:
-            style = {
-                "tail_length": 30,
-                "tail_width": 3,
-                "colormap": "turbo",
-                "blending": "translucent",
-                "colormaps_dict": {"bridged": _Flags(), "centreline_yx_px": _Flags()},
-            }
+            style = {"tail_length": 30, "tail_width": 3, "colormap": "turbo", "blending": "translucent"}
             show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **style)
             self.shared.measured(FollowSettings).value = tracks.attrs["scene"]
             return " ".join([self._present(movie, tracks), *tracks.attrs["notes"]])
@@ -161,9 +144,7 @@ class CamshiftWidget(Step):
         self._tracks_layer(movie)
         style = {"size": 6, "symbol": "cross", "face_color": "#4fd1ff", "border_width": 0}
         clicking_layer(self.viewer, _CORRECTIONS, movie.placement, **style).events.data.connect(self._correct)
-        self.runner.say(
-            f"Click on the filament of track {self.track_id.value()}, in a frame where it is clear."
-        )
+        self.runner.say(f"Click on the filament of track {self.track_id.value()}, in a frame where it is clear.")
 
     def _correct(self, event: Any) -> None:
         if event.action != "added":
@@ -181,9 +162,7 @@ class CamshiftWidget(Step):
             def done(corrected: pd.DataFrame) -> str:
                 with keeping_selection(self.viewer):
                     edit_table(self.viewer, layer, corrected)
-                return (
-                    f"Corrected track {number} from frame {point[0]:.0f}. {self._present(movie, corrected)}"
-                )
+                return f"Corrected track {number} from frame {point[0]:.0f}. {self._present(movie, corrected)}"
 
             self.runner.run(work, done, uses=[movie.layer, layer])
 

@@ -37,9 +37,7 @@ class TransportWidget(Step):
         self.main.add(self.tracks, "Tracks")
         self.movie = self.main.add(MovieChooser(self.shared), "Movie")
         self.calibration = CalibrationFields(self, self.main, self.tracks)
-        self.cell_body = QComboBox(
-            toolTip="The side that the cell body is on. Runs away from it are anterograde."
-        )
+        self.cell_body = QComboBox(toolTip="The side that the cell body is on. Runs away from it are anterograde.")
         self.cell_body.addItems([_UNKNOWN, "left", "right", "top", "bottom", _CLICKED])
         self.cell_body.currentTextChanged.connect(self._on_side)
         self.main.add(self.cell_body, "Cell body")
@@ -54,9 +52,7 @@ class TransportWidget(Step):
     def _on_side(self, side: str) -> None:
         if side == _CLICKED:
             with self.runner.plainly():
-                clicking_layer(
-                    self.viewer, _BODY, Placement.of(self.tracks.require()), size=12, symbol="star"
-                )
+                clicking_layer(self.viewer, _BODY, Placement.of(self.tracks.require()), size=12, symbol="star")
                 self.runner.say("Click on the cell body, or towards it, and then press Analyse.")
 
     def _side(self) -> Any:
