@@ -51,7 +51,7 @@ def standard_camshift(movie: np.ndarray, start: Start) -> np.ndarray:
 def kalman(movie: np.ndarray, start: Start, side: int | None = None) -> np.ndarray:
     """Constant velocity, corrected by the background difference in a square window round the prediction."""
     bands, level = _prepare(movie, start)
-    background = np.percentile(bands, 10, axis=0) + 1.3 * noise_of(bands[0])  # a median would erase a pause
+    background = bands.min(axis=0) + 2 * noise_of(bands[0])  # a median would erase a pause
     side = side or round(start.length + 4 * start.speed)
     move = np.array([[1.0, 1], [0, 1]])
     doubt = np.array([[1.0, 1], [1, 1]]) * (0.5 * start.speed) ** 2
