@@ -1,8 +1,6 @@
 """Time and memory of the commands on a whole recording, read from disk.
 
-    python benchmarks/full_length.py FOLDER --frames 57652
-
-This writes a simulated movie of that many frames into FOLDER (28 GB at that length), and removes it after.
+This writes a simulated movie of 28 GB into the temporary folder, and removes it after.
 It needs Linux or macOS.
 """
 
@@ -13,10 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import click
 import numpy as np
 import pandas as pd
 import tifffile
+from scoring import timed
 
 import napari_saltation as ns
 from napari_saltation.samples.sand import Sand, simulate
@@ -57,23 +55,19 @@ def disk_frames_per_s(path: Path, frames: int) -> float:
 
 def command(name: str, source: Path, target: Path, frames: int, *options: object) -> dict[str, object]:
     line = [Path(sys.executable).with_name("saltation"), name, source, "-o", target, *options]
-    start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", LAUNCHER, *map(str, line)])
-    seconds = time.perf_counter() - start
+    peak, seconds = timed(subprocess.check_output, [sys.executable, "-c", LAUNCHER, *map(str, line)])
     return {
         "command": f"saltation {name}",
         "frames": frames,
         "seconds": seconds,
-        "frames_per_s": frames / seconds,
-        "peak_memory_gb": int(peak) / 1e9,
-        "output_mb": target.stat().st_size / 1e6,
+        "frames a second": frames / seconds,
+        "peak memory (GB)": int(peak) / 1e9,
+        "output (MB)": target.stat().st_size / 1e6,
     }
 
 
 def detect_frames_per_s(movie: object) -> float:
-    start = time.perf_counter()
-    ns.detect(movie)
-    return len(movie) / (time.perf_counter() - start)
+    return len(movie) / timed(ns.detect, movie)[1]
 
 
 def compare_speeds(path: Path, frames: int) -> pd.DataFrame:
@@ -87,16 +81,16 @@ def compare_speeds(path: Path, frames: int) -> pd.DataFrame:
         turn["ns.detect, file in the system's cache"] = detect_frames_per_s(on_disk)
         forget_cached(path)
         turns.append(turn | {"ns.detect, from disk": detect_frames_per_s(on_disk)})
-    speeds = pd.DataFrame(turns).max().rename_axis("reading").reset_index(name="frames_per_s")
-    return speeds.assign(share_of_in_memory=speeds["frames_per_s"] / speeds["frames_per_s"][0])
+    speeds = pd.DataFrame(turns).max().rename_axis("reading").reset_index(name="frames a second")
+    return speeds.assign(share=speeds["frames a second"] / speeds["frames a second"][0])
 
 
-def run(folder: Path | None = None, frames: int = 4096, suffix: str = ".csv") -> dict[str, pd.DataFrame]:
+def run(frames: int = 57_652) -> dict[str, pd.DataFrame]:
     clip = simulate(SCENE, seed=1)[0]
     ns.detect(clip[:128])  # compiles, if this is the first run
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         movie = Path(scratch, "movie.tif")
-        grains, tracks, hops = (Path(scratch, name + suffix) for name in ("grains", "tracks", "hops"))
+        grains, tracks, hops = (Path(scratch, f"{name}.csv") for name in ("grains", "tracks", "hops"))
         calibration = "--fps", SCENE.fps, "--pixel-size", SCENE.pixel_m
 
         def detect(length: int) -> dict[str, object]:
@@ -113,16 +107,3 @@ def run(folder: Path | None = None, frames: int = 4096, suffix: str = ".csv") ->
             command("hops", tracks, hops, frames),
         ]
     return {"A whole recording from disk": pd.DataFrame(rows), f"Disk and memory, {short} frames": speeds}
-
-
-@click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--frames", default=57652, show_default=True)
-@click.option("--suffix", type=click.Choice([".csv", ".parquet"]), default=".csv", show_default=True)
-def main(folder: Path, frames: int, suffix: str) -> None:
-    for title, table in run(folder, frames, suffix).items():
-        click.echo(f"\n{title}\n{table.round(2).to_string(index=False)}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,39 +1,21 @@
 """Whole trajectories against trackpy's, and the saltation measurements against the simulator's truth."""
 
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
 import trackpy
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
+from matplotlib.figure import Figure
+from scoring import timed, true_rows
 
 import napari_saltation as ns
+from napari_saltation.io.figures import paper_style
 from napari_saltation.samples.sand import Sand, simulate
 
 SCENES = [Sand(4, frames=1000), Sand(28, frames=400), Sand(110, frames=300), Sand(400, frames=120)]
-SEED = 1
-MATCH_PX, SHORTEST, SHARE = 3.0, 10, 0.9
+SEED = 21
+SHORTEST, SHARE = 10, 0.9
 SEARCH_RANGES_PX = 6, 10, 15
-
-
-def true_rows(tracks: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
-    """The truth's row for each row of `tracks`, or -1: one to one in each frame, clear grains first."""
-    matched, in_frame = np.full(len(tracks), -1), truth.groupby("frame").indices
-    found, true, faint = (
-        tracks[["y", "x"]].to_numpy(),
-        truth[["y", "x"]].to_numpy(),
-        ~truth["clear"].to_numpy(),
-    )
-    for frame, rows in tracks.groupby("frame").indices.items():
-        grains = in_frame.get(frame, np.empty(0, int))
-        apart = cdist(found[rows], true[grains])
-        worth = (apart <= MATCH_PX) * (100 - apart - MATCH_PX * faint[grains])
-        ours, theirs = linear_sum_assignment(worth, maximize=True)
-        close = worth[ours, theirs] > 0
-        matched[rows[ours[close]]] = grains[theirs[close]]
-    return matched
 
 
 def identify(tracks: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
@@ -72,12 +54,6 @@ def with_trackpy(grains: pd.DataFrame, search_range: int) -> pd.DataFrame:
     return linked.rename(columns={"particle": "track_id"})
 
 
-def timed(work, *arguments):
-    start = time.perf_counter()
-    result = work(*arguments)
-    return result, time.perf_counter() - start
-
-
 def physics(tracks: pd.DataFrame, truth: pd.DataFrame, scene: Sand) -> dict[str, float]:
     """From the movie alone: the bed is the one that the detector found."""
     result = ns.saltation(tracks, fps=scene.fps, pixel_size=scene.pixel_m)
@@ -106,7 +82,7 @@ def run() -> dict[str, pd.DataFrame]:
         movie, truth = simulate(scene, SEED)
         grains, crowding = ns.detect(movie), {"grains a frame": scene.grains_per_frame}
         tracks = ns.link(grains)  # which also compiles, so that the timings do not
-        seconds = np.median([timed(ns.link, grains)[1] for _ in range(3)])
+        seconds = timed(ns.link, grains, turns=3)[1]
         peers = [timed(with_trackpy, grains, search_range) for search_range in SEARCH_RANGES_PX]
         peer_f1, peer_seconds = max((whole_f1(linked, truth), taken) for linked, taken in peers)
         figures = {
@@ -123,6 +99,13 @@ def run() -> dict[str, pd.DataFrame]:
     }
 
 
-if __name__ == "__main__":
-    for title, table in run().items():
-        print(title, table.round(3).to_string(index=False), sep="\n", end="\n\n")
+@paper_style()
+def chart(tables: dict[str, pd.DataFrame]) -> Figure:
+    table, figure = next(iter(tables.values())), Figure(figsize=(4.5, 2.8))
+    axes = figure.subplots()
+    for column, name in (("F1", "napari-saltation"), ("trackpy F1", "trackpy")):
+        axes.semilogx(table["grains a frame"], table[column], marker="o", markersize=3, label=name)
+    axes.set(xlabel="Grains a frame (simulated)", ylabel="F1 of whole trajectories", ylim=(0, 1.02))
+    axes.set_xticks(table["grains a frame"], map(str, table["grains a frame"]))
+    axes.legend()
+    return figure

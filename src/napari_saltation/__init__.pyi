@@ -6,6 +6,7 @@ from .filaments.settings import FollowSettings as FollowSettings
 from .filaments.settings import TransportSettings as TransportSettings
 from .filaments.transport import transport as transport
 from .grains.bed import Bed as Bed
+from .grains.detect import Detector as Detector
 from .grains.detect import detect as detect
 from .grains.editing import cut_track as cut_track
 from .grains.editing import delete_tracks as delete_tracks

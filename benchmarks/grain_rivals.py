@@ -1,0 +1,58 @@
+"""The detectors that the sand paper compares itself with, and trackpy. Each works on the green channel."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+import pandas as pd
+import trackpy
+
+_CELL_PX = 16
+
+
+def _excess(movie: np.ndarray) -> np.ndarray:
+    green = movie[..., 1]
+    background = np.median(green[::5], axis=0).round().astype(np.uint8)
+    return np.stack([cv2.subtract(np.ascontiguousarray(frame), background) for frame in green])
+
+
+def _blobs(masks: Iterable[np.ndarray]) -> pd.DataFrame:
+    found = []
+    for frame, mask in enumerate(masks):
+        _, _, stats, centres = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+        found.append(np.column_stack([np.full(len(stats), frame), centres[:, ::-1], stats[:, cv2.CC_STAT_AREA]])[1:])
+    return pd.DataFrame(np.concatenate(found), columns=["frame", "y", "x", "size"]).astype({"frame": int})
+
+
+def fixed_threshold(movie: np.ndarray, level: int) -> pd.DataFrame:
+    return _blobs(frame[..., 1] > level for frame in movie)
+
+
+def dynamic_threshold(movie: np.ndarray, least_deviation: float) -> pd.DataFrame:
+    """After Mei (2018): subtract the background, find the cells that vary, and use Otsu's threshold in each."""
+
+    def mask_of(frame: np.ndarray) -> np.ndarray:
+        padded = np.pad(frame, [(0, -side % _CELL_PX) for side in frame.shape])
+        mask = np.zeros_like(padded)
+        cells, marks = (image.reshape(-1, _CELL_PX, image.shape[1] // _CELL_PX, _CELL_PX) for image in (padded, mask))
+        for row, column in np.argwhere(cells.std(axis=(1, 3)) > least_deviation):
+            marks[row, :, column] = cv2.threshold(cells[row, :, column], 0, 1, cv2.THRESH_OTSU)[1]
+        # A grain on the border of two cells would count twice.
+        return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((2, 2), np.uint8))
+
+    return _blobs(map(mask_of, _excess(movie)))
+
+
+def trackpy_locate(movie: np.ndarray, diameter: int | tuple[int, int]) -> pd.DataFrame:
+    trackpy.quiet()
+    separation = np.clip(np.subtract(diameter, 3), 4, None).tolist()
+    found = trackpy.batch(_excess(movie), diameter, separation=separation, minmass=15, characterize=False, processes=1)
+    return found.rename(columns={"mass": "size"})
+
+
+# Each rival, the values of its parameter to try, and the cuts on blob area or mass to try after it.
+RIVALS = {
+    "fixed threshold": (fixed_threshold, (30, 40, 50, 60, 80), (1, 3, 6)),
+    "dynamic threshold": (dynamic_threshold, (2, 3, 4, 6), (1, 4, 8)),
+    "trackpy": (trackpy_locate, (5, (7, 9)), (30, 60, 90, 130, 200, 300)),
+}
