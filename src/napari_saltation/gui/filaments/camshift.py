@@ -109,7 +109,7 @@ class CamshiftWidget(Step):
             return follow(movie.data, seeds, settings=settings, progress=progress)
 
         def done(tracks: pd.DataFrame) -> str:
-            style = {"tail_length": 60, "tail_width": 3, "colormap": "spring", "blending": "translucent"}
+            style = {"tail_length": 60, "tail_width": 3, "colormap": "hsv", "blending": "translucent"}
             show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **style)
             self.shared.measured(FollowSettings).value = tracks.attrs["scene"]
             return " ".join([self._present(movie, tracks), *tracks.attrs["notes"]])
