@@ -251,3 +251,18 @@ def test_too_many_candidates_are_refused():
     movie = np.repeat(np.repeat(movie, 2, axis=1), 2, axis=2)
     with pytest.raises(ns.InputError, match=f"{finder.MOST_CANDIDATES:,} candidates"):
         ns.detect(movie, noise=0.1, grain_size=1, polarity="bright")
+
+
+@pytest.mark.parametrize("backlit", [False, True])
+def test_frames_with_the_light_off_are_empty_and_spoil_no_others(sand, backlit):
+    movie, truth = 255 - sand[0][..., 1] if backlit else sand[0][..., 1] // 2 + 100, sand[1]
+    movie[:8] = 0
+    grains = ns.detect(movie)
+    assert grains["frame"].min() == 8
+    assert f1(grains, truth[truth["frame"] >= 8].reset_index()) > 0.95
+
+
+@pytest.mark.parametrize("margin", [np.nan, 0, 255])
+def test_blank_margins_neither_hide_the_bed_nor_pass_for_it(sand, margin):
+    framed = np.pad(255.0 - sand[0][..., 1], ((0, 0), (6, 20), (6, 260)), constant_values=margin)
+    assert ns.detect(framed).attrs["bed"][::2] == pytest.approx([119.5, 119.5], abs=1.2)

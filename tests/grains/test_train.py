@@ -162,3 +162,9 @@ def test_the_sweep_shows_a_larger_opening_losing_grains(sand):
     square = sweep[sweep["kernel_shape"] == "square"].groupby("opening_height_px")["recall"]
     assert len(sweep) == 12
     assert square.max()[5] < square.max()[3]
+
+
+def test_clicks_that_meet_grains_only_by_chance_are_refused(sand):
+    shuffled = clicks(sand[1], every=3) * (1, 1, -1) + (0, 0, 191)
+    with pytest.raises(ns.InputError, match="belong to this movie"):
+        ns.train(sand[0], shuffled)

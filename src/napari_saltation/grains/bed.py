@@ -44,7 +44,8 @@ class Bed:
     def height(self, y: ArrayLike, x: ArrayLike) -> np.ndarray:
         """Distance from the line in pixels, positive in the air."""
         down, across = self.y1 - self.y0, self.x1 - self.x0
-        return (np.subtract(x, self.x0) * down - np.subtract(y, self.y0) * across) / np.hypot(down, across)
+        length = np.hypot(down, across)
+        return np.subtract(x, self.x0) * (down / length) - np.subtract(y, self.y0) * (across / length)
 
     def facing(self, y: ArrayLike, x: ArrayLike) -> Self:
         """The same line with most of these points in the air, whichever way it was drawn."""

@@ -32,6 +32,7 @@ from napari_saltation.progress import Progress, silent
 
 STAGES = ("", "dust", "svm", "statistics")
 """The values of `rejected_by`: kept, or the stage that rejected the candidate."""
+_KEPT, _OUT_OF_VIEW = 0, -1
 
 _BYTES_A_PIXEL_AND_THREAD = 250
 _MEMORY_FOR_THREADS = 1 << 30
@@ -184,36 +185,33 @@ class Detector:
 
     def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
         """The grains of some frames of one block."""
-        grains, _ = self._find(frames)
-        if not keep_rejected:
-            grains = grains[grains.pop("rejected_by") == ""]
-        return grains.reset_index(drop=True)
+        columns, stage, _ = self._find(frames)
+        return _table(columns, stage, keep_rejected)
 
     def inspect(self, frame: int) -> FrameView:
         if not 0 <= frame < self._source.length:
             raise InputError(f"There is no frame {frame}: the movie has {self._source.length}.")
-        grains, finder = self._find([frame])
-        kept = grains.index[grains["rejected_by"] == ""]
+        columns, stage, finder = self._find([frame])
         block, weights = self._source.block_of(frame), self._scene.weights
         if mog2 := self._mog2_of(block):
             background = mog2.background(frame, np.abs(weights))
         else:
             background = self._background(block).mean * np.sign(weights.sum())
-        images = (background, finder.last.foreground > 0, finder.last.mask > 0, finder.labels(kept))
-        return FrameView(grains.reset_index(drop=True), *map(self._source.uncropped, images))
+        images = (background, finder.last.foreground > 0, finder.last.mask > 0, finder.labels(stage == _KEPT))
+        return FrameView(_table(columns, stage, keep_rejected=True), *map(self._source.uncropped, images))
 
     def _fit_background(self, block: range) -> Background:
-        sample = self._source.sample_of(block)
-        if sample == self._source.sample_of(self._surveyed_block):
+        if self._source.sample_of(block) == self._source.sample_of(self._surveyed_block):
             return self._surveyed_background
-        return fit_background(list(self._source.frames(sample)), self._scene.weights)
+        return fit_background(self._source.sample_frames(block), self._scene.weights)
 
     def _mog2_of(self, block: range) -> Mog2Block | None:
         if self.settings.method != "mog2":
             return None
         return self._mog2(block, DetectSettings(history=self.settings.history, threshold=self.settings.threshold))
 
-    def _find(self, frames: Sequence[int]) -> tuple[pd.DataFrame, Finder]:
+    def _find(self, frames: Sequence[int]) -> tuple[dict[str, np.ndarray], np.ndarray, Finder]:
+        """Every candidate's columns and stage, and the finder, which still holds the last frame."""
         block = self._source.block_of(frames[0])
         finder, mog2 = Finder(self._scene, self._background(block), self.used), self._mog2_of(block)
         found, done = [], 0
@@ -221,20 +219,23 @@ class Detector:
             found.append(finder.find(run, mog2.foregrounds(frames[done : done + len(run)]) if mog2 else None))
             done += len(run)
         counts, rows = map(np.concatenate, zip(*found, strict=True))
-        return self._judge(np.repeat(frames, counts), rows), finder
+        columns = features.as_columns(np.repeat(frames, counts), rows, self._scene)
+        columns["y"] += self._source.top
+        columns["x"] += self._source.left
+        return columns, self._judge(rows, columns), finder
 
-    def _judge(self, frames: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
-        """The candidates in view, under their row numbers, with the stage that rejects each."""
-        seen = in_view(rows, self._scene, whole_blobs=not self.settings.split_touching)
-        rows = rows[seen]
-        grains = features.as_table(frames[seen], rows, self._scene).set_axis(np.flatnonzero(seen))
-        grains["y"] += self._source.top
-        grains["x"] += self._source.left
-        stage = np.zeros(len(rows), np.int8)
+    def _judge(self, rows: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:
+        """For each candidate, the first stage that rejects it."""
+        verdicts = {_OUT_OF_VIEW: ~in_view(rows, self._scene, whole_blobs=not self.settings.split_touching)}
         if self.settings.reject_dust:
-            stage[is_dust(rows, self._scene)] = STAGES.index("dust")
+            verdicts[STAGES.index("dust")] = is_dust(rows, self._scene)
         if self.model:
-            for name, accepted in (("svm", self.model.passes_svm), ("statistics", self.model.passes_statistics)):
-                stage[(stage == 0) & ~accepted(grains)] = STAGES.index(name)
-        grains["rejected_by"] = pd.Categorical.from_codes(stage, STAGES)
-        return grains
+            verdicts[STAGES.index("svm")] = ~self.model.passes_svm(columns)
+            verdicts[STAGES.index("statistics")] = ~self.model.passes_statistics(columns)
+        return np.select(list(verdicts.values()), list(verdicts), _KEPT)
+
+
+def _table(columns: dict[str, np.ndarray], stage: np.ndarray, keep_rejected: bool) -> pd.DataFrame:
+    shown = stage != _OUT_OF_VIEW if keep_rejected else stage == _KEPT
+    table = pd.DataFrame({name: values[shown] for name, values in columns.items()})
+    return table.assign(rejected_by=pd.Categorical.from_codes(stage[shown], STAGES)) if keep_rejected else table

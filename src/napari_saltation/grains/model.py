@@ -13,6 +13,9 @@ from napari_saltation.grains.settings import DetectSettings, TrainSettings
 from napari_saltation.io.files import PathLike
 from napari_saltation.io.saved import load_json, save_json
 
+Columns = pd.DataFrame | dict[str, np.ndarray]
+"""Measured candidates. The detector passes bare arrays, which are quicker."""
+
 GEOMETRY = ("width_px", "height_px", "perimeter_px", "area_px2")
 COLOUR = ("red", "green", "blue", "hue_deg", "saturation", "value")
 _DERIVED = {
@@ -25,14 +28,13 @@ _DERIVED = {
 }
 
 
-def _share(grains: dict[str, np.ndarray], channel: str) -> np.ndarray:
+def _share(grains: Columns, channel: str) -> np.ndarray:
     return grains[channel] / np.maximum(sum(abs(grains[name]) for name in COLOUR[:3]), np.float32(1e-30))
 
 
-def feature_rows(grains: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+def feature_rows(grains: Columns, names: Sequence[str]) -> np.ndarray:
     """(features, grains) in float32: columns of the table, or quantities derived from them."""
-    columns = {name: column.to_numpy() for name, column in grains.items() if column.dtype == np.float32}
-    return np.array([_DERIVED[name](columns) if name in _DERIVED else columns[str(name)] for name in names], np.float32)
+    return np.array([_DERIVED[name](grains) if name in _DERIVED else grains[name] for name in names], np.float32)
 
 
 class _Part(pydantic.BaseModel):
@@ -159,13 +161,13 @@ class Model(_Part):
                     "differently. Go back to that setting, or train again."
                 )
 
-    def passes_svm(self, grains: pd.DataFrame) -> np.ndarray:
+    def passes_svm(self, grains: Columns) -> np.ndarray:
         return np.all([svm.score(feature_rows(grains, svm.features)) >= svm.least_score for svm in self.svms], axis=0)
 
-    def passes_statistics(self, grains: pd.DataFrame) -> np.ndarray:
-        passed = np.ones(len(grains), bool)
+    def passes_statistics(self, grains: Columns) -> np.ndarray:
+        passed = np.ones(len(grains["y"]), bool)
         for column, gate in self.gates.items():
-            passed &= gate.passes(column, grains[column].to_numpy())
+            passed &= gate.passes(column, np.asarray(grains[column]))
         return passed
 
     def summary(self) -> str:

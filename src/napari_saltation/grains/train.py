@@ -19,6 +19,7 @@ from napari_saltation.progress import Progress, silent
 
 FEWEST_CLICKS = 10
 _HELD_OUT = 0.3
+_LEAST_MATCHED = 0.4  # clicks from another movie still meet some candidates by chance
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,10 @@ def study(
     dust = grains["rejected_by"] == "dust"
     dust_is_wanted = dust.mean() > 0.1
     grains = grains if dust_is_wanted else grains[~dust]
-    if len(grains) < FEWEST_CLICKS:
+    if len(grains) < FEWEST_CLICKS or (clicked >= 0).mean() < _LEAST_MATCHED:
         raise InputError(
-            f"Only {len(grains)} of the {len(clicks)} clicks are on different candidates, and training needs "
-            f"{FEWEST_CLICKS}. Check that they belong to this movie, and that a preview finds those grains."
+            f"Only {len(grains)} of the {len(clicks)} clicks are on different candidates, which is too few. Check that "
+            "they belong to this movie, in the order frame, y, x, and that a preview finds those grains."
         )
 
     # Where the bed lies, and which part was looked at, belong to the movie and not to its grains.

@@ -13,6 +13,9 @@ def find_bed(background: np.ndarray, grains: np.ndarray, grain_size: float, nois
 
     `background` has the sign that makes grains bright, and `grains` holds the (y, x) of some candidates.
     """
+    top, bottom = _inside_borders(background)
+    left, right = _inside_borders(background[top:bottom].T)
+    background = background[top:bottom, left:right]
     height, width = background.shape
     best, strongest = None, 0.0
     for sideways in (False, True):
@@ -28,10 +31,20 @@ def find_bed(background: np.ndarray, grains: np.ndarray, grain_size: float, nois
                 last - (last - first) * 0.5 / image.shape[1],
             )
             ends = [(0.0, first), (height - 1.0, last)] if sideways else [(first, 0.0), (last, width - 1.0)]
-            bed = Bed.of(ends[::-1] if sideways != flipped else ends)
+            bed = Bed.of(ends[::-1] if sideways != flipped else ends).moved(top, left)
             if _stops_grains(bed, grains, grain_size):
                 best, strongest = bed, edge[0]
     return best
+
+
+def _inside_borders(image: np.ndarray) -> tuple[int, int]:
+    """The rows between any blank margins, as registration or a video encoder leaves. Those end all at once."""
+
+    def margin(rows: np.ndarray) -> int:
+        blank = next((count for count, row in enumerate(rows) if (row != rows[0, 0]).any()), 0)
+        return blank if (rows[blank] != rows[0, 0]).mean() > 0.3 and rows[blank].std() else 0
+
+    return margin(image), len(image) - margin(image[::-1])
 
 
 def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, float, float] | None:

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-import pandas as pd
 
 from napari_saltation.compiled import compiled, inner
 from napari_saltation.grains.detection.peaks import sample
@@ -154,18 +153,20 @@ def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, ro
             rows[region, RED + channel] = total / (starts[region + 1] - starts[region])
 
 
-def as_table(frames: np.ndarray, rows: np.ndarray, scene: Scene) -> pd.DataFrame:
+def as_columns(frames: np.ndarray, rows: np.ndarray, scene: Scene) -> dict[str, np.ndarray]:
     """The measurements as users get them."""
     weights = scene.weights
-    measured = dict(zip(MEASURES, rows.T, strict=True))
+    measured = dict(zip(MEASURES, np.ascontiguousarray(rows.T), strict=True))
     columns = {"frame": frames, "y": measured["y"].astype(float), "x": measured["x"].astype(float)}
     columns |= {name: measured[name] for name in MEASURES[WIDTH:RIM]}
     columns["thickness_px"] = scene.unsmoothed(rows[:, THICKNESS])
-    columns["brightness"] = (rows[:, RED : RED + len(weights)] * np.abs(weights)).sum(axis=1)
+    columns["brightness"] = sum(
+        abs(weight) * measured[name] for weight, name in zip(weights, MEASURES[RED:], strict=False)
+    )
     if len(weights) == 3:
         columns |= {name: measured[name] for name in MEASURES[RED:]}
         columns |= zip(("hue_deg", "saturation", "value"), _hsv(rows[:, RED:]).T, strict=True)
-    return pd.DataFrame(columns)
+    return columns
 
 
 def _hsv(rgb: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The stages that take one frame to its candidates: background, mask, regions, measurements."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -96,10 +95,9 @@ class Finder:
             )
         return counts, rows
 
-    def labels(self, chosen: Sequence[int]) -> np.ndarray:
-        """These candidates of the latest frame, painted 1, 2, 3…"""
-        numbers, labels = np.zeros(len(self._starts) - 1, np.int32), np.zeros(self.noise.shape, np.int32)
-        numbers[chosen] = np.arange(1, len(chosen) + 1)
+    def labels(self, chosen: np.ndarray) -> np.ndarray:
+        """The latest frame's candidates for which `chosen` is true, painted 1, 2, 3…"""
+        numbers, labels = np.cumsum(chosen) * chosen, np.zeros(self.noise.shape, np.int32)
         labels[tuple(self.last.pixels[: self._starts[-1]].T)] = np.repeat(numbers, np.diff(self._starts))
         return labels
 
@@ -115,7 +113,9 @@ def _find(
         image = frame.reshape(signal.shape[0], signal.shape[1], -1)
         smooth_excess(frame, plan.weights, plan.background, plan.taps, signal)
         remove_haze(signal, noise, max(24.0, 5 * plan.width), plan.threshold, work.foreground)
-        if len(foregrounds):
+        if _is_blank(frame):
+            work.foreground.fill(0)
+        elif len(foregrounds):
             _copy(foregrounds[index], work.foreground)
         open_and_close(work.foreground, plan.opening, plan.closing, work.scratch, mask)
         if plan.split:
@@ -138,6 +138,15 @@ def _find(
         _copy(part, rows[end:])
         end += len(part)
     return counts, rows, starts
+
+
+@inner
+def _is_blank(frame: np.ndarray) -> bool:
+    """A dropped frame is all one value, which in a backlit movie would be all grain."""
+    at = 1
+    while at < len(frame) and frame[at] == frame[0]:
+        at += 1
+    return at == len(frame)
 
 
 @inner

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from napari_saltation.compiled import inner
+from napari_saltation.compiled import compiled
 from napari_saltation.grains.settings import DetectSettings, KernelShape
 
 _SHAPES = {"cross": cv2.MORPH_CROSS, "square": cv2.MORPH_RECT, "ellipse": cv2.MORPH_ELLIPSE}
@@ -26,26 +26,33 @@ def offsets(shape: KernelShape, size: tuple[int, int]) -> np.ndarray:
     return np.ascontiguousarray(found[found.any(axis=1)])
 
 
-@inner
+@compiled
 def _spread(source: np.ndarray, kernel_offsets: np.ndarray, erode: bool, out: np.ndarray) -> None:
+    """Each offset is one shift of the flat image. Rows are too short for the vector units."""
     height, width = source.shape
-    for y in range(height):
-        own, line = source[y], out[y]
-        for x in range(width):
-            line[x] = own[x]
-        for i in range(len(kernel_offsets)):
-            row, across = y + kernel_offsets[i, 0], kernel_offsets[i, 1]
-            if 0 <= row < height:
-                theirs, ours = source[row, max(across, 0) :], line[max(-across, 0) :]
-                if erode:
-                    for x in range(width - abs(across)):
-                        ours[x] &= theirs[x]
-                else:
-                    for x in range(width - abs(across)):
-                        ours[x] |= theirs[x]
+    own, result = source.reshape(-1), out.reshape(-1)
+    for i in range(len(own)):
+        result[i] = own[i]
+    reach = 0
+    for k in range(len(kernel_offsets)):
+        down, across = kernel_offsets[k, 0], kernel_offsets[k, 1]
+        shift, reach = down * width + across, max(reach, abs(across))
+        theirs, ours = own[max(shift, 0) :], result[max(-shift, 0) :]
+        for i in range(len(own) - abs(shift)):
+            ours[i] = ours[i] & theirs[i] if erode else ours[i] | theirs[i]
+    # The shifts ran round the ends of the rows, so do the columns there again.
+    for column in range(min(2 * reach, width)):
+        x = column // 2 if column % 2 else width - 1 - column // 2
+        for y in range(height):
+            value = source[y, x]
+            for k in range(len(kernel_offsets)):
+                row, beside = y + kernel_offsets[k, 0], x + kernel_offsets[k, 1]
+                if 0 <= row < height and 0 <= beside < width:
+                    value = value & source[row, beside] if erode else value | source[row, beside]
+            out[y, x] = value
 
 
-@inner
+@compiled
 def open_and_close(
     foreground: np.ndarray, opening: np.ndarray, closing: np.ndarray, scratch: np.ndarray, mask: np.ndarray
 ) -> None:

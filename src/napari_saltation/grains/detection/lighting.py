@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_saltation.compiled import compiled, inner
 
-_FLICKER_PROBES = 1024
+_FLICKER_PROBES = 768
 _HAZE_PROBES_A_SIDE = 5
 _INFINITY = np.float32(np.inf)
 

@@ -9,7 +9,7 @@ from napari_saltation.compiled import compiled, inner
 
 _FREE = 1
 _FARTHEST_FADING = 6.0  # 1.5 grain widths from the peak
-_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
+_NEIGHBOURS = ((0, 1), (1, 0), (1, 2), (2, 1), (0, 0), (0, 2), (2, 0), (2, 2))  # sides, then corners
 
 
 @inner
@@ -44,7 +44,9 @@ def _flood(
         at += 1
         rows = np.uint64(max(row - 1, 0)), np.uint64(row), np.uint64(min(row + 1, height - 1))
         columns = np.uint64(max(column - 1, 0)), np.uint64(column), np.uint64(min(column + 1, width - 1))
-        for down, across in _NEIGHBOURS:
+        # A grain's region is convex, so its sides reach all of it.
+        for neighbour in range(8 if level == -np.inf else 4):
+            down, across = _NEIGHBOURS[neighbour]
             y, x = rows[down], columns[across]
             joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
             if count and joins:

@@ -14,10 +14,11 @@ def gaussian_taps(sigma: float, most: int) -> np.ndarray:
 
 
 @inner
-def _start(out: np.ndarray, taps: np.ndarray, middle: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
-    centre, beside = taps[0], taps[1]
+def _start(out: np.ndarray, taps: np.ndarray, lines: tuple[np.ndarray, ...]) -> None:
+    """The five middle taps, which for small grains are all of them, in one pass."""
+    (a, b, c, d, e), centre, near, far = lines, taps[0], taps[1], taps[2]
     for x in range(len(out)):
-        out[x] = centre * middle[x] + beside * (before[x] + after[x])
+        out[x] = centre * c[x] + near * (b[x] + d[x]) + far * (a[x] + e[x])
 
 
 @inner
@@ -32,21 +33,23 @@ def _smooth_across(padded: np.ndarray, taps: np.ndarray, out: np.ndarray) -> Non
     last = reach + len(out) - 1
     for step in range(1, reach + 1):
         padded[reach - step], padded[last + step] = padded[reach + step], padded[last - step]
-    _start(out, taps, padded[reach:], padded[reach - 1 :], padded[reach + 1 :])
-    for step in range(2, reach + 1):
+    first = padded[reach - 2 :]
+    _start(out, taps, (first, first[1:], first[2:], first[3:], first[4:]))
+    for step in range(3, reach + 1):
         _add(out, taps[step], padded[reach - step :], padded[reach + step :])
 
 
 @inner
 def _smooth_down(recent: np.ndarray, taps: np.ndarray, y: int, signal: np.ndarray) -> None:
     """`recent` holds row i at i modulo its length."""
-    last, kept = len(signal) - 1, len(recent)
-    for step in range(1, len(taps)):
-        above, below = recent[abs(y - step) % kept], recent[(last - abs(last - y - step)) % kept]
-        if step == 1:
-            _start(signal[y], taps, recent[y % kept], above, below)
-        else:
-            _add(signal[y], taps[step], above, below)
+    last = len(signal) - 1
+
+    def line(step: int) -> np.ndarray:
+        return recent[(last - abs(last - abs(y + step))) % len(recent)]
+
+    _start(signal[y], taps, (line(-2), line(-1), line(0), line(1), line(2)))
+    for step in range(3, len(taps)):
+        _add(signal[y], taps[step], line(-step), line(step))
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -43,6 +43,18 @@ class Source:
         # Uneven steps, so that the sample cannot fall in step with a flickering lamp.
         offsets = (np.arange(count) + np.arange(count) * 0.618034 % 1 * (span >= 2 * count)) * span / count
         return (start + offsets.astype(int)).tolist()
+
+    def sample_frames(self, block: range) -> list[np.ndarray]:
+        """Those frames, less any that show none of the scene, as when the light was still off."""
+        frames = list(self.frames(self.sample_of(block)))
+        detail = np.array(
+            [
+                np.nan_to_num(frame[3::13, 3::13], posinf=0, neginf=0).std(axis=(0, 1), dtype=float).sum()
+                for frame in frames
+            ]
+        )
+        lit = list(compress(frames, detail >= 0.4 * np.median(detail)))
+        return lit if len(lit) >= FEWEST_FRAMES else frames
 
     def runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames in turn, as (few, Y, X) or (few, Y, X, 3). Consecutive ones are read together."""

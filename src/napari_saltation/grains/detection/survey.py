@@ -16,7 +16,7 @@ from napari_saltation.grains.detection.source import Source
 from napari_saltation.grains.settings import DetectSettings
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
-_PIXELS_TO_LOOK_AT = 20_000
+_PIXELS_TO_LOOK_AT = 10_000
 _GRAINS_TO_LOOK_AT = 300
 _ATTEMPTS = 6
 
@@ -27,7 +27,7 @@ SURVEYED = ("history", "polarity", "channel", "grain_size", "noise", "bed", "reg
 def survey(source: Source, settings: DetectSettings) -> tuple[Scene, range, Background]:
     """The scene, in the source's cropped coordinates; and the block it was measured on, with its background."""
     block = _busy_block(source)
-    frames = [source.frame(index) for index in source.sample_of(block)]
+    frames = source.sample_frames(block)
     polarity, mix = _polarity_and_mix(frames, settings)
     scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None)
     background = fit_background(frames, scene.weights)
@@ -44,8 +44,11 @@ def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
     """(frames, channels, pixels) on a sparse grid."""
     height, width = frames[0].shape[:2]
     step = max(round(np.sqrt(height * width / _PIXELS_TO_LOOK_AT)), 1)
-    grids = np.stack([frame.reshape(height, width, -1)[::step, ::step].transpose(2, 0, 1) for frame in frames])
-    return np.nan_to_num(grids.reshape(*grids.shape[:2], -1).astype(np.float32), posinf=0, neginf=0)
+    grids = np.array(
+        [frame.reshape(height, width, -1)[::step, ::step].transpose(2, 0, 1) for frame in frames], np.float32
+    )
+    grids[~np.isfinite(grids)] = 0
+    return grids.reshape(*grids.shape[:2], -1)
 
 
 def _busy_block(source: Source) -> range:
