@@ -1,7 +1,10 @@
 """The one way that our loops are compiled."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -15,12 +18,26 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 def compiled(function: Function) -> Function:
     """Compile on first use and cache on disk. The result releases the GIL, so threads share the cores."""
-    return numba.njit(function, cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    return _compile(function)
 
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop that makes no arrays. It then skips their reference counts, which can triple its time."""
-    return numba.njit(function, cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", _nrt=False)
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Callable[..., Any], **options: bool) -> Any:
+    # numba's cache, kept under this name, would not notice that a function called from another file had changed.
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
+    return numba.njit(
+        function, cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return zlib.crc32(b"".join(source for source in sources if b"napari_saltation.compiled" in source))
 
 
 def noticing_compiles(notice: Callable[[bool], object]) -> AbstractContextManager[object]:

@@ -220,8 +220,8 @@ class Detector:
             done += len(run)
         counts, rows = map(np.concatenate, zip(*found, strict=True))
         columns = features.as_columns(np.repeat(frames, counts), rows, self._scene)
-        columns["y"] += self._source.top
-        columns["x"] += self._source.left
+        for axis, corner in (("y", self._source.top), ("x", self._source.left)):
+            columns[axis] = np.round(columns[axis] + corner, 4)  # further digits would only swell a CSV
         return columns, self._judge(rows, columns), finder
 
     def _judge(self, rows: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ _DIP_SIGMAS = 2.9
 _PLATEAU = 0.8
 # And its middle is at least this share as sharp as its ends.
 _WAIST = 0.87
-_WAIST_SIGMAS = 2.5
+_WAIST_SIGMAS = 3.3
 
 
 @inner
@@ -176,7 +176,7 @@ def group_peaks(
     signal: np.ndarray, noise: np.ndarray, raw: np.ndarray, peaks: np.ndarray, width_px: float, smoothing: float
 ) -> np.ndarray:
     """For each peak, the highest peak of its grain. `raw` is the frame's main channel."""
-    reach = int(4 * width_px)
+    reach = int(6.5 * width_px)
     leader = np.arange(len(peaks))
     for first in range(len(peaks)):
         for second in range(first + 1, len(peaks)):

@@ -21,6 +21,6 @@ def is_dust(rows: np.ndarray, scene: Scene) -> np.ndarray:
     sharpest = FWHM_PER_SIGMA * np.hypot(scene.smoothing, max(0.6, 0.14 * scene.grain_size))
     hair = (thickness < 1.1 * sharpest) & (elongation > 6)
     speck = (thickness < sharpest) & (thickness < 0.75 * scene.thickness)
-    streak = (thickness < scene.thickness * np.interp(elongation, (3, 6), (0.62, 0.9))) & (elongation > 3)
+    streak = (thickness < scene.thickness * np.interp(elongation, (3, 6), (0.62, 0.9))) & (elongation > 2.2)
     ripple = scene.compressed & (thickness < 0.85 * scene.thickness) & (rows[:, SNR] < 13)
     return hair | speck | streak | ripple
