@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from napari.layers import Points
+from napari_builtins.io import napari_write_points
+from qtpy.QtCore import Qt
 
 from napari_saltation.errors import InputError
 from napari_saltation.grains.settings import DetectSettings
@@ -14,7 +16,7 @@ from napari_saltation.gui.calibration import CalibrationFields
 from napari_saltation.gui.choosers import LayerChooser, MovieChooser
 from napari_saltation.gui.layers import clicking_layer
 from napari_saltation.gui.step import Step
-from napari_saltation.gui.tables import show_points, table_of
+from napari_saltation.gui.tables import layer_data, show_points, table_of
 from napari_saltation.gui.views import PlotView, TableView
 from napari_saltation.io.frames import read_frames
 
@@ -238,3 +240,59 @@ def test_a_calibration_typed_later_is_saved_with_the_table(viewer, widget, type_
     for typed, interval in (("4000", 0.00025), ("", 0.002)):
         type_in(widget.calibration.time, typed)
         assert table_of(grains).attrs["calibration"]["frame_interval_s"] == interval
+
+
+def test_a_corrected_scale_reaches_earlier_results(viewer, widget):
+    image = add_movie(viewer, scale=(0.1, 76, 76), units=("s", "um", "um"))
+    movie = widget.movie.require()
+    grains = show_points(viewer, movie.calibrated(ONE_POINT.copy()), "grains", movie.placement)
+    image.scale = (0.2, 50, 50)
+    corrected = {"frame_interval_s": 0.2, "pixel_height_m": 50e-6, "pixel_width_m": 50e-6}
+    assert dict(widget.shared.calibration(grains)) == table_of(grains).attrs["calibration"] == corrected
+
+
+def test_a_button_does_not_run_past_a_value_that_was_refused(viewer, widget, qtbot, monkeypatch):
+    monkeypatch.setattr("napari_saltation.gui.runner._QUIET_S", 60)
+    widget.fold.expand(animate=False)
+    qtbot.addWidget(widget)
+    widget.show()
+    widget.activateWindow()
+    field = widget.fields["grain_size"].control.native
+    field.setFocus()
+    qtbot.waitUntil(field.hasFocus)
+    qtbot.keyClicks(field, "29 px")
+    qtbot.mouseClick(widget.go, Qt.MouseButton.LeftButton)
+    assert widget.runner.message.startswith("Grain size (px) cannot be '29 px'")
+
+
+def test_changed_settings_are_named_on_the_fold(widget, type_in):
+    type_in(widget.fields["frames"], "2, 5")
+    assert widget.fold.text().endswith("More settings (Frames changed)")
+    widget.shared.settings(DetectSettings).value = DetectSettings(preset="paper")
+    assert widget.fold.text().endswith("More settings")
+
+
+def test_a_movie_in_another_scale_is_pointed_out(viewer, widget):
+    add_movie(viewer, scale=(1, 76, 76), name="sample")
+    assert widget.movie.clash.isHidden()
+    add_movie(viewer)
+    assert "“sample” has another scale" in widget.movie.clash.text()
+    viewer.layers.remove("sample")
+    assert widget.movie.clash.isHidden()
+
+
+def test_a_saved_result_is_not_taken_for_the_users_marks(viewer, widget):
+    chooser = LayerChooser(widget.shared, Points, "marks", tooltip="Marks.", optional=True, suggest=True)
+    result = ONE_POINT.copy()
+    result.attrs = {"settings": {"detect": {}}}
+    viewer.add_layer(Points.create(*layer_data(result)))
+    assert chooser.layer is None
+    assert viewer.add_layer(Points.create(*layer_data(ONE_POINT))) is chooser.layer
+
+
+def test_naparis_own_writer_gives_a_point_placed_by_hand_no_measurements(viewer, widget, tmp_path):
+    grains = viewer.add_layer(Points.create(*layer_data(ONE_POINT.assign(area_px2=9.0))))
+    grains.add([4, 5, 6])
+    napari_write_points(str(tmp_path / "grains.csv"), *grains.as_layer_data_tuple()[:2])
+    saved = pd.read_csv(tmp_path / "grains.csv")
+    assert saved[["frame", "y", "x", "area_px2"]].fillna(0).to_numpy().tolist() == [[1, 2, 3, 9], [4, 5, 6, 0]]

@@ -116,7 +116,7 @@ def test_tracks_can_become_empty_and_come_back(viewer):
 def test_edited_tracks_outlive_a_second_run(viewer):
     placement = add_movie(viewer)
     layer = show_tracks(viewer, make_tracks(), "tracks", placement, color_by="area_px2")
-    layer = edit_table(viewer, layer, make_tracks(tracks=2))
+    layer = edit_table(viewer, layer, make_tracks(tracks=2), "tracks")
     assert layer.color_by == "area_px2"
     assert show_tracks(viewer, make_tracks(), "tracks", placement) is not layer
     assert len(table_of(layer)) == 40
@@ -174,7 +174,7 @@ def test_naparis_own_writer_and_duplicate_get_every_row(viewer, short_pages, tmp
 
 def test_tracks_that_were_all_deleted_can_be_put_back(viewer):
     layer = show_tracks(viewer, make_tracks(), "tracks", add_movie(viewer), tail_length=7)
-    layer = edit_table(viewer, edit_table(viewer, layer, make_tracks().iloc[:0]), make_tracks())
+    layer = edit_table(viewer, edit_table(viewer, layer, make_tracks().iloc[:0], "tracks"), make_tracks(), "tracks")
     assert (len(layer.data), layer.tail_length) == (60, 7)
 
 

@@ -10,6 +10,12 @@ from napari_saltation.gui.step import Panel, Step, note
 from napari_saltation.io.calibration import Calibration
 
 
+def _metres(micrometres: float) -> float:
+    if micrometres < 0.001:
+        raise InputError(f"The pixel size is in µm here, and {micrometres:g} is too small: type 76 for 76 µm.")
+    return micrometres / 1e6
+
+
 class CalibrationFields(QObject):
     """Adds two rows to `panel`, which follow a LayerChooser or a MovieChooser."""
 
@@ -19,6 +25,7 @@ class CalibrationFields(QObject):
         """`as_rate` asks for frames a second, as of a high-speed camera, and not for the interval."""
         super().__init__(step)
         self._shared, self._runner, self._chooser, self._as_rate = step.shared, step.runner, chooser, as_rate
+        self._shown = Calibration()
         self.time = TextField(tooltip="As filmed, which need not be a video's playback rate.")
         self.width = TextField(tooltip="The size of a pixel along x.")
         self.height = TextField(tooltip="The size of a pixel along y. Left empty, it is the same as along x.")
@@ -39,6 +46,16 @@ class CalibrationFields(QObject):
             return Calibration()
         return self._shared.calibration(layer, getattr(self._chooser, "index", None))
 
+    def require(self) -> None:
+        """Ask for what is missing by the names and units of these fields, which are not those of the API."""
+        known = self.value
+        needs = {
+            "frame rate" if self._as_rate else "frame interval": known.frame_interval_s,
+            "pixel size in µm": known.pixel_width_m and known.pixel_height_m,
+        }
+        if missing := " and the ".join(name for name, value in needs.items() if value is None):
+            raise InputError(f"Type the {missing} above. Nothing is assumed that the movie did not record.")
+
     def _commit(self, field: TextField, convert: Any, *names: str) -> None:
         with self._runner.plainly():
             number = field.number()
@@ -52,10 +69,10 @@ class CalibrationFields(QObject):
 
     def _commit_width(self) -> None:
         square = self.value.pixel_height_m in (None, self.value.pixel_width_m)
-        self._commit(self.width, lambda um: um / 1e6, "pixel_width_m", *["pixel_height_m"] * square)
+        self._commit(self.width, _metres, "pixel_width_m", *["pixel_height_m"] * square)
 
     def _commit_height(self) -> None:
-        self._commit(self.height, lambda um: um / 1e6, "pixel_height_m")
+        self._commit(self.height, _metres, "pixel_height_m")
 
     def _display(self) -> None:
         known = self.value
@@ -63,4 +80,6 @@ class CalibrationFields(QObject):
         self.time.value = as_text(1 / interval if interval and self._as_rate else interval)
         self.width.value = as_text(known.pixel_width_m and known.pixel_width_m * 1e6)
         self.height.value = as_text(known.pixel_height_m and known.pixel_height_m * 1e6)
-        self.changed.emit()
+        if known != self._shown:
+            self._shown = known
+            self.changed.emit()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from napari.layers import Image, Layer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QSpinBox, QVBoxLayout, QWidget
@@ -12,7 +13,8 @@ from napari_saltation.errors import InputError
 from napari_saltation.gui.layers import ROLE
 from napari_saltation.gui.placement import Placement, conversion
 from napari_saltation.gui.shared import Shared
-from napari_saltation.gui.step import Panel
+from napari_saltation.gui.step import Panel, note
+from napari_saltation.gui.tables import attrs_of
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.frames import MovieLike, check_movie
 
@@ -64,6 +66,11 @@ class LayerChooser(QComboBox):
             raise InputError(self._missing)
         return self._chosen
 
+    def is_of_another(self, movie: "Movie") -> bool:
+        """Whether the chosen layer was made on another of the movies that are open."""
+        source = self._shared.source_of(self.require())
+        return source is not self._chosen and source is not movie.layer
+
     def _offers(self, layer: Layer) -> bool:
         if role := layer.metadata.get(ROLE):
             return role.removesuffix(" (edited)") in self._roles
@@ -72,7 +79,9 @@ class LayerChooser(QComboBox):
     def _refill(self) -> None:
         offered = [layer for layer in self._shared.viewer.layers if self._offers(layer)]
         ours = [layer for layer in offered if layer.metadata.get(ROLE) == self._roles[0]]
-        theirs = [layer for layer in offered if ROLE not in layer.metadata] if self._suggest else []
+        # A result that was saved and opened again has its settings, and is not the user's own marks.
+        marks = [layer for layer in offered if ROLE not in layer.metadata and "settings" not in attrs_of(layer)]
+        theirs = marks if self._suggest else []
         wanted = ours or (theirs if self._chosen is None else [])
         fresh = [layer for layer in wanted if layer not in self._layers]
         self._layers = [None, *offered] if self._optional or not offered else [*offered]
@@ -161,6 +170,11 @@ class MovieChooser(QWidget):
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.layers)
         layout.addWidget(self._axes)
+        self.clash = note()
+        layout.addWidget(self.clash)
+        self.changed.connect(self._note_clash)
+        shared.layers_changed.connect(self._note_clash)
+        shared.calibration_changed.connect(self._note_clash)
         self._on_choice()
         self.layers.changed.connect(self._on_layer)
         self._choice.changed.connect(self._on_choice)
@@ -186,6 +200,24 @@ class MovieChooser(QWidget):
         check_movie(data, fewest_frames=1)
         calibration = self._shared.calibration(layer, self.index)
         return Movie(layer, data, Placement.of(layer, self.index), calibration, stack)
+
+    def require_for(self, result: Layer) -> Movie:
+        """Turn to the movie and channel that a result was made on. Only if that is not known does the choice stand."""
+        if isinstance(source := self._shared.source_of(result), Image):
+            self._choice.value = source.unique_id, Placement.of(result).index
+        return self.require()
+
+    def _note_clash(self) -> None:
+        """napari has one world for all layers, in which a movie in pixels is a speck beside one in micrometres."""
+        chosen: Any = self.layer
+        others = self._shared.viewer.layers
+        stacks = [other for other in others if isinstance(other, Image) and other.ndim > 2]
+        unlike = chosen in stacks and [
+            other for other in stacks if not np.allclose(other.scale[-2:], chosen.scale[-2:])
+        ]
+        self.clash.setVisible(bool(unlike))
+        if unlike:
+            self.clash.setText(f"“{unlike[0].name}” has another scale. Delete it and its layers to see this one well.")
 
     def _on_layer(self) -> None:
         layer = self.layer

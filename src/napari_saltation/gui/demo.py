@@ -26,12 +26,11 @@ def fill(viewer: Any, subject: str, demo: Demo) -> Any:
         show_trajectories(viewer, demo.tables["tracks"], placement)
         Shared.of(viewer).settings(SaltationSettings).value = SIMULATED_SAND
         *_, last = [open_step(viewer, name) for name in ("Detect grains", "Trajectories", "Saltation analysis")]
-        last.measure_button.click()
     else:
         tracking = open_step(viewer, "Camshift tracking")
-        tracking.show_result(tracking.movie.require(), demo.tables["tracks"])
+        tracking.runner.say(tracking.show_result(tracking.movie.require(), demo.tables["tracks"]))
         last = open_step(viewer, "Transport analysis")
-        last.analyse_button.click()
+    last.measure()
     placement.go_to(viewer, len(demo.movie) // 2)
     QTimer.singleShot(200, viewer.fit_to_view)  # once the dock has taken its room
     return last

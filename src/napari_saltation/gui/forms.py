@@ -58,6 +58,7 @@ class SettingField(QObject):
         self.name, self._settings, self._measured, self._plainly = name, settings, measured, plainly
         self._info = info = type(settings.value).model_fields[name]
         unit = (info.json_schema_extra or {}).get("unit")
+        self.title = info.title
         self.label = f"{info.title} ({unit})" if unit else info.title
         self.control = self._make_control()
         self.control.tooltip = f"<p>{info.description}</p>"  # as a paragraph, a tooltip wraps
@@ -73,8 +74,8 @@ class SettingField(QObject):
     def _make_control(self) -> widgets.Widget:
         kind = self._info.annotation
         if kind is bool:
-            title, self.label = self.label, ""
-            return widgets.CheckBox(text=title)
+            self.label = ""
+            return widgets.CheckBox(text=self.title)
         if get_origin(kind) is Literal:
             return widgets.ComboBox(choices=[(str(choice), choice) for choice in get_args(kind)])
         if kind is int:
@@ -93,6 +94,13 @@ class SettingField(QObject):
             return boxes
         return TextField()
 
+    @property
+    def is_changed(self) -> bool:
+        """Whether the setting differs from its preset's."""
+        settings = self._settings.value
+        usual = type(settings)(**settings.model_dump(include={"preset"}))
+        return bool(getattr(settings, self.name) != getattr(usual, self.name))
+
     def _commit(self) -> None:
         value = self.control.value
         if isinstance(self.control, TextField):
@@ -100,7 +108,10 @@ class SettingField(QObject):
             if not value or value == self._empty:
                 value = self._info.default
         with self._plainly():
-            self._settings.update(**{self.name: value})
+            try:
+                self._settings.update(**{self.name: value})
+            except InputError as error:
+                raise InputError(str(error).replace(f"{self.name} cannot", f"{self.label} cannot")) from None
         self._display()
 
     def _display(self) -> None:

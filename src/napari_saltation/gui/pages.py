@@ -54,9 +54,15 @@ class Pages:
     def whole(self) -> pd.DataFrame:
         if not self._replaced.any() and self._edits.empty:
             return self._table.copy(deep=False)
-        joined = _joined(self._table[~self._replaced], self._edits)
-        by = [name for name in ("track_id", "frame") if name in joined]
-        return joined.sort_values(by, kind="stable", ignore_index=True)
+        return merged(self._table[~self._replaced], self._edits)
+
+
+def merged(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Two parts of a table as one, in order of track and frame."""
+    joined = _joined(first, second)
+    return joined.sort_values(
+        [name for name in ("track_id", "frame") if name in joined], kind="stable", ignore_index=True
+    )
 
 
 def _joined(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:

@@ -67,6 +67,7 @@ class Runner(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.failed = False
+        self._said_at = -math.inf
         self._job: _Job | None = None
         self._preview: _Job | None = None
         self._waiting_preview: _Job | None = None
@@ -98,11 +99,17 @@ class Runner(QWidget):
         return self._label.text()
 
     @property
+    def just_failed(self) -> bool:
+        """Whether there is a fault that the user has had no time to read."""
+        return self.failed and time.monotonic() - self._said_at < _QUIET_S
+
+    @property
     def stage(self) -> str:
         return self._stage.text()
 
     def say(self, text: str, *, failed: bool = False) -> None:
         self.failed = failed
+        self._said_at = time.monotonic()
         self._label.setText(text)
         self._label.setVisible(bool(text))
         fault = "border-left: 3px solid #e3a008; border-radius: 0; padding-left: 4px;"

@@ -4,15 +4,19 @@ import inspect
 import math
 import weakref
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, ClassVar
 
-from napari.layers import Image, Layer, Shapes
+import pandas as pd
+from napari.layers import Image, Layer, Points, Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QOpenGLWidget
 
+from napari_saltation.errors import InputError
+from napari_saltation.gui import bed
 from napari_saltation.gui.layers import ROLE, follow_image, with_role
 from napari_saltation.gui.placement import KEY, Placement, conversion
-from napari_saltation.gui.tables import attrs_of, stamp
+from napari_saltation.gui.tables import attrs_of, save_whole, stamp, table_of
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.settings import Settings
 
@@ -52,7 +56,9 @@ class Shared(QObject):
     layers_changed = Signal()
     layer_added = Signal(object)
     layer_removed = Signal(object)
-    shapes_edited = Signal(object)
+    layer_edited = Signal(object)
+    tracks_changed = Signal()
+    """Tracks were made again, or corrected."""
     slider_moved = Signal()
     calibration_changed = Signal()
 
@@ -69,7 +75,7 @@ class Shared(QObject):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer = weakref.ref(viewer)
-        self._removing = False
+        self.removing = False
         self._live: dict[Hashable, Live] = {}
         self._typed: dict[Hashable, dict[str, float]] = {}
         for layer in viewer.layers:
@@ -100,7 +106,7 @@ class Shared(QObject):
 
     def after_removals(self, action: Callable[[], None]) -> None:
         """Do it now, unless napari is removing layers: it fails if one that it has listed goes first."""
-        if self._removing:
+        if self.removing:
             QTimer.singleShot(0, action)
         else:
             action()
@@ -137,17 +143,28 @@ class Shared(QObject):
         Calibration.of(**typed)
         source = Placement.of(layer).source
         self._typed[source] = _known({**self._typed.get(source, {}), **typed})
-        for other in self.viewer.layers:
-            if attrs_of(other) and Placement.of(other).source == source:
-                # What the table said is set aside first, so that emptying a field forgets the typed value.
-                cleared = {name: None for name, value in typed.items() if value is None}
-                stamp(other, calibration=(attrs_of(other).get("calibration") or {}) | cleared)
-                stamp(other, calibration=self.calibration(other).model_dump(mode="json"))
+        for other in self._tables_of(source):
+            # What the table said is set aside first, so that emptying a field forgets the typed value.
+            cleared = {name: None for name, value in typed.items() if value is None}
+            stamp(other, calibration=(attrs_of(other).get("calibration") or {}) | cleared)
+            stamp(other, calibration=self.calibration(other).model_dump(mode="json"))
         self.calibration_changed.emit()
 
+    def table(self, layer: Layer) -> pd.DataFrame:
+        """A layer's table with what the user sees now: its edits, its calibration and the line of the bed."""
+        table = table_of(layer)
+        table.attrs["calibration"] = self.calibration(layer).model_dump(mode="json")
+        if line := bed.bed_line(self.viewer, Placement.of(layer)):
+            table.attrs["bed"] = list(line)
+        return table
+
+    def _tables_of(self, source: Hashable) -> list[Layer]:
+        return [layer for layer in self.viewer.layers if attrs_of(layer) and Placement.of(layer).source == source]
+
     def _watch(self, layer: Layer) -> None:
+        save_whole(layer)
         layer.events.name.connect(self._on_renamed)
-        if isinstance(layer, Shapes):
+        if isinstance(layer, Points | Shapes):
             layer.events.data.connect(self._on_edited)
         if isinstance(layer, Image) and KEY not in layer.metadata:
             for name in ("scale", "translate", "rotate", "shear", "affine", "units"):
@@ -157,11 +174,24 @@ class Shared(QObject):
         self.layers_changed.emit()
 
     def _on_edited(self, event: Any) -> None:
-        if event.action in ("added", "changed", "removed"):
-            self.shapes_edited.emit(event.source)
+        if event.action not in ("added", "changed", "removed"):
+            return
+        if event.source.metadata.get(ROLE) == bed.ROLE:
+            placement = Placement.of(event.source)
+            with suppress(InputError):  # a widget that needs the line says what is wrong with it
+                if line := bed.moved_bed_line(self.viewer, placement):
+                    for layer in self._tables_of(placement.source):
+                        stamp(layer, bed=list(line))
+        self.layer_edited.emit(event.source)
 
     def _on_image_moved(self, event: Any) -> None:
-        follow_image(self.viewer, event.source)
+        image = event.source
+        follow_image(self.viewer, image)
+        if event.type in ("scale", "units"):  # a calibration that is corrected holds for earlier results too
+            for layer in self._tables_of(image.unique_id):
+                index = Placement.of(layer).index if layer.metadata[KEY].ndim == image.ndim else None
+                known = _known(dict(self.calibration(image, index)))
+                stamp(layer, calibration=(attrs_of(layer).get("calibration") or {}) | known)
         self.calibration_changed.emit()
 
     def _on_duplicate(self, event: Any) -> None:
@@ -186,10 +216,10 @@ class Shared(QObject):
                 canvas.makeCurrent()
 
     def _on_removed(self, event: Any) -> None:
-        self._removing = True
+        self.removing = True
         self.layer_removed.emit(event.value)
         self.layers_changed.emit()
-        self._removing = False
+        self.removing = False
 
     def _on_slider(self) -> None:
         self.slider_moved.emit()

@@ -10,6 +10,7 @@ from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
     QComboBox,
+    QDockWidget,
     QFormLayout,
     QFrame,
     QHBoxLayout,
@@ -108,6 +109,18 @@ class Panel(QWidget):
         return False
 
 
+class _Button(QPushButton):
+    def __init__(self, text: str, runner: Runner, tooltip: str) -> None:
+        super().__init__(text, toolTip=f"<p>{tooltip}</p>")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)  # on macOS too, so that what was being typed counts
+        self._runner = runner
+
+    def mousePressEvent(self, event: Any) -> None:
+        """If leaving a field has just had its text refused, the old value must not run in its place."""
+        if not self._runner.just_failed:
+            super().mousePressEvent(event)
+
+
 class Step(QWidget):
     """Its purpose, then `main`, `more` (folded away) and `results`, over the runner and the next step."""
 
@@ -129,7 +142,8 @@ class Step(QWidget):
         self.fold.toggleButton().setStyleSheet("text-align: left; background: transparent; padding-left: 0;")
         self.fold.toggleButton().setToolTip("Show or hide the settings that are seldom needed.")
         self.fold.toggled.connect(self._title_fold)
-        self._title_fold(False)
+        self._folded: list[SettingField] = []
+        self._title_fold()
         self.fold.setDuration(0)
         self.fold.layout().setContentsMargins(0, 0, 0, 0)
         self.fold.content().layout().setContentsMargins(0, 4, 0, 0)
@@ -168,20 +182,27 @@ class Step(QWidget):
         super().showEvent(event)
 
     def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:  # its dock was closed
-            self.runner.cancel()
+        if event.type() == QEvent.Type.ParentChange:
+            if isinstance(self.parent(), QDockWidget):
+                self.docked(self.parent())
+            elif self.parent() is None:
+                self.closed()
         super().changeEvent(event)
+
+    def docked(self, dock: QDockWidget) -> None:
+        dock.setWindowTitle(dock.windowTitle().partition(" ")[0])  # on its tab, where more would be cut short
+
+    def closed(self) -> None:
+        self.runner.cancel()
 
     def button(self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False) -> QPushButton:
         """A button that rests during a run, and whose action's InputError is shown as a message."""
 
         def act() -> None:
-            if focused := self.focusWidget():
-                focused.clearFocus()  # so that what was being typed counts
             with self.runner.plainly():
                 action()
 
-        button = QPushButton(text, toolTip=f"<p>{tooltip}</p>")
+        button = _Button(text, self.runner, tooltip)
         button.clicked.connect(act)
         self.runner.running_changed.connect(button.setDisabled)
         if main:
@@ -200,6 +221,10 @@ class Step(QWidget):
         for name in names or [name for name in kind.model_fields if name not in self.fields]:
             field = self.fields[name] = SettingField(name, settings, measured, self.runner.plainly, empty)
             panel.add(field.control, field.label)
+            if panel is self.more:
+                self._folded.append(field)
+        settings.changed.connect(self._title_fold)
+        self._title_fold()
 
     def add_settings_file(self, panel: Panel, kind: type[Settings]) -> None:
         """Add Save, Load and Reset for a group of settings."""
@@ -230,8 +255,11 @@ class Step(QWidget):
         self._revealed = control
         self._reveal_timer.start()
 
-    def _title_fold(self, is_open: bool) -> None:
-        self.fold.setText(f"{'▾' if is_open else '▸'} More settings")
+    def _title_fold(self) -> None:
+        """A setting that is out of sight, and left from another movie, must not act unnoticed."""
+        changed = [field.title for field in self._folded if field.is_changed]
+        which = f" ({changed[0] if len(changed) == 1 else len(changed)} changed)" if changed else ""
+        self.fold.setText(f"{'▾' if self.fold.toggleButton().isChecked() else '▸'} More settings{which}")
 
     def _scroll(self) -> None:
         for _ in range(4):  # a change of size climbs one nested layout at a time

@@ -13,6 +13,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_saltation.errors import InputError
 from napari_saltation.gui import pages
+from napari_saltation.gui.colours import track_colours
 from napari_saltation.gui.layers import ROLE, find, retire
 from napari_saltation.gui.placement import KEY, Placement
 from napari_saltation.io.calibration import Calibration
@@ -35,18 +36,11 @@ class _Record:
     style: dict[str, Any]
     colours: Colours | None = None
     pages: "pages.Pages | None" = None
+    unlinked: pd.DataFrame | None = None
+    """The rows of a table of tracks that are in no trajectory, and are not drawn as tracks."""
     shown: int = 0
     """The fingerprint of the rows as we last put them in the layer."""
     edited: bool = False
-
-
-class _Categories:
-    """Colours tracks by a flag or by text, on which napari's own colouring fails."""
-
-    def map(self, values: np.ndarray) -> np.ndarray:
-        colours = transform_color(["#999999", "#ff4d99", "#3fd0ff", "#ffd23f", "#59d98c", "#d98cff"])
-        codes = values.astype(int) if values.dtype == bool else pd.factorize(values, sort=True)[0]
-        return colours[codes % len(colours)]
 
 
 def layer_data(
@@ -56,14 +50,16 @@ def layer_data(
     placement = placement or Placement.calibrated(Calibration(**table.attrs.get("calibration") or {}))
     if table[POSITION].isna().any(axis=None):
         table = table.dropna(subset=POSITION)
+    record = _Record(dict(table.attrs), dict(style))
+    if tracks and "in_trajectory" in table and (out := table["in_trajectory"].eq(False).fillna(False)).any():
+        record.unlinked, table = table[out], table[~out]
     # napari's Tracks cannot be empty, and have at most one axis between time and y.
     kind = "tracks" if tracks and len(table) and placement.ndim - placement.time_axis <= 4 else "points"
-    record = _Record(dict(table.attrs), dict(style))
     record.colours = style.pop("colours", None)
     if kind == "points":
         style = RINGS | ({} if tracks else style)
     else:
-        style["colormaps_dict"] = {name: _Categories() for name in table.iloc[:0].select_dtypes(exclude="number")}
+        style["colormaps_dict"] = track_colours(table)
     if len(table) > pages.MOST_ROWS_SHOWN:
         record.pages = pages.Pages(table, style.get("tail_length", 30) if kind == "tracks" else 0)
         table = record.pages.lend(0)
@@ -143,6 +139,8 @@ def table_of_data(data: np.ndarray, properties: dict[str, Any], kind: str) -> pd
         table = record.pages.whole()
     else:
         table = _rows(np.asarray(data), features, metadata.get(KEY), kind)
+    if record and record.unlinked is not None:
+        table = pages.merged(table, record.unlinked)
     table.attrs = dict(record.attrs) if record else {}
     return table
 
@@ -207,6 +205,7 @@ def _show(viewer: Any, table: pd.DataFrame, role: str, placement: Placement, old
         layer = viewer.add_layer(Layer.create(data, {"name": role} | properties, kind))
         if kind == "points":
             layer.current_size = properties["size"]
+    save_whole(layer)
     if _is_paged(layer):
         _turn_pages_with_slider(viewer)
         _turn_page(viewer, layer)
@@ -236,11 +235,11 @@ def withdraw(viewer: Any, role: str, placement: Placement) -> None:
         retire(layer) if is_edited(layer) else viewer.layers.remove(layer)
 
 
-def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame) -> Layer:
-    """Put the user's edit of a layer's table in its place. The layer that holds it is returned."""
+def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame, role: str) -> Layer:
+    """Put the user's edit of a layer's table in its place, and return the layer. One with no role gets `role`."""
     record = layer.metadata.get(_RECORD)
     style = record.style if record else {}
-    role = layer.metadata.get(ROLE, layer.name)
+    role = layer.metadata.get(ROLE, role)
     layer = _show(viewer, table, role, Placement.of(layer), layer, tracks="track_id" in table, **style)
     layer.metadata[_RECORD].edited = True
     return layer
@@ -252,10 +251,25 @@ def stamp(layer: Layer, **attrs: Any) -> None:
         layer.metadata[_RECORD] = replace(record, attrs=record.attrs | attrs)
 
 
+def save_whole(layer: Layer) -> None:
+    """Every writer, and Duplicate, gets its rows from `as_layer_data_tuple`, so have that give the true table."""
+    if _RECORD in layer.metadata:
+        layer.as_layer_data_tuple = partial(_whole_layer_data if _is_paged(layer) else _edited_layer_data, layer)
+
+
+def _edited_layer_data(layer: Points | Tracks) -> LayerData:
+    data, properties, kind = type(layer).as_layer_data_tuple(layer)
+    if kind == "points" and len(data):
+        features = _rows(data, layer.features, layer.metadata[KEY], kind)
+        properties |= {"features": features, "properties": {name: features[name].to_numpy() for name in features}}
+    return data, properties, kind
+
+
 def _whole_layer_data(layer: Points | Tracks) -> LayerData:
-    """Stands in for `as_layer_data_tuple`, from which every writer, and Duplicate, gets its rows."""
-    record, kind = replace(layer.metadata[_RECORD], pages=None), _kind(layer)
-    data, content = _content(table_of(layer), record, layer.metadata[KEY], kind)
+    record, kind = layer.metadata[_RECORD], _kind(layer)
+    _note_edits(layer.data, layer.features, layer.metadata, kind)
+    table, record = record.pages.whole(), replace(record, pages=None)
+    data, content = _content(table, record, layer.metadata[KEY], kind)
     content["properties"] = {name: column.to_numpy() for name, column in content["features"].items()}
     content |= {"name": layer.name, "metadata": layer.metadata | {_RECORD: record}}
     style = RINGS if kind == "points" else {}
@@ -263,7 +277,7 @@ def _whole_layer_data(layer: Points | Tracks) -> LayerData:
 
 
 def _turn_page(viewer: Any, layer: Points | Tracks) -> None:
-    layer.as_layer_data_tuple = partial(_whole_layer_data, layer)
+    save_whole(layer)
     record, frame = layer.metadata[_RECORD], Placement.of(layer).current_frame(viewer)
     if not record.pages.covers(frame):
         _note_edits(layer.data, layer.features, layer.metadata, _kind(layer))

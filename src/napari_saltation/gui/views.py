@@ -1,11 +1,12 @@
 """Tables and plots to look at and to save. Each is hidden until it has something to show."""
 
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
-from qtpy.QtWidgets import QAbstractItemView, QComboBox, QTableView, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QGraphicsOpacityEffect, QTableView, QVBoxLayout, QWidget
 
 from napari_saltation.gui.dialogs import ask_to_save
 from napari_saltation.gui.step import Step, side_by_side
@@ -16,6 +17,18 @@ if TYPE_CHECKING:
 _ROW_PX = 20
 _MOST_ROWS_IN_VIEW = 12
 _DOCK_PX = 330
+
+
+def save_table(step: Step, table: pd.DataFrame, stem: str) -> None:
+    """Ask for a file, and write the table to it."""
+    if path := ask_to_save(step.scroller, f"{stem}.csv", "CSV (*.csv);;Parquet (*.parquet)"):
+
+        def write(_: Any) -> None:
+            from napari_saltation.io.tables import write_table
+
+            write_table(table, path)
+
+        step.runner.run(write, lambda _: f"Saved {path.name}.")
 
 
 class _Cells(QAbstractTableModel):
@@ -47,7 +60,7 @@ class _Gallery(QWidget):
 
     def __init__(self, step: Step, save_text: str) -> None:
         super().__init__()
-        self._runner = step.runner
+        self._step: Any = weakref.proxy(step)
         self._items: dict[str, Any] = {}
         self.menu = QComboBox(toolTip="What to show.")
         self.menu.currentTextChanged.connect(self._on_menu)
@@ -67,16 +80,23 @@ class _Gallery(QWidget):
         self.menu.blockSignals(False)
         self.menu.setVisible(len(items) > 1)
         self.setVisible(bool(items))
+        self.setEnabled(True)
+        self.setGraphicsEffect(None)
         if items:
             self._on_menu()
+
+    def grey_out(self) -> None:
+        """What is shown no longer holds, and cannot be saved, until the next `display`."""
+        self.setEnabled(False)
+        self.setGraphicsEffect(QGraphicsOpacityEffect(self, opacity=0.3))
 
     @property
     def current(self) -> Any:
         return self._items.get(self.menu.currentText())
 
-    def _ask(self, suffix: str, kinds: str) -> Any:
-        stem = "".join(c if c.isalnum() else "-" for c in self.menu.currentText().lower())
-        return ask_to_save(self, stem + suffix, kinds)
+    @property
+    def _stem(self) -> str:
+        return "".join(c if c.isalnum() else "-" for c in self.menu.currentText().lower())
 
     def _on_menu(self) -> None:
         raise NotImplementedError
@@ -93,7 +113,7 @@ class TableView(_Gallery):
     def __init__(self, step: Step, shown: Any = None) -> None:
         """`shown` makes a table fit for the narrow dock. It is the whole table that is saved."""
         super().__init__(step, "Save table…")
-        self._shown = shown or (lambda table: table)
+        self.shown = shown or (lambda table: table)
         self.grid = QTableView()
         self.grid.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.grid.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
@@ -108,7 +128,7 @@ class TableView(_Gallery):
         self.row_clicked.emit(index.row())
 
     def _on_menu(self) -> None:
-        self._cells = _Cells(self._shown(self.current))
+        self._cells = _Cells(self.shown(self.current))
         self.grid.setModel(self._cells)
         header = self.grid.horizontalHeader()
         header.setStretchLastSection(False)
@@ -120,15 +140,7 @@ class TableView(_Gallery):
         self.grid.setFixedHeight(rows + header.sizeHint().height() + scroll_bar + 6)
 
     def _save(self) -> None:
-        if path := self._ask(".csv", "CSV (*.csv);;Parquet (*.parquet)"):
-            table = self.current
-
-            def write(_: Any) -> None:
-                from napari_saltation.io.tables import write_table
-
-                write_table(table, path)
-
-            self._runner.run(write, lambda _: f"Saved {path.name}.")
+        save_table(self._step, self.current, self._stem)
 
 
 class PlotView(_Gallery):
@@ -136,7 +148,7 @@ class PlotView(_Gallery):
 
     def __init__(self, step: Step, height: int = 260) -> None:
         super().__init__(step, "Save plot…")
-        self._height = height
+        self.plot_height = height
         self._sizes: dict[str, Any] = {}
         self.canvas: Any = None
 
@@ -153,15 +165,15 @@ class PlotView(_Gallery):
             self.canvas.deleteLater()
         self.current.set_dpi(90)
         self.canvas = FigureCanvasQTAgg(self.current)
-        self.canvas.setFixedHeight(self._height)
+        self.canvas.setFixedHeight(self.plot_height)
         self.canvas.setMinimumWidth(200)
         self.canvas.wheelEvent = lambda event: event.ignore()  # so that the dock scrolls
-        self._column.insertWidget(0, self.canvas)
+        self._column.insertWidget(int(len(self._items) > 1), self.canvas)  # or it would push its menu out of sight
 
     def _save(self) -> None:
         from napari_saltation.io.figures import save_figure
 
-        if path := self._ask(".png", "PNG (*.png);;SVG (*.svg)"):
+        if path := ask_to_save(self, f"{self._stem}.png", "PNG (*.png);;SVG (*.svg)"):
             figure = self.current
             on_screen = figure.get_size_inches().copy()
             figure.set_size_inches(self._sizes[self.menu.currentText()], forward=False)
@@ -170,4 +182,4 @@ class PlotView(_Gallery):
             finally:
                 figure.set_size_inches(on_screen, forward=False)
                 self.canvas.draw_idle()
-            self._runner.say(f"Saved {path.name}.")
+            self._step.runner.say(f"Saved {path.name}.")

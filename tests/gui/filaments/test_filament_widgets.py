@@ -8,7 +8,7 @@ import napari_saltation as ns
 from napari_saltation.gui.filaments.camshift import CamshiftWidget
 from napari_saltation.gui.filaments.transport import TransportWidget
 from napari_saltation.gui.step import open_step
-from napari_saltation.gui.tables import table_of
+from napari_saltation.gui.tables import layer_data, table_of
 from napari_saltation.samples.axon import Axon, simulate
 
 PLACED = {"scale": (2, 0.16, 0.16), "translate": (0, 5, -3), "units": ("s", "um", "um")}
@@ -90,7 +90,7 @@ def test_a_click_mends_a_lost_track(viewer, film, finish):
     click(viewer, image, 0, truth.y[0], truth.x[0])
     widget.track_button.click()
     assert "Lost: track 0 after frame 9" in finish(widget)
-    widget.correct_button.click()
+    widget.checking.correct_button.click()
     click(viewer, image, 20, truth.y[20], truth.x[20])
     assert finish(widget) == "Corrected track 0 from frame 20. Followed 1 filament."
     assert table_of(viewer.layers["filaments"]).frame.tolist() == [*range(10), *range(16, 30)]
@@ -121,9 +121,77 @@ def test_transport_asks_for_a_calibration_that_is_not_known(viewer, film, finish
     tracked(viewer, film[0], finish)
     widget = TransportWidget(viewer)
     widget.analyse_button.click()
-    assert "need the frame interval and the pixel size" in finish(widget)
+    assert "Type the frame interval and the pixel size in µm" in finish(widget)
     type_in(widget.calibration.time, "5")
     type_in(widget.calibration.width, "0.16")
     widget.analyse_button.click()
     finish(widget)
     assert widget.tables.current.duration_s[0] == 29 * 5
+
+
+def test_transport_follows_the_calibration_and_the_tracks(viewer, film, finish, type_in, qtbot):
+    tracking = tracked(viewer, film[0], finish, **PLACED)
+    widget = TransportWidget(viewer)
+    widget.analyse_button.click()
+    finish(widget)
+    for change in (lambda: type_in(widget.calibration.time, "5"), tracking.track_button.click):
+        change()
+        qtbot.waitUntil(lambda: not widget.tables.save_button.isEnabled(), timeout=60_000)
+        qtbot.waitUntil(widget.tables.isEnabled, timeout=60_000)
+        assert widget.tables.current.duration_s[0] == 29 * 5
+
+
+def test_a_second_movie_gets_neither_the_seeds_nor_the_kymograph(viewer, film, finish):
+    movie, truth = film
+    image = viewer.add_image(movie, **PLACED)
+    tracking, widget = CamshiftWidget(viewer), TransportWidget(viewer)
+    tracking.click_button.click()
+    click(viewer, image, 0, truth.y[0], truth.x[0])
+    for step, button in ((tracking, tracking.track_button), (widget, widget.analyse_button)):
+        button.click()
+        finish(step)
+    viewer.add_image(movie * 0, **PLACED)
+    tracking.track_button.click()
+    assert "marked on another movie" in finish(tracking)
+    widget.show_kymograph(0)
+    finish(widget)
+    assert widget.plots.current.axes[0].images[0].get_array().max() > 0
+
+
+def test_saved_tracks_are_corrected_by_one_click_which_can_be_undone(viewer, film, finish, qtbot):
+    movie, truth = film
+    image = viewer.add_image(movie)
+    cut_short = ns.follow(movie).query("frame < 10")
+    viewer.add_layer(Tracks.create(*layer_data(cut_short, tracks=True)))
+    widget = CamshiftWidget(viewer)
+    qtbot.waitUntil(lambda: "track numbers" in viewer.layers)
+    widget.checking.correct_button.click()
+    click(viewer, image, 20, truth.y[20], truth.x[20])
+    assert finish(widget).startswith("Corrected")
+    click(viewer, image, 25, 2, 2)
+    assert not widget.runner.busy
+    assert len(widget.checking.table.current) == 30
+    widget.checking.undo_button.click()
+    assert len(table_of(widget.checking.tracks.layer)) == 10
+
+
+def test_windows_are_drawn_only_while_the_widget_is_open(window, film, finish, qtbot):
+    window.add_image(film[0])
+    widget = open_step(window, "Camshift tracking")
+    widget.track_button.click()
+    finish(widget)
+    window.window.remove_dock_widget(widget)
+    assert "track numbers" not in window.layers
+    widget = open_step(window, "Camshift tracking")
+    qtbot.waitUntil(lambda: "track numbers" in window.layers)
+    assert len(widget.checking.table.current) == 30
+
+
+def test_the_side_of_the_cell_body_stays_with_its_movie(viewer):
+    first = viewer.add_tracks([[0, 0, 0, 0], [0, 1, 0, 1]])
+    widget = TransportWidget(viewer)
+    widget.cell_body.setCurrentText("left")
+    widget.tracks.layer = viewer.add_tracks(first.data)
+    assert widget.cell_body.currentText() == "not given"
+    widget.tracks.layer = first
+    assert widget.cell_body.currentText() == "left"

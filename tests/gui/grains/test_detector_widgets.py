@@ -219,3 +219,20 @@ def test_a_bed_moved_before_the_widget_opened_is_used(viewer, image):
     line = show_bed(viewer, Bed.of(110), Placement.of(image), (128, 192))
     line.data = [(np.array([[90.0, 0], [100, 191]]), "line")]
     assert DetectWidget(viewer).settings.value.bed == (90, 0, 100, 191)
+
+
+def test_grains_are_saved_with_their_settings(detected, expected, finish, choose_file, tmp_path):
+    choose_file(tmp_path / "grains.csv")
+    detected.save_button.click()
+    assert finish(detected) == "Saved grains.csv."
+    saved = ns.read_table(tmp_path / "grains.csv")
+    pd.testing.assert_frame_equal(saved, expected)
+    assert saved.attrs["settings"] == expected.attrs["settings"]
+
+
+def test_a_stopped_run_says_why_though_another_movie_is_open(viewer, sand, image, finish):
+    second = viewer.add_image(sand[0])
+    widget = DetectWidget(viewer)
+    widget.detect_button.click()
+    viewer.layers.remove(second)
+    assert finish(widget).startswith("Stopped, because")

@@ -175,3 +175,5 @@ def test_evaluation_scores_each_stage_and_marks_the_image(viewer, sand, clicks, 
     layer = viewer.layers["hits and misses"]
     assert layer.features["outcome"].value_counts().equals(expected.marks["outcome"].value_counts())
     assert len(np.unique(layer.border_color, axis=0)) == 3
+    widget.settings.update(threshold=6)
+    assert not widget.table.save_button.isEnabled()

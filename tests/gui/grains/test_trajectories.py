@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from napari.layers import Layer
 from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
 
 import napari_saltation as ns
 from napari_saltation.gui.grains.saltation import SaltationWidget
-from napari_saltation.gui.grains.track_layers import whole_table
 from napari_saltation.gui.grains.trajectories import TrajectoriesWidget
+from napari_saltation.gui.reader import read_layer
 from napari_saltation.gui.tables import table_of
+from napari_saltation.gui.writer import write_tracks
 
 SCALE = np.array([0.5, 2.0, 3.0])
 
@@ -64,7 +66,7 @@ def test_clicks_pick_tracks(viewer, linker):
 
 
 def test_edits_can_all_be_undone(viewer, linker, finish):
-    editor, before = linker.editor, whole_table(viewer, viewer.layers["trajectories"])
+    editor, before = linker.editor, table_of(viewer.layers["trajectories"])
     viewer.dims.set_point(0, 20 * SCALE[0])
     steps = [
         ("0", editor.cut_button, [20, 30, 10]),
@@ -75,11 +77,11 @@ def test_edits_can_all_be_undone(viewer, linker, finish):
         editor.picked.setText(picked)
         button.click()
         finish(linker)
-        assert table_of(editor.tracks.layer).groupby("track_id").size().to_list() == sizes
+        assert editor.tracks.layer.features.groupby("track_id").size().to_list() == sizes
     for _ in steps:
         editor.undo_button.click()
         assert finish(linker) == "Undone."
-    pd.testing.assert_frame_equal(whole_table(viewer, editor.tracks.layer), before)
+    pd.testing.assert_frame_equal(table_of(editor.tracks.layer), before)
 
 
 def test_linking_again_keeps_the_edits(viewer, linker, finish, choose_file, tmp_path):
@@ -87,7 +89,7 @@ def test_linking_again_keeps_the_edits(viewer, linker, finish, choose_file, tmp_
     for button in (linker.editor.delete_button, linker.link_button):
         button.click()
         finish(linker)
-    edited = whole_table(viewer, viewer.layers["trajectories (edited)"])
+    edited = table_of(viewer.layers["trajectories (edited)"])
     assert ((~edited.bridged).sum(), edited.in_trajectory.sum()) == (55, 30)
     choose_file(tmp_path / "tracks.csv")
     linker.save_button.click()
@@ -102,7 +104,7 @@ def test_a_tracks_layer_from_elsewhere_can_be_edited(viewer, qtbot, finish):
     widget.editor.picked.setText("3")
     widget.editor.delete_button.click()
     assert finish(widget) == "Deleted track 3."
-    assert set(table_of(widget.editor.tracks.require()).track_id) == {8}
+    assert set(widget.editor.tracks.require().features.track_id) == {8}
 
 
 def test_measurements_follow_an_edit(linker, analyser, qtbot):
@@ -113,8 +115,9 @@ def test_measurements_follow_an_edit(linker, analyser, qtbot):
     assert analyser.tables.current.track_id.to_list() == [1]
 
 
-def test_measurements_follow_the_bed(viewer, analyser, qtbot):
+def test_measurements_follow_the_bed(viewer, analyser, qtbot, finish):
     analyser.bed_button.click()
+    finish(analyser)
     viewer.layers["bed"].data = [(np.array([[140, 0], [140, 200]]), "line")]
     assert not analyser.tables.isEnabled()
     qtbot.waitUntil(lambda: analyser.runner.message.startswith("2 flights, 0 lift-offs"), timeout=60_000)
@@ -123,5 +126,39 @@ def test_measurements_follow_the_bed(viewer, analyser, qtbot):
 def test_what_is_missing_is_asked_for(viewer, linker, qtbot, finish):
     qtbot.addWidget(widget := SaltationWidget(viewer))
     widget.measure_button.click()
-    assert "Give the frame rate" in finish(widget)
+    assert "Type the frame rate and the pixel size in µm" in finish(widget)
     assert widget.result is None
+
+
+def test_deleted_tracks_are_saved_with_the_layer_and_stay_deleted(viewer, linker, finish, tmp_path):
+    linker.editor.picked.setText("0")
+    linker.editor.delete_button.click()
+    finish(linker)
+    viewer.layers.remove("unlinked")
+    write_tracks(str(tmp_path / "tracks.csv"), *viewer.layers["trajectories"].as_layer_data_tuple()[:2])
+    reopened = Layer.create(*read_layer(str(tmp_path / "tracks.csv"))[0])
+    assert set(reopened.features.track_id) == {1}
+    assert (~table_of(reopened).bridged).sum() == 55
+
+
+def test_a_moved_bed_is_saved_with_the_tracks(viewer, linker, analyser, finish, choose_file, tmp_path):
+    analyser.bed_button.click()
+    finish(analyser)
+    viewer.layers["bed"].data = [(np.array([[140, 0], [140, 200]]), "line")]
+    write_tracks(str(tmp_path / "menu.csv"), *viewer.layers["trajectories"].as_layer_data_tuple()[:2])
+    choose_file(tmp_path / "button.csv")
+    linker.save_button.click()
+    finish(linker)
+    for name in ("menu.csv", "button.csv"):
+        assert ns.read_table(tmp_path / name).attrs["bed"] == [140, 0, 140, 200]
+
+
+def test_plots_leave_with_their_tracks(viewer, analyser):
+    viewer.layers.remove("trajectories")
+    assert analyser.plots.current is analyser.tables.current is None
+
+
+def test_a_pixel_size_in_metres_is_refused_and_the_message_stays(analyser, type_in):
+    type_in(analyser.calibration.width, "76e-6")
+    assert "type 76 for 76 µm" in analyser.runner.message
+    assert analyser.calibration.value.pixel_width_m == 100e-6

@@ -4,23 +4,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from napari.layers import Layer, Points, Shapes
-from qtpy.QtWidgets import QSpinBox
+from napari.layers import Points, Shapes
 
 from napari_saltation.errors import InputError
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.gui.bed import prepare_shapes
 from napari_saltation.gui.choosers import LayerChooser, Movie, MovieChooser
-from napari_saltation.gui.filaments.overlay import COLOURS, Overlay
-from napari_saltation.gui.layers import add, clicking_layer, find, keeping_selection
+from napari_saltation.gui.filaments.checking import TRACKS, Checking
+from napari_saltation.gui.layers import add, clicking_layer, find
 from napari_saltation.gui.placement import Placement
-from napari_saltation.gui.step import Panel, Step, legend, note
-from napari_saltation.gui.tables import edit_table, show_tracks, table_of
-from napari_saltation.gui.views import TableView
+from napari_saltation.gui.step import Step
+from napari_saltation.gui.tables import show_tracks
 from napari_saltation.progress import Progress
 
-TRACKS = "filaments"
-_SEEDS, _SHAPES, _CORRECTIONS = "seeds", "seed shapes", "corrections"
+_SEEDS, _SHAPES = "seeds", "seed shapes"
 
 
 class CamshiftWidget(Step):
@@ -29,7 +26,6 @@ class CamshiftWidget(Step):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self._overlay: Overlay | None = None
         self.movie = self.main.add(MovieChooser(self.shared), "Movie")
         self.seeds = LayerChooser(
             self.shared,
@@ -56,25 +52,22 @@ class CamshiftWidget(Step):
         self.add_settings(self.more, FollowSettings, "max_step_px", empty="any")
         self.add_settings(self.more, FollowSettings)
         self.add_settings_file(self.more, FollowSettings)
+        self.checking = self.results.add(Checking(self, self.movie))
+        self.movie.changed.connect(self._on_movie)
 
-        self.table = self.results.add(TableView(self, shown=_overview))
-        self.table.row_clicked.connect(self._go_to_end)
-        self.checking = self.results.add(Panel())
-        self.checking.add(legend("Drawn", COLOURS))
-        self.checking.add(note("If a track goes wrong or is lost, go to that frame and correct it."))
-        self.track_id = QSpinBox(maximum=2**31 - 1, toolTip="The track to correct. Click its row to choose it.")
-        self.correct_button = self.button(
-            "Click the right place",
-            self._start_correcting,
-            "Then click the filament: it is tracked from there.",
-        )
-        self.checking.add_row(self.track_id, self.correct_button, label="Track")
-        self.checking.hide()
-        self.shared.slider_moved.connect(self._draw)
+    def _on_movie(self) -> None:
+        self.shared.measured(FollowSettings).value = {}
+        if not self.shared.removing:  # which may have stopped a run, and said so
+            self.runner.say("")
+
+    def closed(self) -> None:
+        super().closed()
+        self.checking.remove_overlay()  # which would stay on one frame
 
     def _start_clicking(self) -> None:
         style = {"size": 7, "face_color": "transparent", "border_color": "#4fd1ff", "border_width": 0.15}
         self.seeds.layer = clicking_layer(self.viewer, _SEEDS, self.movie.require().placement, **style)
+        self.runner.say("Click once on each filament, in a frame where it is clear. Then press Track.")
 
     def _start_drawing(self) -> None:
         movie = self.movie.require()
@@ -91,6 +84,11 @@ class CamshiftWidget(Step):
         layer = self.seeds.layer
         if layer is None or not len(layer.data):
             return None
+        if self.seeds.is_of_another(movie):
+            raise InputError(
+                f"“{layer.name}” was marked on another movie. Choose that movie, or press Click filaments to "
+                "mark this one."
+            )
         if isinstance(layer, Points):
             return movie.placement.clicks(layer)
         shapes = [movie.placement.pixels(layer, vertices) for vertices in layer.data]
@@ -108,70 +106,18 @@ class CamshiftWidget(Step):
 
             return follow(movie.data, seeds, settings=settings, progress=progress)
 
-        def done(tracks: pd.DataFrame) -> str:
-            style = {"tail_length": 60, "tail_width": 3, "colormap": "hsv", "blending": "translucent"}
-            show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **style)
-            self.shared.measured(FollowSettings).value = tracks.attrs["scene"]
-            return " ".join([self._present(movie, tracks), *tracks.attrs["notes"]])
+        self.runner.run(work, lambda tracks: self.show_result(movie, tracks), uses=[movie.layer])
 
-        self.runner.run(work, done, uses=[movie.layer])
-
-    def _present(self, movie: Movie, tracks: pd.DataFrame) -> str:
+    def show_result(self, movie: Movie, tracks: pd.DataFrame) -> str:
+        """Show what `follow` found in this movie, and return a sentence about it."""
         from napari_saltation.filaments.follow import summary
 
-        self._overlay = Overlay(self.viewer, tracks, movie.placement)
-        self.table.display({"Filament tracks": tracks} if len(tracks) else {})
-        self.checking.setVisible(bool(len(tracks)))
-        return summary(tracks)
-
-    def _draw(self) -> None:
-        if self._overlay:
-            self._overlay.draw()
-
-    def _go_to_end(self, row: int) -> None:
-        track = _overview(self.table.current).iloc[row]
-        self.track_id.setValue(int(track["track"]))
-        with self.runner.plainly():
-            self.movie.require().placement.go_to(self.viewer, int(track["to"]))
-
-    def _tracks_layer(self, movie: Movie) -> Layer:
-        if (layer := find(self.viewer, TRACKS, movie.placement)) is None:
-            raise InputError("This movie has no tracks to correct. Press Track first.")
-        return layer
-
-    def _start_correcting(self) -> None:
-        movie = self.movie.require()
-        self._tracks_layer(movie)
-        style = {"size": 6, "symbol": "cross", "face_color": "#4fd1ff", "border_width": 0}
-        clicking_layer(self.viewer, _CORRECTIONS, movie.placement, **style).events.data.connect(self._correct)
-        self.runner.say(f"Click on the filament of track {self.track_id.value()}, in a frame where it is clear.")
-
-    def _correct(self, event: Any) -> None:
-        if event.action != "added":
-            return
-        with self.runner.plainly():
-            movie, number = self.movie.require(), self.track_id.value()
-            layer, point = self._tracks_layer(movie), movie.placement.clicks(event.source)[-1]
-            tracks, settings = table_of(layer), self.shared.settings(FollowSettings).value
-
-            def work(progress: Progress) -> pd.DataFrame:
-                from napari_saltation.filaments.follow import retrack
-
-                return retrack(movie.data, tracks, number, point, settings=settings, progress=progress)
-
-            def done(corrected: pd.DataFrame) -> str:
-                with keeping_selection(self.viewer):
-                    edit_table(self.viewer, layer, corrected)
-                return f"Corrected track {number} from frame {point[0]:.0f}. {self._present(movie, corrected)}"
-
-            self.runner.run(work, done, uses=[movie.layer, layer])
-
-
-def _overview(tracks: pd.DataFrame) -> pd.DataFrame:
-    columns = {
-        "from": ("frame", "min"),
-        "to": ("frame", "max"),
-        "length (px)": ("length_px", "median"),
-        "confidence": ("confidence", "mean"),
-    }
-    return tracks.groupby("track_id").agg(**columns).round(2).rename_axis("track").reset_index()
+        style = {"tail_length": 60, "tail_width": 3, "blending": "translucent"}
+        self.checking.tracks.layer = show_tracks(
+            self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **style
+        )
+        self.checking.forget()
+        self.checking.present()
+        self.shared.measured(FollowSettings).value = tracks.attrs["scene"]
+        self.shared.tracks_changed.emit()
+        return " ".join([summary(tracks), *tracks.attrs["notes"]])

@@ -21,10 +21,7 @@ class Overlay:
         self._tracks.attrs = {}
         self._rows = self._tracks.groupby("frame").indices
         self._frame: int | None = None
-        for role in (LINES, NUMBERS):
-            discard(viewer, role, placement)
-        if tracks.empty:
-            return
+        self.remove()
         lines = {"vector_style": "line", "edge_width": 0.6, "opacity": 0.9}
         # napari's own track ids would lie on the filaments and hide them.
         text = {"string": "{track}", "color": COLOURS["window"], "size": 10}
@@ -33,6 +30,10 @@ class Overlay:
             add(viewer, "vectors", np.empty((0, 2, 2)), LINES, placement, **placement.transform(2), **lines)
             add(viewer, "points", np.empty((0, 2)), NUMBERS, placement, **placement.transform(2), **numbers)
         self.draw()
+
+    def remove(self) -> None:
+        for role in (LINES, NUMBERS):
+            discard(self._viewer, role, self._placement)
 
     def draw(self) -> None:
         from napari_saltation.filaments.camshift import Window

@@ -43,7 +43,7 @@ class Annotations(QObject):
         """Rows of (frame, y, x) in the movie's pixels, or None if there are none."""
         if self.layer is None or not len(self.layer.data):
             return None
-        if self._of_another_movie(movie):
+        if self.chooser.is_of_another(movie):
             raise InputError(
                 f"“{self.layer.name}” was marked on another movie. Choose that movie, or press Mark to "
                 "start a layer for this one."
@@ -54,13 +54,9 @@ class Annotations(QObject):
         tooltip = "Add this frame's detections as marks. Then delete the wrong ones and click the missed ones."
         return self._step.button("Start from this frame's detections", self._copy_detections, tooltip)
 
-    def _of_another_movie(self, movie: Movie) -> bool:
-        source = self._step.shared.source_of(self.layer)
-        return source is not self.layer and source is not movie.layer
-
     def _ready_layer(self, movie: Movie) -> Points:
         viewer = self._step.viewer
-        if self.layer is None or self._of_another_movie(movie):
+        if self.layer is None or self.chooser.is_of_another(movie):
             grain_size = self._step.shared.measured(DetectSettings).value.get("grain_size", 3)
             style = {"face_color": _COLOURS[self._role], "border_color": "black", "symbol": "cross"}
             size = max(7, grain_size / 2)

@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 from qtpy.QtWidgets import QCheckBox, QLabel
 
+from napari_saltation.errors import InputError
 from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.bed import show_bed
 from napari_saltation.gui.calibration import CalibrationFields
 from napari_saltation.gui.grains.detector import Job, PreviewStep, ring_size
 from napari_saltation.gui.grains.models import ModelChooser
-from napari_saltation.gui.layers import discard, show_stack
+from napari_saltation.gui.grains.track_layers import TRAJECTORIES
+from napari_saltation.gui.layers import discard, find, show_stack
 from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.step import legend
 from napari_saltation.gui.tables import show_points, withdraw
+from napari_saltation.gui.views import save_table
 from napari_saltation.progress import Progress
 
 if TYPE_CHECKING:
@@ -78,7 +81,8 @@ class DetectWidget(PreviewStep):
         self.models = ModelChooser(self)
         self.main.add(self.live).setText("Preview this frame")
         self.detect_button = self.button("Detect", self.detect, "Find the grains in every frame.", main=True)
-        self.main.add(self.detect_button)
+        self.save_button = self.button("Save grains…", self._save, "Save the table, with its settings and your edits.")
+        self.main.add_row(self.detect_button, self.save_button)
 
         self.rejected = self.more.add(QCheckBox("Show rejected candidates"))
         self.rejected.setToolTip("Also mark what was found and dropped, coloured by the stage that dropped it.")
@@ -117,9 +121,17 @@ class DetectWidget(PreviewStep):
             self.viewer.layers.selection.active = show_grains(self.viewer, grains, placement)
             if grains.empty:
                 return "No moving grains were found. Check the polarity and grain size, or the threshold."
-            return f"{len(grains):,} grains in {len(frames):,} frames: {len(grains) / len(frames):.1f} a frame."
+            count = f"{len(grains):,} grains in {len(frames):,} frames: {len(grains) / len(frames):.1f} a frame."
+            if find(self.viewer, TRAJECTORIES, placement) is not None:
+                return f"{count} The trajectories are from before: link again."
+            return count
 
         self.runner.run(work, done, uses=[job.movie.layer])
+
+    def _save(self) -> None:
+        if (layer := find(self.viewer, GRAINS, self.movie.require().placement)) is None:
+            raise InputError("This movie has no grains to save yet. Press Detect first.")
+        save_table(self, self.shared.table(layer), "grains")
 
     def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
         candidates = view.grains.copy()

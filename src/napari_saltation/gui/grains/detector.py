@@ -5,7 +5,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from napari.layers import Layer
-from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QCheckBox, QDockWidget
 
 from napari_saltation.grains.settings import DetectSettings
@@ -80,7 +79,7 @@ class DetectorStep(Step):
         self.movie.changed.connect(self._on_movie)
         self.settings.changed.connect(self._forget_moved_bed)
         self.shared.layer_removed.connect(self._forget_movie)
-        self.shared.shapes_edited.connect(self._on_edit)
+        self.shared.layer_edited.connect(self._on_edit)
         for layer in self.viewer.layers:
             self._on_edit(layer)
 
@@ -119,7 +118,7 @@ class DetectorStep(Step):
     def _on_movie(self) -> None:
         """What was measured on one movie, or drawn on it, says nothing of another."""
         self.shared.measured(DetectSettings).value = {}
-        if self.movie.layer is not None:
+        if not self.shared.removing:  # which may have stopped a run, and said so
             self.runner.say("")
         if self.settings.value.bed in ("auto", *self._moved_beds.values()):
             self.settings.update(bed=self._moved_beds.get(self.movie.source, "auto"))
@@ -203,10 +202,10 @@ class PreviewStep(DetectorStep):
             self._in_front = in_front
             self.refresh()
 
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.ParentChange:
-            if isinstance(self.parent(), QDockWidget):
-                self.parent().visibilityChanged.connect(self._on_visibility)
-            elif self.parent() is None:
-                self._on_visibility(False)
-        super().changeEvent(event)
+    def docked(self, dock: QDockWidget) -> None:
+        super().docked(dock)
+        dock.visibilityChanged.connect(self._on_visibility)
+
+    def closed(self) -> None:
+        self._on_visibility(False)
+        super().closed()

@@ -53,6 +53,19 @@ class EvaluateWidget(DetectorStep):
         self.table = self.results.add(TableView(self, _in_brief))
         self.legend = self.results.add(legend("In the image", OUTCOME_COLOURS))
         self.legend.hide()
+        for source in (self.movie, self.annotations.chooser, self.model, self.settings):
+            source.changed.connect(self._outdated)
+        self.shared.layer_edited.connect(self._on_marks)
+
+    def _on_marks(self, layer: Any) -> None:
+        if layer is self.annotations.layer:
+            self._outdated()
+
+    def _outdated(self) -> None:
+        """Scores must not stand under the name of a model, or of marks, that did not give them."""
+        if self.table.current is not None and self.table.isEnabled():
+            self.table.grey_out()
+            self.runner.say("Something has changed since these scores. Press Evaluate again.")
 
     def evaluate(self) -> None:
         job, distance = self.job(), self.distance.number()
@@ -78,9 +91,7 @@ class EvaluateWidget(DetectorStep):
             if job.frame not in frames:
                 job.movie.placement.go_to(self.viewer, frames.min())
             last = evaluation.scores.iloc[-1]
-            return (
-                f"In {len(frames)} annotated frames: {last['hits']} hits, {last['misses']} misses "
-                f"and {last['false_alarms']} false alarms."
-            )
+            counts = f"{last['hits']} hits, {last['misses']} misses and {last['false_alarms']} false alarms"
+            return f"In {len(frames)} annotated frame{'s' * (len(frames) > 1)}: {counts}."
 
         self.runner.run(work, done, uses=[job.movie.layer, self.annotations.layer])

@@ -90,9 +90,14 @@ class KernelWidget(PreviewStep):
         self.table.grid.setToolTip("Click a row to use its kernel.")
         self.table.row_clicked.connect(self.apply_row)
         self.plot = self.results.add(PlotView(self))
+        self.movie.changed.connect(self._forget_sweep)
         self.settings.changed.connect(self._draw_kernels)
         self._draw_kernels()
         self.live.setChecked(True)
+
+    def _forget_sweep(self) -> None:
+        self.table.display({})
+        self.plot.display({})
 
     def _draw_kernels(self) -> None:
         self.picture.draw(self.settings.value)

@@ -14,16 +14,11 @@ from qtpy.QtWidgets import QLineEdit
 
 from napari_saltation.errors import InputError
 from napari_saltation.gui.choosers import LayerChooser
-from napari_saltation.gui.grains.track_layers import (
-    PICKED,
-    TRAJECTORIES,
-    show_trajectories,
-    tracks_changed,
-    whole_table,
-)
+from napari_saltation.gui.grains.track_layers import PICKED, TRAJECTORIES, show_trajectories
 from napari_saltation.gui.layers import add, discard, keeping_selection
 from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.step import Panel, Step, note
+from napari_saltation.gui.tables import table_of
 
 PICK_PX = 12
 MOST_UNDOS = 50
@@ -124,7 +119,7 @@ class TrackEditor(QObject):
         from napari_saltation.grains.tracks import with_flags
 
         layer, ids = self.tracks.require(), self._chosen()
-        table = whole_table(self._step.viewer, layer)
+        table = table_of(layer)
 
         def done(edited: pd.DataFrame) -> str:
             # Only the rows that changed are kept, since the table may have millions.
@@ -141,7 +136,7 @@ class TrackEditor(QObject):
         if not self._undos:
             raise InputError("There is no edit to undo.")
         layer, (touched, rows) = self.tracks.require(), self._undos[-1]
-        table = whole_table(self._step.viewer, layer)
+        table = table_of(layer)
 
         def done(restored: pd.DataFrame) -> str:
             self._show(layer, restored, self._undos[:-1])
@@ -153,7 +148,7 @@ class TrackEditor(QObject):
         self.tracks.layer = show_trajectories(self._step.viewer, table, Placement.of(layer), edit_of=layer)
         self.picked.clear()
         self._undos = undos
-        tracks_changed(self._step.shared).changed.emit()
+        self._step.shared.tracks_changed.emit()
 
 
 def _ids(layer: Tracks) -> np.ndarray:

@@ -6,14 +6,12 @@ import pandas as pd
 from napari.layers import Points
 
 from napari_saltation.grains.flight_settings import LinkSettings
-from napari_saltation.gui.bed import bed_line
 from napari_saltation.gui.choosers import LayerChooser
-from napari_saltation.gui.dialogs import ask_to_save
 from napari_saltation.gui.grains.track_editor import TrackEditor
-from napari_saltation.gui.grains.track_layers import show_trajectories, tracks_changed, whole_table
+from napari_saltation.gui.grains.track_layers import show_trajectories
 from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.step import Step
-from napari_saltation.gui.tables import table_of
+from napari_saltation.gui.views import save_table
 from napari_saltation.progress import Progress
 
 
@@ -41,10 +39,7 @@ class TrajectoriesWidget(Step):
 
     def _link_grains(self) -> None:
         layer = self.grains.require()
-        grains, placement = table_of(layer), Placement.of(layer)
-        grains.attrs["calibration"] = self.shared.calibration(layer).model_dump(mode="json")
-        if line := bed_line(self.viewer, placement):
-            grains.attrs["bed"] = list(line)
+        grains, placement = self.shared.table(layer), Placement.of(layer)
         settings = self.shared.settings(LinkSettings).value
 
         def work(progress: Progress) -> tuple[pd.DataFrame, str]:
@@ -57,20 +52,10 @@ class TrajectoriesWidget(Step):
         def done(result: tuple[pd.DataFrame, str]) -> str:
             self.editor.tracks.layer = show_trajectories(self.viewer, result[0], placement)
             self.editor.forget()
-            tracks_changed(self.shared).changed.emit()
+            self.shared.tracks_changed.emit()
             return f"{result[1]}."
 
         self.runner.run(work, done, uses=[layer])
 
     def _save(self) -> None:
-        layer = self.editor.tracks.require()
-        if path := ask_to_save(self, "tracks.csv", "CSV (*.csv);;Parquet (*.parquet)"):
-            tracks = whole_table(self.viewer, layer)
-            tracks.attrs["calibration"] = self.shared.calibration(layer).model_dump(mode="json")
-
-            def write(_: Progress) -> None:
-                from napari_saltation.io.tables import write_table
-
-                write_table(tracks, path)
-
-            self.runner.run(write, lambda _: f"Saved {path.name}.")
+        save_table(self, self.shared.table(self.editor.tracks.require()), "tracks")

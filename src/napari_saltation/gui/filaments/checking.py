@@ -1,0 +1,139 @@
+"""Look over a layer of filament tracks, and correct them with a click."""
+
+from typing import Any
+
+import pandas as pd
+from napari.layers import Layer, Tracks
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QSpinBox
+
+from napari_saltation.errors import InputError
+from napari_saltation.filaments.settings import FollowSettings
+from napari_saltation.gui.choosers import LayerChooser, MovieChooser
+from napari_saltation.gui.filaments.overlay import COLOURS, Overlay
+from napari_saltation.gui.layers import clicking_layer, keeping_selection
+from napari_saltation.gui.placement import Placement
+from napari_saltation.gui.step import Panel, Step, legend, note
+from napari_saltation.gui.tables import edit_table, table_of
+from napari_saltation.gui.views import TableView
+from napari_saltation.progress import Progress
+
+TRACKS = "filaments"
+_CORRECTIONS = "corrections"
+_OVERVIEW = {
+    "from": ("frame", "min"),
+    "to": ("frame", "max"),
+    "length (px)": ("length_px", "median"),
+    "confidence": ("confidence", "mean"),
+}
+
+
+def _overview(tracks: pd.DataFrame) -> pd.DataFrame:
+    return tracks.groupby("track_id").agg(**_OVERVIEW).round(2).rename_axis("track").reset_index()
+
+
+class Checking(Panel):
+    """It follows the chosen layer, which may be from a file, and is hidden while there is none."""
+
+    def __init__(self, step: Step, movie: MovieChooser) -> None:
+        super().__init__()
+        self._viewer, self._shared, self._runner, self._movie = step.viewer, step.shared, step.runner, movie
+        self._overlay: Overlay | None = None
+        self._awaited: Layer | None = None
+        self._undos: list[pd.DataFrame] = []
+        self.tracks = self.add(LayerChooser(step.shared, Tracks, TRACKS, tooltip="The tracks to check."), "Tracks")
+        self.table = self.add(TableView(step, shown=_overview))
+        self.add(legend("Drawn", COLOURS))
+        self.add(note("If a track goes wrong or is lost, go to that frame and correct it."))
+        self.track_id = QSpinBox(maximum=2**31 - 1, toolTip="The track to correct. Click its row to choose it.")
+        self.correct_button = step.button(
+            "Click the right place", self._await_click, "Then click the filament: it is tracked from there."
+        )
+        self.undo_button = step.button("Undo", self._undo, "Take back the last correction.")
+        self.add_row(self.track_id, self.correct_button, self.undo_button, label="Track")
+        self._soon = QTimer(self, singleShot=True)  # napari cannot take new layers while it adds or removes one
+        self._soon.timeout.connect(self.present)
+        self.table.row_clicked.connect(self._go_to_end)
+        self.tracks.changed.connect(self.forget)
+        step.shared.slider_moved.connect(self._draw)
+        step.shared.layer_edited.connect(self._on_edit)
+        step.shared.calibration_changed.connect(self._tabulate)
+        self.hide()
+        self.forget()
+
+    def forget(self) -> None:
+        """Start afresh on other tracks."""
+        self._undos, self._awaited = [], None
+        self._soon.start()
+
+    def present(self) -> None:
+        self._soon.stop()
+        self.remove_overlay()
+        self._tabulate()
+        self.setVisible(self.tracks.layer is not None)
+        if (tracks := self.table.current) is not None:
+            self._overlay = Overlay(self._viewer, tracks, Placement.of(self.tracks.require()))
+
+    def remove_overlay(self) -> None:
+        if self._overlay:
+            self._overlay.remove()
+        self._overlay = None
+
+    def _tabulate(self) -> None:
+        layer = self.tracks.layer
+        ours = layer is not None and len(layer.data) and {"length_px", "confidence"} <= set(layer.features)
+        with self._runner.plainly():
+            self.table.display({"Filament tracks": self._shared.table(layer)} if ours else {})
+
+    def _draw(self) -> None:
+        if self._overlay:
+            self._overlay.draw()
+
+    def _go_to_end(self, row: int) -> None:
+        overview = _overview(self.table.current)
+        self.track_id.setValue(int(overview["track"].iloc[row]))
+        Placement.of(self.tracks.require()).go_to(self._viewer, int(overview["to"].iloc[row]))
+
+    def _await_click(self) -> None:
+        if self.table.current is None:
+            raise InputError("Only tracks that were made by Camshift tracking can be corrected here.")
+        placement = self._movie.require_for(self.tracks.require()).placement
+        style = {"size": 6, "symbol": "cross", "face_color": "#4fd1ff", "border_width": 0}
+        self._awaited = clicking_layer(self._viewer, _CORRECTIONS, placement, **style)
+        self._runner.say(f"Click on the filament of track {self.track_id.value()}, in a frame where it is clear.")
+
+    def _on_edit(self, clicks: Layer) -> None:
+        if self._awaited is not None and clicks is self._awaited and clicks.mode == "add":
+            self._awaited, clicks.mode = None, "pan_zoom"  # or any stray click would change the track again
+            with self._runner.plainly():
+                self._correct(clicks)
+
+    def _correct(self, clicks: Layer) -> None:
+        layer, number = self.tracks.require(), self.track_id.value()
+        movie, tracks = self._movie.require_for(layer), table_of(layer)
+        point, settings = movie.placement.clicks(clicks)[-1], self._shared.settings(FollowSettings).value
+
+        def work(progress: Progress) -> tuple[pd.DataFrame, str]:
+            from napari_saltation.filaments.follow import retrack, summary
+
+            corrected = retrack(movie.data, tracks, number, point, settings=settings, progress=progress)
+            return corrected, summary(corrected)
+
+        def done(result: tuple[pd.DataFrame, Any]) -> str:
+            self._replace(layer, result[0], [*self._undos, tracks])
+            return f"Corrected track {number} from frame {point[0]:.0f}. {result[1]}"
+
+        self._runner.run(work, done, uses=[movie.layer, layer])
+
+    def _undo(self) -> None:
+        if not self._undos:
+            raise InputError("There is no correction to undo.")
+        self._replace(self.tracks.require(), self._undos[-1], self._undos[:-1])
+        self._runner.say("Undone.")
+
+    def _replace(self, layer: Layer, tracks: pd.DataFrame, undos: list[pd.DataFrame]) -> None:
+        with keeping_selection(self._viewer):
+            self.tracks.layer = edit_table(self._viewer, layer, tracks, TRACKS)
+        self._undos = undos
+        self.present()
+        self._shared.tracks_changed.emit()
