@@ -5,6 +5,7 @@ from typing import Any
 import napari
 from napari.layers import Layer
 from qtpy.QtCore import QTimer
+from qtpy.QtGui import QGuiApplication
 
 from napari_saltation.grains.flight_settings import SaltationSettings
 from napari_saltation.gui.bed import prepare_shapes
@@ -39,5 +40,8 @@ def fill(viewer: Any, subject: str, demo: Demo) -> Any:
 def show(subject: str, demo: Demo) -> None:
     """Returns when the window is closed."""
     prepare_shapes()
-    fill(napari.Viewer(), subject, demo)
+    viewer = napari.Viewer()
+    screen = QGuiApplication.primaryScreen().availableSize()
+    viewer.window.resize(min(screen.width(), 1440), min(screen.height(), 860))  # napari's first window is cramped
+    fill(viewer, subject, demo)
     napari.run()

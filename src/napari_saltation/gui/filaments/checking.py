@@ -68,11 +68,15 @@ class Checking(Panel):
 
     def present(self) -> None:
         self._soon.stop()
-        self.remove_overlay()
         self._tabulate()
         self.setVisible(self.tracks.layer is not None)
-        if (tracks := self.table.current) is not None:
-            self._overlay = Overlay(self._viewer, tracks, Placement.of(self.tracks.require()))
+        if (tracks := self.table.current) is None:
+            self.remove_overlay()
+            return
+        placement = Placement.of(self.tracks.require())
+        if self._overlay and self._overlay.placement.key != placement.key:
+            self.remove_overlay()
+        self._overlay = Overlay(self._viewer, tracks, placement)
 
     def remove_overlay(self) -> None:
         if self._overlay:

@@ -16,31 +16,34 @@ class Overlay:
     """One frame at a time, since a Shapes layer of every frame takes seconds to make."""
 
     def __init__(self, viewer: Any, tracks: pd.DataFrame, placement: Placement) -> None:
-        self._viewer, self._placement = viewer, placement
+        self._viewer, self.placement = viewer, placement
         self._tracks = tracks.copy(deep=False)
         self._tracks.attrs = {}
         self._rows = self._tracks.groupby("frame").indices
         self._frame: int | None = None
-        self.remove()
         lines = {"vector_style": "line", "edge_width": 0.6, "opacity": 0.9}
         # napari's own track ids would lie on the filaments and hide them.
         text = {"string": "{track}", "color": COLOURS["window"], "size": 10}
         numbers = {"size": 0, "features": {"track": np.empty(0, int)}, "text": text}
         with keeping_selection(viewer):
-            add(viewer, "vectors", np.empty((0, 2, 2)), LINES, placement, **placement.transform(2), **lines)
-            add(viewer, "points", np.empty((0, 2)), NUMBERS, placement, **placement.transform(2), **numbers)
+            for kind, empty, role, style in (
+                ("vectors", np.empty((0, 2, 2)), LINES, lines),
+                ("points", np.empty((0, 2)), NUMBERS, numbers),
+            ):
+                if find(viewer, role, placement) is None:
+                    add(viewer, kind, empty, role, placement, **placement.transform(2), **style)
         self.draw()
 
     def remove(self) -> None:
         for role in (LINES, NUMBERS):
-            discard(self._viewer, role, self._placement)
+            discard(self._viewer, role, self.placement)
 
     def draw(self) -> None:
         from napari_saltation.filaments.camshift import Window
         from napari_saltation.filaments.curves import from_text
         from napari_saltation.filaments.rows import CENTRELINE, WINDOW
 
-        if (frame := self._placement.current_frame(self._viewer)) == self._frame:
+        if (frame := self.placement.current_frame(self._viewer)) == self._frame:
             return
         self._frame = frame
         rows = self._tracks.iloc[self._rows.get(frame, [])]
@@ -52,10 +55,10 @@ class Overlay:
             for name, line in (("window", window.corners[[0, 1, 2, 3, 0]]), ("centreline", from_text(text))):
                 vectors.append(np.stack([line[:-1], np.diff(line, axis=0)], axis=1))
                 colours += [COLOURS["bridged" if bridged else name]] * (len(line) - 1)
-        if (layer := find(self._viewer, LINES, self._placement)) is not None:
+        if (layer := find(self._viewer, LINES, self.placement)) is not None:
             layer.data = np.concatenate(vectors)
             if colours:
                 layer.edge_color = colours
-        if (layer := find(self._viewer, NUMBERS, self._placement)) is not None:
+        if (layer := find(self._viewer, NUMBERS, self.placement)) is not None:
             layer.data = np.reshape(beside, (-1, 2))
             layer.features = {"track": rows["track_id"].to_numpy()}

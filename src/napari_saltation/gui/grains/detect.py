@@ -30,13 +30,13 @@ PREVIEW, REJECTED_PREVIEW = "grains (preview)", "rejected (preview)"
 STAGE_COLOURS = {"dust": "#56b4e9", "svm": "#ff5a5a", "statistics": "#d98cff"}
 
 
-def show_grains(viewer: Any, grains: pd.DataFrame, placement: Placement, role: str = GRAINS) -> Any:
+def show_grains(viewer: Any, grains: pd.DataFrame, placement: Placement, role: str = GRAINS, **style: Any) -> Any:
     """The result of `detect` as rings, with the bed that it found. The layer of rings is returned."""
     attrs = grains.attrs
     if "movie" in attrs:
         bed = Bed.of(attrs["bed"]) if attrs.get("bed") else None
         show_bed(viewer, bed, placement, (attrs["movie"]["height"], attrs["movie"]["width"]))
-    return show_points(viewer, grains, role, placement, size=_size(grains))
+    return show_points(viewer, grains, role, placement, size=_size(grains), **style)
 
 
 def _size(grains: pd.DataFrame) -> float:
@@ -139,7 +139,7 @@ class DetectWidget(PreviewStep):
         grains, rejected = _sorted_out(job.movie.calibrated(candidates))
         wanted = rejected if self.rejected.isChecked() else None
         self._show_rejected(wanted, REJECTED_PREVIEW, job.movie.placement)
-        show_grains(self.viewer, grains, job.movie.placement, PREVIEW)
+        show_grains(self.viewer, grains, job.movie.placement, PREVIEW, border_color="white")  # unlike the last run
         return f"Frame {job.frame}: {len(grains)} grains, and {len(candidates) - len(grains)} rejected."
 
     def remove_layer(self, role: str, placement: Placement) -> None:

@@ -15,7 +15,7 @@ from qtpy.QtWidgets import QLineEdit
 from napari_saltation.errors import InputError
 from napari_saltation.gui.choosers import LayerChooser
 from napari_saltation.gui.grains.track_layers import PICKED, TRAJECTORIES, show_trajectories
-from napari_saltation.gui.layers import add, discard, keeping_selection
+from napari_saltation.gui.layers import add, discard, find, keeping_selection
 from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.step import Panel, Step, note
 from napari_saltation.gui.tables import table_of
@@ -84,10 +84,13 @@ class TrackEditor(QObject):
             return
         placement, ids, points = Placement.of(layer), _ids(layer), layer.data[:, -2:]
         steps = np.flatnonzero(np.isin(ids[1:], self._typed()) & (ids[1:] == ids[:-1]))
+        lines = np.stack([points[steps], points[steps + 1] - points[steps]], axis=1)
         with keeping_selection(viewer):
-            discard(viewer, PICKED, placement)
-            if len(steps):
-                lines = np.stack([points[steps], points[steps + 1] - points[steps]], axis=1)
+            if not len(lines):
+                discard(viewer, PICKED, placement)
+            elif (drawn := find(viewer, PICKED, placement)) is not None:
+                drawn.data = lines  # napari is slow to remove a layer
+            else:
                 add(viewer, "vectors", lines, PICKED, placement, **placement.transform(2), **HIGHLIGHT)
 
     def _chosen(self) -> list[int]:
