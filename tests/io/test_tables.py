@@ -100,6 +100,13 @@ def test_a_long_table_of_text_is_decoded_wherever_its_head_ends(tmp_path, encodi
     assert set(read_table(path)["note"]) == {"沙" * 99}
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+def test_micrometres_are_read_however_they_are_encoded(tmp_path, encoding):
+    (path := tmp_path / "a.csv").write_text("frame,Y (µm),X (µm)\n1,4,6\n", encoding)
+    table = read_table(path, calibration={"pixel_height_m": 2e-6, "pixel_width_m": 2e-6})
+    assert table.iloc[0].to_list() == pytest.approx([1, 2, 3])
+
+
 def test_an_edit_is_not_rounded_away(tmp_path):
     write_table(tracks(), path := tmp_path / "a.csv")
     resave(path, cell=lambda cell: {"1500": "1.5"}.get(cell, cell))

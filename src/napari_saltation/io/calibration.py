@@ -1,5 +1,6 @@
 """What a pixel and a frame measure."""
 
+from numbers import Real
 from typing import Any
 
 from napari_saltation.errors import InputError
@@ -23,11 +24,12 @@ def calibration_of(known: Any, fps: float | None = None, pixel_size: Any = None)
     """
     fields = dict(known or {})
     if fps is not None:
-        if not 0 < fps < float("inf"):
-            raise InputError(f"The frame rate must be a positive number of frames a second, not {fps}.")
+        if not (isinstance(fps, Real) and 0 < float(fps) < float("inf")):
+            raise InputError(f"The frame rate must be a positive number of frames a second, not {fps!r}.")
         fields["frame_interval_s"] = 1 / fps
     if pixel_size is not None:
-        sides = list(pixel_size) if hasattr(pixel_size, "__len__") else [pixel_size]
+        several = hasattr(pixel_size, "__len__") and getattr(pixel_size, "ndim", None) != 0
+        sides = list(pixel_size) if several else [pixel_size]
         if len(sides) not in (1, 2):
             raise InputError(f"Give the pixel size as one number, or as height and width, not {pixel_size}.")
         fields |= {"pixel_height_m": sides[0], "pixel_width_m": sides[-1]}

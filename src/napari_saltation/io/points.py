@@ -18,7 +18,7 @@ def as_points(points: Any, what: str = "points", *, shape: Sequence[int] | None 
     Other columns and attrs are kept. `what` names the points in messages. Given the movie's `shape`, points
     outside it are refused.
     """
-    table = points.reset_index(drop=True) if isinstance(points, pd.DataFrame) else _from_array(points, what)
+    table = without_index(points) if isinstance(points, pd.DataFrame) else _from_array(points, what)
     if missing := [name for name in COORDINATES if name not in table]:
         raise InputError(
             f"The {what} have no {' or '.join(missing)} column. They need frame, y and x, and they have: "
@@ -45,6 +45,12 @@ def as_points(points: Any, what: str = "points", *, shape: Sequence[int] | None 
             )
     table["frame"], table["y"], table["x"] = whole.astype(np.int64), y, x
     return table
+
+
+def without_index(table: pd.DataFrame) -> pd.DataFrame:
+    """With rows numbered from 0. A named index, such as frame, becomes a column unless it is one already."""
+    named = [name for name in table.index.names if name is not None and name not in table]
+    return (table.reset_index(named) if named else table).reset_index(drop=True)
 
 
 def _from_array(points: Any, what: str) -> pd.DataFrame:

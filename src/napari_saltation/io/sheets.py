@@ -3,20 +3,19 @@
 import csv
 import io
 import itertools
-import math
 import re
 import warnings
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+import chardet
 import pandas as pd
-from charset_normalizer import from_bytes
 
 from napari_saltation.errors import InputError
 
-_HEAD_BYTES = 1 << 17
+_HEAD = 1 << 17  # bytes, or characters
 _HEAD_ROWS = 500
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]  # what spreadsheets save
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]  # what spreadsheets save
 # The labels of rows that a spreadsheet's user, or ImageJ's Summarize, adds below the data.
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|sd|min|max|count|合计|总计)s?\W*", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -32,15 +31,13 @@ class Sheet:
     """The layout of a file, from its first rows. Its header is the first row that `is_header` accepts."""
 
     def __init__(self, path: Path, is_header: Callable[[list[str]], bool]) -> None:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES)  # never half a character
-            head += b"\0" * file.peek().startswith(b"\0")  # the rest of UTF-16's line end
-        readings = from_bytes(head, cp_isolation=_ENCODINGS, threshold=math.inf)
-        text = next((each for each in readings if each.encoding == "utf_8"), readings.best())
-        if text is None or "\0" in str(text):
+        with path.open("rb") as raw:
+            self.path, self.encoding = path, chardet.detect(raw.read(_HEAD), include_encodings=_ENCODINGS)["encoding"]
+        if self.encoding is None:
             raise InputError("It is not a text file. Save the table as CSV or Parquet.")
-        self.path, self.encoding = path, text.encoding
-        layouts = {separator: _rows(str(text), separator) for separator in ",;\t|"}
+        with path.open(encoding=self.encoding, newline="") as file:
+            head = file.read(_HEAD) + file.readline(_HEAD)
+        layouts = {separator: _rows(head, separator) for separator in ",;\t|"}
         headers = {sep: _find_header(rows, is_header) for sep, rows in layouts.items() if rows}
         if not headers:
             raise InputError("It is empty.")

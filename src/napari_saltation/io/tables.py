@@ -22,7 +22,7 @@ from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import calibration_of
 from napari_saltation.io.files import PathLike, atomically, check_output
 from napari_saltation.io.foreign import in_our_terms, names_positions
-from napari_saltation.io.points import as_points
+from napari_saltation.io.points import as_points, without_index
 from napari_saltation.io.sheets import Sheet
 
 SUFFIXES = (".csv", ".parquet")
@@ -36,8 +36,7 @@ _ROWS_AT_ONCE = 1 << 18
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
     """Save a table and its attrs as CSV or Parquet, by the suffix. The file appears whole or not at all."""
-    if any(name is not None and name not in table for name in table.index.names):
-        table = table.reset_index()
+    table = without_index(table)
     # A table of ours that was read with pandas alone still has its last column.
     table = table.drop(columns=[name for name in table if _RECORD.match(str(name))])
     write_blocks([table], path, table.attrs)
