@@ -42,3 +42,12 @@ def test_an_extra_table_never_replaces_the_input(run, tmp_path):
     before = (tmp_path / "a.profiles.csv").read_bytes()
     assert run(f"hops a.profiles.csv -o a.csv {KNOWN} --profiles").exit_code == 1
     assert (tmp_path / "a.profiles.csv").read_bytes() == before
+
+
+def test_link_takes_the_pixel_size_that_its_message_asks_for(run):
+    pd.DataFrame({"frame": range(6), "Y (mm)": 2.0, "X (mm)": range(6)}).to_csv("mm.csv", index=False)
+    assert "--pixel-size" in run("link mm.csv -o tracks.csv").output
+    run("link mm.csv -o tracks.csv --pixel-size 1e-4")
+    tracks = ns.read_table("tracks.csv")
+    assert tracks.x.to_list() == pytest.approx([0, 10, 20, 30, 40, 50])
+    assert tracks.attrs["calibration"]["pixel_width_m"] == 1e-4

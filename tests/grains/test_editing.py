@@ -14,7 +14,7 @@ def tracks():
 
 
 def test_deleting_keeps_the_detections_and_drops_the_measurements(tracks):
-    edited = delete_tracks(tracks, [0])
+    edited = delete_tracks(tracks, 0)
     assert (~edited.bridged).sum() == (~tracks.bridged).sum()
     assert not edited[edited.track_id == 0][["in_trajectory", "bridged"]].any(axis=None)
     assert ns.hops(edited, 1000, 1e-4).track_id.to_list() == [1]

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import napari_saltation as ns
-from napari_saltation.grains.linking.assign import TOLERANCE, assign
+from napari_saltation.errors import InputError
+from napari_saltation.grains.linking.assign import TOLERANCE, assign, empty_auction
 
 
 def flight(grain, frames, start, velocity, acceleration=(0.0, 0.0)):
@@ -47,6 +48,44 @@ def test_tracks_start_right_in_a_flow_faster_than_the_spacing(velocity):
 def test_simulated_sand_is_linked_into_whole_flights(sand):
     truth = sand[1][sand[1].clear].rename(columns={"track_id": "grain"})
     assert whole_share(ns.link(jittered(truth[["grain", "frame", "y", "x"]])), shortest=10) >= 0.95
+
+
+@pytest.mark.parametrize("unit", [76e-6, 0.076, 76])
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_the_unit_of_length_changes_no_link(sand, unit, decimals):
+    grains = jittered(sand[1].loc[sand[1].clear, ["frame", "y", "x"]]).round(decimals)
+    grains.attrs, bed = {}, grains.y.max()
+    converted = ns.link(grains.assign(y=grains.y * unit, x=grains.x * unit), bed=bed * unit)
+    assert converted.track_id.equals(ns.link(grains, bed=bed).track_id)
+
+
+@pytest.mark.parametrize("unit", [76e-6, 0.076, 76])
+def test_converted_positions_under_a_record_in_pixels_are_refused(unit):
+    grains = stream(20, (0, 5)).rename(columns={"grain": "track_id"})
+    grains.attrs = {"movie": {"frames": 30, "height": 318, "width": 512}, "bed": [317, 0, 317, 1]}
+    for step in (ns.link, lambda tracks: ns.hops(tracks, 3000, 76e-6)):
+        assert len(step(grains))
+        with pytest.raises(InputError, match="Leave y and x in pixels"):
+            step(grains.assign(y=grains.y * unit, x=grains.x * unit))
+
+
+@pytest.mark.parametrize("count", [1, 2, 20])
+@pytest.mark.parametrize(("step", "side"), [(0.3, 300), (3e-7, 3e-4)])
+def test_slow_random_walks_are_followed(count, step, side):
+    rng = np.random.default_rng(0)
+    y, x = (rng.uniform(0, side, (count, 2)) + rng.normal(0, step, (100, count, 2)).cumsum(axis=0)).reshape(-1, 2).T
+    walks = pd.DataFrame({"grain": np.tile(range(count), 100), "frame": np.repeat(range(100), count), "y": y, "x": x})
+    assert whole_share(ns.link(walks)) == 1
+
+
+def test_a_flag_in_another_language_is_refused_and_not_read_as_true():
+    with pytest.raises(InputError, match="bridged column holds 'FALSCH'"):
+        ns.link(stream(3, (0, 5)).assign(bridged="FALSCH"))
+
+
+def test_a_lone_wanderer_in_whole_pixels_is_one_track():
+    path = np.random.default_rng(0).normal(0, 0.3, (100, 2)).cumsum(axis=0).round()
+    assert ns.link(np.c_[range(100), path]).track_id.nunique() == 1
 
 
 def test_a_gap_counts_in_real_frames_and_its_points_are_marked():
@@ -161,6 +200,9 @@ def test_attrs_are_carried_and_the_input_is_left_alone():
 @given(st.integers(0, 1000), st.integers(1, 8), st.integers(1, 8))
 def test_the_auction_finds_the_best_assignment(seed, bidders, targets):
     gains = np.random.default_rng(seed).normal(1, 2, (bidders, targets))
-    owner = assign(np.tile(np.arange(targets), (bidders, 1)), gains, np.full(bidders, targets), targets)
+    auction = empty_auction(8, targets)
+    auction.options[:], auction.gains[:bidders], auction.counts[:] = range(targets), gains, targets
+    assign(auction, bidders, targets)
+    owner = auction.owner[:targets]
     best = gains.clip(0)[linear_sum_assignment(gains.clip(0), maximize=True)].sum()
     assert gains[owner[owner >= 0], owner >= 0].sum() == pytest.approx(best, abs=TOLERANCE * bidders)

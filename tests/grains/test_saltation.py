@@ -224,3 +224,36 @@ def test_a_curve_shrugs_off_one_bad_point():
     place[18] += 4
     fitted = curves.fit(t, place, np.array([0]), np.array([21]), np.array([20.0]))[0]
     assert fitted == pytest.approx(np.array([[20, 100], [-1, 5], [-0.2, 0]]), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kept", "grains", "share"),
+    [((0, 100), 8, 1), ((20, 50), 8, 1), ((20, 50), 1, 0.3), ((0, 100, 4), 1, 1), ((120, 170), 1, 1)],
+)
+def test_a_table_cut_to_some_frames_keeps_its_concentration(kept, grains, share):
+    frame, grain = (each.ravel() for each in np.mgrid[slice(*kept), :grains])
+    tracks = pd.DataFrame({"track_id": grain, "frame": frame, "y": 50.0, "x": frame + 10.0 * grain})
+    tracks.attrs = {"movie": {"frames": 100, "height": 100, "width": 200}}
+    layers = ns.profiles(tracks, 1000, 1e-3, bed=99.5, bin_height=0.1)
+    assert layers["grains_per_m2"].to_list() == pytest.approx([share * grains / (0.1 * 0.2)])
+
+
+@pytest.mark.parametrize("bed", [100.0, (100, 50, 100, 0)])
+def test_grains_that_rest_below_the_bed_line_do_not_turn_it_over(bed):
+    t = np.arange(41)
+    hop = pd.DataFrame({"track_id": 0, "frame": t, "y": 100 - t * (40 - t) / 10, "x": 2.0 * t})
+    tracks = pd.concat([hop, *(hop.assign(track_id=i, y=104.0, x=9.0 * i) for i in range(1, 5))])
+    assert ns.hops(tracks, 1000, 1e-3, bed=bed).hop_height_m[0] == pytest.approx(0.04)
+    assert ns.hops(tracks[:41].assign(y=200 - hop.y), 1000, 1e-3, bed=bed).hop_height_m[0] == pytest.approx(0.04)
+
+
+@pytest.mark.parametrize("fps", [1 / 3000, "3000"])
+def test_what_is_no_frame_rate_is_refused(fps):
+    with pytest.raises(ns.InputError, match="frames a second"):
+        ns.hops(np.zeros((0, 4)), fps, 76e-6, bed=100)
+
+
+def test_tracks_may_be_indexed_by_track_and_frame():
+    tracks = level_flights([5, 6], [(10, 1), (20, 1)])
+    indexed = ns.hops(tracks.set_index(["track_id", "frame"]), FPS, np.array(PIXEL))
+    pd.testing.assert_frame_equal(indexed, ns.hops(tracks, FPS, PIXEL))

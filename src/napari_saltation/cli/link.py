@@ -6,25 +6,33 @@ from typing import Any
 import click
 
 from napari_saltation.cli.batch import for_each
-from napari_saltation.cli.options import PATH, output_option, settings_options
+from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
 from napari_saltation.grains.flight_settings import LinkSettings
+from napari_saltation.io.calibration import calibration_of
 from napari_saltation.progress import Progress
 
 
 @click.command()
 @click.argument("tables", nargs=-1, required=True, type=PATH)
 @output_option("the tracks")
+@calibration_options
 @settings_options(LinkSettings)
-def link(tables: tuple[Path, ...], output: str, settings: dict[str, Any]) -> None:
+def link(tables: tuple[Path, ...], output: str, calibration: dict[str, Any], settings: dict[str, Any]) -> None:
     """Link grains into trajectories, one for each flight.
 
-    Each of TABLES needs only the columns frame, y and x.
+    Each of TABLES needs only the columns frame, y and x. The frame rate and pixel size are saved with the tracks;
+    only a table whose headings give a unit, as in X (µm), needs the pixel size here.
     """
     import napari_saltation as ns
     from napari_saltation.grains.tracks import summary
 
     def work(source: Path, target: Path, progress: Progress) -> str:
-        tracks = ns.link(ns.read_table(source), progress=progress, **settings)
+        grains = ns.read_table(source, calibration=calibration_of(None, **calibration))
+        tracks = ns.link(grains, progress=progress, **settings)
+        del grains
+        if calibration:
+            known = calibration_of(tracks.attrs.get("calibration"), **calibration)
+            tracks.attrs["calibration"] = known.model_dump(mode="json")
         ns.write_table(tracks, target)
         return summary(tracks)
 

@@ -12,7 +12,7 @@ from napari_saltation.grains.tracks import as_tracks, assemble, with_flags
 LONGEST_JOIN = 10_000  # frames
 
 
-def delete_tracks(tracks: Any, track_ids: Iterable[int]) -> pd.DataFrame:
+def delete_tracks(tracks: Any, track_ids: int | Iterable[int]) -> pd.DataFrame:
     """Take these tracks out of the trajectories. Their detections stay, with `in_trajectory` false."""
     others, chosen = _split(tracks, track_ids)
     return _merge(others, chosen, in_trajectory=False)
@@ -20,7 +20,7 @@ def delete_tracks(tracks: Any, track_ids: Iterable[int]) -> pd.DataFrame:
 
 def cut_track(tracks: Any, track_id: int, frame: int) -> pd.DataFrame:
     """End a track before `frame`. The rest becomes a new track, numbered after all the others."""
-    others, chosen = _split(tracks, [track_id])
+    others, chosen = _split(tracks, track_id)
     later = chosen["frame"] >= frame
     if later.all() or not later.any():
         first, last = chosen["frame"].iloc[[0, -1]]
@@ -50,9 +50,10 @@ def join_tracks(tracks: Any, track_ids: Iterable[int]) -> pd.DataFrame:
     return _merge(others, chosen.assign(track_id=chosen["track_id"].iloc[0]), in_trajectory=True)
 
 
-def _split(tracks: Any, track_ids: Iterable[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _split(tracks: Any, track_ids: int | Iterable[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of all other tracks, and the detections of these."""
-    tracks, track_ids = with_flags(as_tracks(tracks)), list(track_ids)
+    tracks = with_flags(as_tracks(tracks))
+    track_ids = list(track_ids) if isinstance(track_ids, Iterable) else [track_ids]
     if not pd.api.types.is_numeric_dtype(tracks["track_id"]):
         raise InputError("Only numbered tracks can be edited, and these have names. Link their points again.")
     wanted = tracks["track_id"].isin(track_ids)

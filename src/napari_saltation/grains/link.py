@@ -8,24 +8,23 @@ import pandas as pd
 
 from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.flight_settings import LinkSettings
-from napari_saltation.grains.linking.learn import learn
+from napari_saltation.grains.linking.learn import learn, typical_pixel
 from napari_saltation.grains.linking.odds import Floor
-from napari_saltation.grains.linking.points import Points, arrange, between, order_within_frames
+from napari_saltation.grains.linking.points import Points, arrange, between, searching_order
 from napari_saltation.grains.linking.sweep import connect, number_tracks
-from napari_saltation.grains.tracks import assemble, flag, runs
+from napari_saltation.grains.tracks import assemble, bed_under, check_in_pixels, flag, frame_stride
 from napari_saltation.io.points import as_points
 from napari_saltation.parallel import in_threads
 from napari_saltation.progress import Progress, silent
 
-BLOCK_POINTS, BLOCK_FRAMES = 100_000, 400  # a block has at least this many of both
+BLOCK_POINTS, BLOCK_FRAMES = 40_000, 400  # a block has at least this many of both
 RUN_UP_FRAMES = 20
-PASSES = 3
 
 
 def link(
     grains: Any, *, settings: LinkSettings | None = None, progress: Progress = silent, **changes: Any
 ) -> pd.DataFrame:
-    """Link `grains`, a table with frame, y and x or an (N, 3) array of them, in any order.
+    """Link `grains`, a table with frame, y and x or an (N, 3) array of them, in any order and any one unit.
 
     Returns every detection once, with its other columns, sorted by `track_id` and `frame`. Rows marked
     `bridged` are added where a grain went unseen. Detections in no trajectory have `in_trajectory` false
@@ -34,17 +33,20 @@ def link(
     """
     settings = LinkSettings.of(settings, **changes)
     grains = as_points(grains, "grains")
+    check_in_pixels(grains)
     rows, points = _arranged(grains)
     line = {"auto": grains.attrs.get("bed"), "none": None}.get(str(settings.bed), settings.bed)
-    bed = None if line is None else Bed.of(line).facing(points.y, points.x)
+    bed = None if line is None else bed_under(line, points.y, points.x)
     grain_size = (grains.attrs.get("scene") or {}).get("grain_size")
-    track = number_tracks(_connect_blocks(points, _floor(bed), settings.longest_gap, grain_size, progress))
+    pixel = 1.0 if grain_size else typical_pixel(points)  # only the detector's tables are known to be in pixels
+    points = points._replace(y=points.y / pixel, x=points.x / pixel)
+    track = number_tracks(_connect_blocks(points, _floor(bed, pixel), settings.longest_gap, grain_size, progress))
 
     is_trajectory = np.bincount(track) >= settings.fewest_points
     track = np.argsort(np.argsort(~is_trajectory, kind="stable"))[track]
     order = np.argsort(track, kind="stable")
     rows, track, frame = rows[order], track[order], points.frame[order].astype(np.int64)
-    place = np.column_stack([points.y[order], points.x[order]])
+    place = np.column_stack([grains[name].to_numpy()[rows] for name in ("y", "x")])
     del points, order
     tracks = assemble(grains, rows, track, frame, place, track < is_trajectory.sum())
     tracks.attrs["settings"] = tracks.attrs.get("settings", {}) | {"link": settings.model_dump(mode="json")}
@@ -56,8 +58,7 @@ def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points]:
     """The detections' rows in searching order, less those that an earlier linking added, and their points."""
     frame, y, x = (grains[name].to_numpy() for name in ("frame", "y", "x"))
     rows = np.flatnonzero(~flag(grains, "bridged", False))
-    rows = rows[np.argsort(frame[rows], kind="stable")]
-    order_within_frames(rows, np.append(runs(frame[rows])[0], len(rows)), np.array(y), np.array(x))
+    rows = rows[searching_order(frame[rows], y[rows], x[rows])]
     faintness = np.ones(len(rows))
     if "snr" in grains:
         snr = pd.to_numeric(grains["snr"], errors="coerce").to_numpy(float, na_value=np.nan)[rows]
@@ -66,11 +67,11 @@ def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points]:
     return rows, arrange(frame[rows], y[rows], x[rows], faintness)
 
 
-def _floor(bed: Bed | None) -> Floor:
+def _floor(bed: Bed | None, pixel: float) -> Floor:
     if bed is None:
         return Floor(-1.0, 0.0, np.inf)
     origin, down, across = bed.height([0, 1, 0], [0, 0, 1]).tolist()
-    return Floor(down - origin, across - origin, origin)
+    return Floor(down - origin, across - origin, origin / pixel)
 
 
 def _connect_blocks(
@@ -82,20 +83,20 @@ def _connect_blocks(
     if frames < 2:
         return before
     # Where only every so many frames have points, as when they were clicked, those count as consecutive.
-    stride = int(np.gcd.reduce(np.diff(points.frame[points.starts[:-1]]).astype(np.int64)))
+    stride = frame_stride(points.frame[points.starts[:-1]])
     if 1 < stride <= longest_gap + 1:
         points, longest_gap = points._replace(frame=points.frame // stride), (longest_gap + 1) // stride - 1
     progress("Learning the motion", 0, 0)
     motion = learn(points, floor, longest_gap, grain_size)
     margin = longest_gap + RUN_UP_FRAMES
-    span = max(BLOCK_FRAMES, BLOCK_POINTS * frames // len(before))
+    blocks = max(min(frames // BLOCK_FRAMES, len(before) // BLOCK_POINTS), 1)
 
     def connect_block(block: tuple[int, int]) -> int:
         low, first, stop, high = points.starts[np.clip([block[0] - margin, *block, block[1] + margin], 0, frames)]
-        found = connect(between(points, low, high), motion, floor, longest_gap, PASSES)[first - low : stop - low]
+        found = connect(between(points, low, high), motion, floor, longest_gap)[first - low : stop - low]
         before[first:stop] = np.where(found < 0, -1, found + low)
         return block[1]
 
-    for done in in_threads(connect_block, pairwise([*range(0, frames, span), frames])):
+    for done in in_threads(connect_block, pairwise(frames * block // blocks for block in range(blocks + 1))):
         progress("Linking", done, frames)
     return before

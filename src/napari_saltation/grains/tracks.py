@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.errors import InputError
+from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.physics import curves
 from napari_saltation.io.points import as_points
 
 BRIDGE_POINTS = 5  # fitted on each side of a gap
+UPSIDE_DOWN = 0.95  # the share of points below the bed that shows that the camera was upside down
+FEWEST_TO_JUDGE = 100  # points, before their spread says what unit they are in
 
 
 def as_tracks(tracks: Any) -> pd.DataFrame:
@@ -36,11 +39,39 @@ def as_tracks(tracks: Any) -> pd.DataFrame:
     return table.iloc[order]
 
 
+def check_in_pixels(table: pd.DataFrame) -> None:
+    """Refuse positions that were converted after detection: the bed and sizes recorded with them were not."""
+    movie = table.attrs.get("movie")
+    if not movie or len(table) < FEWEST_TO_JUDGE:
+        return
+    reach = np.maximum(table["y"].to_numpy() / movie["height"], table["x"].to_numpy() / movie["width"])
+    has_region = table.attrs.get("settings", {}).get("detect", {}).get("region")
+    if (reach > 1).mean() > 0.5 or reach.max() < (1 / 100 if has_region else 1 / 6):
+        raise InputError(
+            f"These positions reach y {table['y'].max():.3g} and x {table['x'].max():.3g}, but the table records a "
+            f"movie of {movie['height']} × {movie['width']} px, with its bed and grain size in pixels. Leave y and x "
+            "in pixels: the results come in metres. Or drop that record: clear `attrs`, or delete a CSV file's "
+            "last column."
+        )
+
+
+def bed_under(line: Any, y: np.ndarray, x: np.ndarray) -> Bed:
+    """The bed, facing up the image. Resting grains may well put most points below it, and must not turn it over."""
+    bed = Bed.of(line)
+    if abs(bed.y1 - bed.y0) > abs(bed.x1 - bed.x0):  # the camera lay on its side
+        return bed.facing(y, x)
+    bed = bed if bed.x1 > bed.x0 else bed.reversed()
+    return bed.reversed() if (bed.height(y, x) < 0).sum() > UPSIDE_DOWN * len(y) else bed
+
+
 def flag(table: pd.DataFrame, name: str, default: bool) -> np.ndarray:
     """A yes-or-no column, which a table from elsewhere may lack."""
     if name not in table:
         return np.full(len(table), default)
-    return table[name].to_numpy(bool, na_value=default)
+    column = table[name]
+    if column.dtype != bool and len(odd := column[column.notna() & ~column.isin([0, 1])]):
+        raise InputError(f"The {name} column holds {odd.iloc[0]!r:.40}. It may hold only true and false, or 1 and 0.")
+    return column.to_numpy(bool, na_value=default)
 
 
 def with_flags(tracks: pd.DataFrame) -> pd.DataFrame:
@@ -51,6 +82,11 @@ def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first and stop row of each run of equal values."""
     edges = np.flatnonzero(np.r_[len(values) > 0, values[1:] != values[:-1], len(values) > 0])
     return edges[:-1], edges[1:]
+
+
+def frame_stride(frame: np.ndarray) -> int:
+    """3 if only every third frame has points, and so on."""
+    return int(np.gcd.reduce(np.diff(frame).astype(np.int64))) or 1
 
 
 def bridge(track: np.ndarray, frame: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,21 +1,39 @@
 """Optimal assignment on a sparse graph, by Bertsekas's auction."""
 
-import numpy as np
+from typing import NamedTuple
 
-from napari_saltation.compiled import compiled
+import numpy as np
+from numba.extending import register_jitable
 
 TOLERANCE = 0.01
 
 
-@compiled
-def assign(options: np.ndarray, gains: np.ndarray, counts: np.ndarray, targets: int) -> np.ndarray:
-    """The bidder that gets each target, or -1, so that the total gain is greatest.
+class Auction(NamedTuple):
+    """Bidder i may take one of options[i, :counts[i]] for the gain beside it, or nothing for a gain of 0."""
 
-    Bidder i may take one of options[i, :counts[i]], or nothing for a gain of 0. The total is within
-    TOLERANCE a bidder of the best, and each bid raises a price by as much, so the auction always ends.
+    options: np.ndarray
+    gains: np.ndarray
+    counts: np.ndarray
+    owner: np.ndarray  # the bidder that gets each target, or -1
+    price: np.ndarray
+
+
+def empty_auction(size: int, options: int) -> Auction:
+    """Room for this many bidders and targets."""
+    counts, owner = np.empty((2, size), np.int64)
+    return Auction(np.empty((size, options), np.int64), np.empty((size, options)), counts, owner, np.empty(size))
+
+
+@register_jitable
+def assign(auction: Auction, bidders: int, targets: int) -> None:
+    """Choose the owners so that the total gain is greatest.
+
+    The total is within TOLERANCE a bidder of the best, and each bid raises a price by as much, so it always ends.
     """
-    owner, price = np.full(targets, -1), np.zeros(targets)
-    for newcomer in range(len(counts)):
+    options, gains, counts, owner, price = auction
+    for target in range(targets):
+        owner[target], price[target] = -1, 0.0
+    for newcomer in range(bidders):
         bidder = newcomer
         while bidder >= 0:
             choice, best, second = -1, 0.0, 0.0
@@ -29,4 +47,3 @@ def assign(options: np.ndarray, gains: np.ndarray, counts: np.ndarray, targets: 
                 break
             price[choice] += best - second + TOLERANCE
             owner[choice], bidder = bidder, owner[choice]
-    return owner

@@ -8,8 +8,9 @@ from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import inner
 
 State = tuple[float, float, float, float, float, float, float, float, float]
 POSITION, VELOCITY, POSITION_VAR, COVARIANCE, VELOCITY_VAR = 0, 1, 3, 4, 6
@@ -44,7 +45,7 @@ class Motion(NamedTuple):
     turnover: float  # the share of detections that start a track
 
 
-@compiled
+@register_jitable
 def load(table: np.ndarray, row: int) -> Estimate:
     t, r = table, row
     y = t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8]
@@ -52,7 +53,7 @@ def load(table: np.ndarray, row: int) -> Estimate:
     return y, x, t[r, 18]
 
 
-@compiled
+@register_jitable
 def store(table: np.ndarray, row: int, estimate: Estimate) -> None:
     t, r, (y, x, unrest) = table, row, estimate
     t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8] = y
@@ -60,17 +61,17 @@ def store(table: np.ndarray, row: int, estimate: Estimate) -> None:
     t[r, 18] = unrest
 
 
-@compiled
+@register_jitable
 def noise(motion: Motion, faintness: float, velocity: float) -> float:
     return (motion.noise_var + motion.faint_var * faintness) * (1 + motion.smear * velocity**2)
 
 
-@compiled
+@register_jitable
 def kick(motion: Motion, vy: float, vx: float) -> float:
     return motion.kick_var + motion.tumble * sqrt(vy**2 + vx**2)
 
 
-@compiled
+@register_jitable
 def begin(motion: Motion, seen: Seen) -> Estimate:
     """What one detection says."""
     (vy, vx), (ay, ax), (vy_var, vx_var) = motion.velocity, motion.acceleration, motion.velocity_var
@@ -79,7 +80,7 @@ def begin(motion: Motion, seen: Seen) -> Estimate:
     return y, x, 1.0
 
 
-@compiled
+@register_jitable
 def _advance(state: State, dt: float, kick: float, jerk: float) -> State:
     p, v, a, pp, pv, pa, vv, va, aa = state
     half = dt * dt / 2
@@ -97,14 +98,14 @@ def _advance(state: State, dt: float, kick: float, jerk: float) -> State:
     )
 
 
-@compiled
+@register_jitable
 def predict(motion: Motion, estimate: Estimate, dt: float) -> Estimate:
     y, x, unrest = estimate
     kicks, jerks = kick(motion, y[VELOCITY], x[VELOCITY]) * abs(dt), motion.jerk_var * abs(dt)
     return _advance(y, dt, kicks, jerks), _advance(x, dt, kicks, jerks), unrest
 
 
-@compiled
+@register_jitable
 def _correct(state: State, error: float, total_var: float) -> State:
     p, v, a, pp, pv, pa, vv, va, aa = state
     to_p, to_v, to_a = pp / total_var, pv / total_var, pa / total_var
@@ -114,7 +115,7 @@ def _correct(state: State, error: float, total_var: float) -> State:
     )  # fmt: skip
 
 
-@compiled
+@register_jitable
 def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tuple[Estimate, float, float]:
     """The new estimate, the guess's squared error in variances, and the determinant of its covariance."""
     y, x, unrest = guess
@@ -128,14 +129,14 @@ def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tu
     return (y, x, new_unrest), error2, var_y * var_x * unrest**2
 
 
-@compiled
+@register_jitable
 def log_density(motion: Motion, error2: float, determinant: float, dimensions: int) -> float:
     return -0.5 * (
         (motion.tails + dimensions) * log(1 + error2 / motion.tails) + log(determinant) + dimensions * log(2 * np.pi)
     )
 
 
-@compiled
+@inner
 def surprise(motion: Motion, seen: np.ndarray) -> float:
     """Minus the log-likelihood of tracks, given as rows of (frames since the last or 0, y, x, faintness)."""
     total, estimate = 0.0, begin(motion, (0.0, 0.0, 1.0))

@@ -4,30 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import inner
 from napari_saltation.grains.linking.kalman import Motion, surprise
 from napari_saltation.grains.linking.odds import Floor
 from napari_saltation.grains.linking.points import Points, arrange, nearest
 from napari_saltation.grains.linking.sweep import connect, number_tracks
 
-PROBES, PROBE_NEIGHBOURS = 300, 100
+PROBES, PROBE_NEIGHBOURS, NEIGHBOUR_PROBES = 300, 100, 3000
 PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 20, 4000
 FITTED_POINTS = 2000
 FATTEST_TAILS = 5.0
 CAUTION = 2.0  # on the fitted noise: a neighbour's pull lasts for frames, so it does not average away
+# The footage that the linker's constants suit, in pixels: its view, its grains' spacing and their step in a frame.
+VIEW, WIDEST_VIEW, CROWDED, ROOMY, STEP = 512, 16_384, 5, 30, 3
+SMALLEST_PIXEL, COARSEST_GRID = 1e-12, 10.0
 FINEST_VAR = 0.03**2  # no position is trusted further, so exact input does not make the filter brittle
 
 
-@compiled
-def _neighbour_distances(points: Points, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    distances = np.empty(len(rows))
-    for probe, row in enumerate(rows):
-        low, high = points.starts[indices[probe]], points.starts[indices[probe] + 1]
-        distances[probe] = nearest(points.y, points.x, low, high, points.y[row], points.x[row], np.inf, row)[1]
-    return np.sqrt(distances)
+@inner
+def _find_neighbours(points: Points, rows: np.ndarray, indices: np.ndarray, distances2: np.ndarray) -> None:
+    for probe in range(len(rows)):
+        row, low, high = rows[probe], points.starts[indices[probe]], points.starts[indices[probe] + 1]
+        distances2[probe] = nearest(points.y, points.x, low, high, points.y[row], points.x[row], np.inf, row)[1]
 
 
-@compiled
+def _neighbour_distances(points: Points, rows: np.ndarray, later: int = 0) -> np.ndarray:
+    """From each of these to the nearest other detection, so many frames later; infinite if there is none."""
+    distances2 = np.empty(len(rows))
+    indices = np.minimum(np.searchsorted(points.starts, rows, "right") - 1 + later, len(points.starts) - 2)
+    _find_neighbours(points, rows, indices, distances2)
+    return np.sqrt(distances2)
+
+
+@inner
 def _straightest(points: Points, row: int, index: int, candidates: np.ndarray) -> tuple[float, float, float]:
     """Of the steps from `row` to these candidates, the one that leads on best for three more frames.
 
@@ -55,8 +64,8 @@ def _probe(points: Points) -> np.ndarray:
     """(vy, vx, squared miss) of the straightest chain from each of some detections."""
     frames = len(points.starts) - 1
     found = []
-    for row in _spread(points.starts[max(frames - 4, 1)], PROBES):
-        index = int(np.searchsorted(points.starts, row, "right")) - 1
+    rows = _spread(points.starts[max(frames - 4, 1)], PROBES)
+    for row, index in zip(rows, np.searchsorted(points.starts, rows, "right") - 1, strict=True):
         low, high = points.starts[index + 1 : index + 3]
         distance = np.hypot(points.y[low:high] - points.y[row], points.x[low:high] - points.x[row])
         found.append(_straightest(points, row, index, low + distance.argsort()[:PROBE_NEIGHBOURS]))
@@ -65,6 +74,29 @@ def _probe(points: Points) -> np.ndarray:
 
 def _spread(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
+def typical_pixel(points: Points) -> float:
+    """A length that plays a pixel's part in these points. It scales with them, so their unit changes no link."""
+    rows = _spread(len(points.y), NEIGHBOUR_PROBES)
+    if len(points.starts) < 3:
+        return 1.0
+    extent = np.ptp(np.quantile([points.y[rows], points.x[rows]], [0.01, 0.99], axis=1), axis=0).max()
+    spacing, steps = np.median(_neighbour_distances(points, rows)), _neighbour_distances(points, rows, later=1)
+    step = np.median(steps[steps > 0]) if steps.any() else 0.0
+    by_view = np.clip(spacing / CROWDED, extent / WIDEST_VIEW, extent / VIEW)
+    by_step = min(step / STEP, spacing / ROOMY, extent)  # a lone grain may cover only a speck of the view
+    return float(max(by_view, by_step, SMALLEST_PIXEL))
+
+
+def _rounding_var(points: Points) -> float:
+    """The variance from rounding to whole pixels, in any unit: y and x then take values on one even grid."""
+    gaps = np.concatenate([np.diff(np.unique(points.y)), np.diff(np.unique(points.x))])
+    gaps = gaps[gaps > 1e-6]
+    if len(gaps) == 0:
+        return 0.0
+    steps = gaps / gaps.min()
+    return min(gaps.min(), COARSEST_GRID) ** 2 / 12 if abs(steps - steps.round()).max() < 0.1 else 0.0
 
 
 def _area(y: np.ndarray, x: np.ndarray) -> float:
@@ -81,10 +113,9 @@ def _with_velocities(motion: Motion, velocity: np.ndarray, least: float) -> Moti
 
 def _guess(points: Points) -> tuple[Motion, float]:
     """A first model, from chains too straight to be chance, and the least spread of velocity to allow."""
-    rows = _spread(len(points.y), 3000)
+    rows = _spread(len(points.y), NEIGHBOUR_PROBES)
     area = _area(points.y[rows], points.x[rows])
-    apart = _neighbour_distances(points, rows, np.searchsorted(points.starts, rows, "right") - 1)
-    apart = np.clip(apart, 1e-3, np.sqrt(area))
+    apart = np.clip(_neighbour_distances(points, rows), 1e-3, np.sqrt(area))
     spacing = float(np.median(apart))
     chains = _probe(points)
     miss = chains[:, 2]
@@ -158,12 +189,11 @@ def learn(points: Points, floor: Floor, longest_gap: int, grain_size: float | No
     """Guess, link a few clips with the guess, and fit the model to their tracks. Needs two frames."""
     motion, least_spread = _guess(points)
     pilot = _pilot(points)
-    whole_pixels = bool((pilot.x % 1 == 0).all() and (pilot.y % 1 == 0).all())
-    finest = 1 / 12 if whole_pixels else FINEST_VAR
+    finest = max(_rounding_var(pilot), FINEST_VAR)
     resolution = 1.2 * (grain_size or motion.resolution)
     motion = motion._replace(noise_var=max(motion.noise_var, finest), resolution=resolution)
 
-    before = connect(pilot, motion, floor, longest_gap, passes=3)
+    before = connect(pilot, motion, floor, longest_gap)
     track = number_tracks(before)
     rows = np.argsort(track, kind="stable")
     # A point that stays on the very same spot says nothing about how the others move.

@@ -3,7 +3,8 @@
 from math import pi, sqrt
 from typing import NamedTuple
 
-from napari_saltation.compiled import compiled
+from numba.extending import register_jitable
+
 from napari_saltation.grains.linking.kalman import (
     COVARIANCE,
     POSITION,
@@ -28,18 +29,18 @@ class Floor(NamedTuple):
     offset: float
 
 
-@compiled
+@register_jitable
 def height(floor: Floor, y: float, x: float) -> float:
     return floor.up_y * y + floor.up_x * x + floor.offset
 
 
-@compiled
+@register_jitable
 def youth(length: int, filmed: float) -> float:
     """The log-odds that a track this short is only clutter, when it could have been `filmed` long."""
     return 1.5 * max(min(ESTABLISHED, filmed) - length, 0)
 
 
-@compiled
+@register_jitable
 def _mismatch(
     head: State, tail: State, unrests: tuple[float, float], prior: tuple[float, float], blend_var: float
 ) -> tuple[float, float]:
@@ -55,7 +56,7 @@ def _mismatch(
     return max(distance2 - unusual**2 / prior[1], 0.0), determinant / (2 * pi * prior[1])
 
 
-@compiled
+@register_jitable
 def agreement(motion: Motion, head: Estimate, tail: Estimate, blend_var: float) -> float:
     """The log-density of the tail given the head's prediction, for each px², over that of any new grain."""
     unrests = head[2], tail[2]
@@ -64,7 +65,7 @@ def agreement(motion: Motion, head: Estimate, tail: Estimate, blend_var: float) 
     return log_density(motion, far_y + far_x, size_y * size_x, 4)
 
 
-@compiled
+@register_jitable
 def _rise(floor: Floor, estimate: Estimate) -> tuple[float, float]:
     """Velocity away from the bed, and its variance."""
     y, x, unrest = estimate
@@ -72,7 +73,7 @@ def _rise(floor: Floor, estimate: Estimate) -> tuple[float, float]:
     return floor.up_y * y[VELOCITY] + floor.up_x * x[VELOCITY], variance * unrest
 
 
-@compiled
+@register_jitable
 def bounces(motion: Motion, floor: Floor, head: Estimate, tail: Estimate, dt: float) -> bool:
     """Whether the earlier of the two is falling and the later is rising, more abruptly than by noise."""
     (rise, rise_var), (tail_rise, tail_var) = _rise(floor, head), _rise(floor, tail)

@@ -1,10 +1,10 @@
 """Detections arranged for searching: by frame, and within a frame by x."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-
-from napari_saltation.compiled import compiled
+from numba.extending import register_jitable
 
 
 class Points(NamedTuple):
@@ -15,11 +15,23 @@ class Points(NamedTuple):
     starts: np.ndarray  # the first row of each frame that has any, then the number of rows
 
 
+def _starts(frame: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.flatnonzero(np.diff(frame)) + 1, [len(frame)]])
+
+
 def arrange(frame: np.ndarray, y: np.ndarray, x: np.ndarray, faintness: np.ndarray) -> Points:
     """From columns that are already in order."""
-    starts = np.concatenate([[0], np.flatnonzero(np.diff(frame)) + 1, [len(frame)]])
     frame, y, x, faintness = (np.require(each, float, ["C", "W"]) for each in (frame, y, x, faintness))
-    return Points(frame, y, x, faintness, starts)
+    return Points(frame, y, x, faintness, _starts(frame))
+
+
+def searching_order(frame: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """By frame, x and y, so that the input's order decides nothing. Frame by frame is far the quicker sort."""
+    order = np.argsort(frame, kind="stable")
+    key = (x + 1e-9 * y)[order]
+    for low, high in pairwise(_starts(frame[order]).tolist()):
+        order[low:high] = order[low:high][key[low:high].argsort()]
+    return order
 
 
 def between(points: Points, first: int, stop: int) -> Points:
@@ -27,7 +39,7 @@ def between(points: Points, first: int, stop: int) -> Points:
     return arrange(*(column[first:stop] for column in points[:4]))
 
 
-@compiled
+@register_jitable
 def first_at(x: np.ndarray, low: int, high: int, value: float) -> int:
     """The first row from low to high whose x is at least `value`."""
     count = high - low
@@ -38,7 +50,7 @@ def first_at(x: np.ndarray, low: int, high: int, value: float) -> int:
     return low + (count > 0 and x[low] < value)
 
 
-@compiled
+@register_jitable
 def nearest(
     y: np.ndarray, x: np.ndarray, low: int, high: int, at_y: float, at_x: float, within2: float, skip: int
 ) -> tuple[int, float]:
@@ -52,15 +64,3 @@ def nearest(
                 best, within2 = row, distance2
             row += step
     return best, within2
-
-
-@compiled
-def order_within_frames(order: np.ndarray, starts: np.ndarray, y: np.ndarray, x: np.ndarray) -> None:
-    """Sort each frame's part of `order` by x, then y, so that the input's order decides nothing."""
-    for index in range(len(starts) - 1):
-        rows = order[starts[index] : starts[index + 1]].copy()
-        keys = np.empty(len(rows))
-        for place, row in enumerate(rows):
-            keys[place] = x[row] + 1e-9 * y[row]
-        for place, source in enumerate(np.argsort(keys)):
-            order[starts[index] + place] = rows[source]

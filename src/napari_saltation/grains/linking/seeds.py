@@ -1,11 +1,12 @@
 """Start tracks from three lone detections in line. Established tracks choose first, so few are left."""
 
 from math import log, pi, sqrt
+from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from napari_saltation.compiled import compiled
-from napari_saltation.grains.linking.assign import assign
+from napari_saltation.grains.linking.assign import Auction, assign
 from napari_saltation.grains.linking.kalman import Motion, kick, log_density, noise
 from napari_saltation.grains.linking.points import Points, first_at, nearest
 
@@ -13,31 +14,47 @@ NEIGHBOURS = 24  # the search reaches as far as holds about this many lone detec
 GATE = 4.0  # standard deviations
 
 
-@compiled
-def find_seeds(points: Points, index: int, motion: Motion, length: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """The steps (from row, to row) of new tracks whose third detection is in frame number `index`."""
+class Lone(NamedTuple):
+    """Room for the detections of three frames that are in no track."""
+
+    rows: np.ndarray
+    y: np.ndarray
+    x: np.ndarray
+    firsts: np.ndarray  # the first detection of the best line that ends in each
+
+
+@register_jitable
+def find_seeds(
+    points: Points,
+    index: int,
+    motion: Motion,
+    before: np.ndarray,
+    taken: np.ndarray,
+    lone: Lone,
+    auction: Auction,
+) -> None:
+    """Set `before` along the new tracks whose third detection is in frame number `index`."""
     frame, ys, xs, faintness, starts = points
-    rows = np.empty(starts[index + 1] - starts[index - 2], np.int64)
-    ends, count = np.empty(3, np.int64), 0
-    for part in range(3):
-        for row in range(starts[index - 2 + part], starts[index - 1 + part]):
-            rows[count] = row
-            count += length[row] == 1 and not taken[row]
-        ends[part] = count
-    second, third, stop = int(ends[0]), int(ends[1]), int(ends[2])
-    y, x = ys[rows[:stop]], xs[rows[:stop]]
-    steps, count = np.empty((stop, 2), np.int64), 0
-    if min(second, third - second, stop - third) == 0:
-        return steps[:0]
+    rows, y, x, firsts = lone
+    second = third = stop = 0
+    for row in range(starts[index - 2], starts[index + 1]):
+        if before[row] < 0 and not taken[row]:
+            rows[stop], y[stop], x[stop] = row, ys[row], xs[row]
+            second += row < starts[index - 1]
+            third += row < starts[index]
+            stop += 1
+    if not 0 < second < third < stop:
+        return
 
     dt = frame[starts[index]] - frame[starts[index - 1]]
     back = (frame[starts[index - 1]] - frame[starts[index - 2]]) / dt
     reach2 = NEIGHBOURS * motion.area / (pi * (third - second))
     by_chance = log(second * (third - second) / motion.area**2)
     spread_y, spread_x = motion.velocity_var[0] * dt**2, motion.velocity_var[1] * dt**2
-    middles, gains = np.empty((stop, 1), np.int64), np.empty((stop, 1))
-    firsts, counts = np.zeros(stop, np.int64), np.zeros(stop, np.int64)
+    middles, gains, counts, winners, _ = auction
     for c in range(third, stop):
+        bidder = c - third
+        counts[bidder] = 0
         from_y, from_x, best = y[c] - motion.velocity[0] * dt, x[c] - motion.velocity[1] * dt, 0.0
         for b in range(first_at(x, second, third, from_x - sqrt(reach2)), third):
             off_y2, off_x2 = (y[b] - from_y) ** 2, (x[b] - from_x) ** 2
@@ -57,14 +74,11 @@ def find_seeds(points: Points, index: int, motion: Motion, length: np.ndarray, t
             gain += log_density(motion, off_y2 / spread_y + off_x2 / spread_x, spread_y * spread_x, 2)
             if gain - by_chance > best:
                 best = gain - by_chance
-                middles[c, 0], gains[c, 0], firsts[c], counts[c] = b, best, a, 1
+                middles[bidder, 0], gains[bidder, 0], firsts[c], counts[bidder] = b, best, a, 1
 
-    winners = assign(middles, gains, counts, third)
+    assign(auction, stop - third, third)
     for middle in range(second, third):
-        last = winners[middle]
-        if last >= 0 and rows[firsts[last]] >= 0:
-            steps[count, 0], steps[count, 1] = rows[firsts[last]], rows[middle]
-            steps[count + 1, 0], steps[count + 1, 1] = rows[middle], rows[last]
+        last = third + winners[middle]
+        if last >= third and rows[firsts[last]] >= 0:
+            before[rows[middle]], before[rows[last]] = rows[firsts[last]], rows[middle]
             rows[firsts[last]] = -1
-            count += 2
-    return steps[:count]

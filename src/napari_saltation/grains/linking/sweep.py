@@ -9,14 +9,16 @@ from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from napari_saltation.compiled import compiled
-from napari_saltation.grains.linking.assign import assign
+from napari_saltation.compiled import inner
+from napari_saltation.grains.linking.assign import Auction, assign, empty_auction
 from napari_saltation.grains.linking.kalman import (
     ESTIMATE_SIZE,
     POSITION,
     POSITION_VAR,
     VELOCITY,
+    Estimate,
     Motion,
     begin,
     load,
@@ -27,16 +29,17 @@ from napari_saltation.grains.linking.kalman import (
 )
 from napari_saltation.grains.linking.odds import ESTABLISHED, Floor, agreement, bounces, height, youth
 from napari_saltation.grains.linking.points import Points, first_at
-from napari_saltation.grains.linking.seeds import find_seeds
+from napari_saltation.grains.linking.seeds import Lone, find_seeds
 
+PASSES = 3  # odd, so that the last runs forward
 OPTIONS = 4  # the best detections kept for each head
 GATE, GATE_AFTER_GAP = 14.0, 6.0  # standard deviations
 FIRST_MISS, NEXT_MISS, ANY_MISS = 2.0, 0.25, 0.05  # minus the log-odds of going unseen; hidden costs the last
 LONGEST_SEED = 6  # frames that a track's first three detections may span
 
 
-class Pass(NamedTuple):
-    """For each detection, its track as far as there."""
+class Trails(NamedTuple):
+    """For each detection, its track as far as there. Ahead of the frame in hand, these are still the tails."""
 
     before: np.ndarray  # the detection before it in the pass's direction, or -1
     length: np.ndarray
@@ -55,14 +58,21 @@ class Heads(NamedTuple):
     reach: np.ndarray  # how far from it, in y and x, to look
 
 
-@compiled
+class Blends(NamedTuple):
+    """A detection that two tracks run into lies between their grains. For each one of the frame in hand:"""
+
+    claims: np.ndarray  # how many tracks run into it
+    variance: np.ndarray  # of the error that this adds
+
+
+@register_jitable
 def _out_of_sight(motion: Motion, floor: Floor, y: float, x: float) -> float:
     """How far a point is under the bed or outside the view."""
     top, left, bottom, right = motion.box
     return max(-height(floor, y, x), top - y, left - x, y - bottom, x - right)
 
 
-@compiled
+@register_jitable
 def _look_ahead(
     points: Points,
     low: int,
@@ -70,18 +80,18 @@ def _look_ahead(
     motion: Motion,
     floor: Floor,
     longest_gap: int,
-    now: Pass,
+    trails: Trails,
     heads: Heads,
     alive: int,
-) -> tuple[int, np.ndarray]:
-    """Predict, and drop the heads that have ended. Returns how many are left, and each detection's blend.
-
-    A detection that two tracks run into lies between their grains; its blend is that error's variance.
-    """
+    blends: Blends,
+) -> int:
+    """Predict, find the blends, and drop the heads that have ended. Returns how many are left."""
     frame, ys, xs, _, _ = points
-    _, length, estimates, taken = now
+    _, length, estimates, taken = trails
     rows, misses, ahead, covers, leftmost, reach = heads
-    claims, blend_var, kept = np.zeros(high - low, np.int64), np.zeros(high - low), 0
+    (claims, blend_var), kept = blends, 0
+    for target in range(high - low):
+        claims[target], blend_var[target] = 0, 0.0
     for slot in range(alive):
         head = rows[slot]
         dt = frame[low] - frame[head]
@@ -111,33 +121,32 @@ def _look_ahead(
         kept += 1
     for target in range(high - low):
         blend_var[target] *= claims[target] > 1
-    return kept, blend_var
+    return kept
 
 
-@compiled
+@register_jitable
 def _choose(
     points: Points,
     low: int,
     high: int,
     motion: Motion,
     floor: Floor,
-    now: Pass,
-    last: Pass,
+    trails: Trails,
+    informed: bool,
     heads: Heads,
     alive: int,
     blend_var: np.ndarray,
-) -> np.ndarray:
-    """The head that takes each detection, or -1. A gain is the log-odds against both being other grains."""
+    auction: Auction,
+) -> None:
+    """Auction the detections to the heads. A gain is the log-odds against both being other grains."""
     frame, ys, xs, _, starts = points
     rows, misses, ahead, covers, leftmost, reach = heads
-    length, informed = now.length, len(last.before) > 0
-    _, tail_length, tails, _ = last if informed else now
-    options, gains = np.empty((alive, OPTIONS), np.int64), np.empty((alive, OPTIONS))
-    counts = np.zeros(alive, np.int64)
+    _, length, tails, _ = trails
+    options, gains, counts, _, _ = auction
     going_on = -log(motion.turnover**2 * len(ys) / (len(starts) - 1) / motion.area)
     since, until = frame[low] - frame[0], frame[-1] - frame[low]
     for slot in range(alive):
-        head, guess = rows[slot], load(ahead, slot)
+        head, guess, counts[slot] = rows[slot], load(ahead, slot), 0
         if length[head] == 1 and not informed:
             continue
         y, x, _ = guess
@@ -155,7 +164,7 @@ def _choose(
             if abs(ys[row] - y[POSITION]) > reach_y:
                 continue
             tail = load(tails, row)
-            gain = odds - youth(tail_length[row], beyond + 1) + agreement(motion, guess, tail, blend_var[row - low])
+            gain = odds - youth(length[row], beyond + 1) + agreement(motion, guess, tail, blend_var[row - low])
             if gain <= 0 or bounces(motion, floor, guess, tail, dt):
                 continue
             place = counts[slot]
@@ -169,82 +178,100 @@ def _choose(
             else:
                 counts[slot] += 1
             options[slot, place], gains[slot, place] = row - low, gain
-    return assign(options, gains, counts, high - low)
+    assign(auction, alive, high - low)
 
 
-@compiled
-def sweep(
+@register_jitable
+def _start(points: Points, motion: Motion, trails: Trails, row: int) -> None:
+    store(trails.estimates, row, begin(motion, (points.y[row], points.x[row], points.faintness[row])))
+    trails.before[row], trails.length[row], trails.taken[row] = -1, 1, False
+
+
+@register_jitable
+def _extend(
+    points: Points, motion: Motion, trails: Trails, row: int, head: int, guess: Estimate, blend_var: float
+) -> None:
+    before, length, estimates, taken = trails
+    store(estimates, row, observe(motion, guess, (points.y[row], points.x[row], points.faintness[row]), blend_var)[0])
+    before[row], length[row], taken[row], taken[head] = head, length[head] + 1, False, True
+
+
+@inner
+def _sweep(
     points: Points,
     motion: Motion,
     floor: Floor,
     longest_gap: int,
-    way: int,
-    last: Pass,
-    now: Pass,
+    turn: int,
+    trails: Trails,
     heads: Heads,
+    blends: Blends,
+    lone: Lone,
+    auction: Auction,
 ) -> None:
-    """Fill `now`, going forward (`way` 1) or backward (-1). The first pass is forward, with `last` empty."""
-    frame, ys, xs, faintness, starts = points
-    before, length, estimates, taken = now
-    rows, misses, ahead = heads.rows, heads.misses, heads.ahead
-    frames = len(starts) - 1
-    alive = frames - frames  # a literal 0 would have the callees compiled twice
+    """Go forward on even turns, and backward on odd ones."""
+    frame, starts = points.frame, points.starts
+    before, length, estimates, taken = trails
+    frames, alive = len(starts) - 1, 0
     for step in range(frames):
-        index = step if way > 0 else frames - 1 - step
+        index = frames - 1 - step if turn % 2 else step
         low, high = starts[index], starts[index + 1]
+        if turn == 0:
+            for row in range(low, high):
+                _start(points, motion, trails, row)
+        alive = _look_ahead(points, low, high, motion, floor, longest_gap, trails, heads, alive, blends)
+        _choose(points, low, high, motion, floor, trails, turn > 0, heads, alive, blends.variance, auction)
         for row in range(low, high):
-            store(estimates, row, begin(motion, (ys[row], xs[row], faintness[row])))
-            before[row], length[row], taken[row] = -1, 1, False
-        alive, blend_var = _look_ahead(points, low, high, motion, floor, longest_gap, now, heads, alive)
-        owners = _choose(points, low, high, motion, floor, now, last, heads, alive, blend_var)
-        for row in range(low, high):
-            slot = owners[row - low]
+            slot = auction.owner[row - low]
             if slot >= 0:
-                seen = ys[row], xs[row], faintness[row]
-                store(estimates, row, observe(motion, load(ahead, slot), seen, blend_var[row - low])[0])
-                before[row], length[row], taken[rows[slot]] = rows[slot], length[rows[slot]] + 1, True
-            rows[alive], misses[alive] = row, 0
+                guess = load(heads.ahead, slot)
+                _extend(points, motion, trails, row, heads.rows[slot], guess, blends.variance[row - low])
+            else:
+                _start(points, motion, trails, row)
+            heads.rows[alive], heads.misses[alive] = row, 0
             alive += 1
 
-        if len(last.before) or index < 2 or frame[low] - frame[starts[index - 2]] > min(2 + longest_gap, LONGEST_SEED):
+        if turn > 0 or index < 2 or frame[low] - frame[starts[index - 2]] > min(2 + longest_gap, LONGEST_SEED):
             continue
-        steps = find_seeds(points, index, motion, length, taken)
-        for pair in range(len(steps)):
-            head, row = steps[pair, 0], steps[pair, 1]
-            guess = predict(motion, load(estimates, head), frame[row] - frame[head])
-            store(estimates, row, observe(motion, guess, (ys[row], xs[row], faintness[row]), 0.0)[0])
-            before[row], length[row], taken[head] = head, length[head] + 1, True
+        find_seeds(points, index, motion, before, taken, lone, auction)
+        for row in range(starts[index - 1], high):
+            head = before[row]
+            if head >= 0 and length[row] == 1:
+                guess = predict(motion, load(estimates, head), frame[row] - frame[head])
+                _extend(points, motion, trails, row, head, guess, 0.0)
 
 
-def connect(points: Points, motion: Motion, floor: Floor, longest_gap: int, passes: int) -> np.ndarray:
-    """The row before each detection in its track, or -1. `passes` is odd, so the last runs forward."""
-
-    def blank(rows: int) -> Pass:
-        return Pass(
-            np.empty(rows, np.int64),
-            np.empty(rows, np.int64),
-            np.empty((rows, ESTIMATE_SIZE)),
-            np.empty(rows, bool),
-        )
-
+def connect(points: Points, motion: Motion, floor: Floor, longest_gap: int) -> np.ndarray:
+    """The row before each detection in its track, or -1."""
     count = len(points.y)
-    rows, misses, covers, leftmost = np.empty((4, count), np.int64)
-    heads = Heads(rows, misses, np.empty((count, ESTIMATE_SIZE)), covers, leftmost, np.empty((count, 2)))
-    last, results = blank(0), (blank(count), blank(count))
-    for turn in range(passes):
-        sweep(points, motion, floor, longest_gap, -1 if turn % 2 else 1, last, results[turn % 2], heads)
-        last = results[turn % 2]
-    return last.before
+
+    def whole() -> np.ndarray:
+        return np.empty(count, np.int64)
+
+    def real(*shape: int) -> np.ndarray:
+        return np.empty((count, *shape))
+
+    trails = Trails(whole(), whole(), real(ESTIMATE_SIZE), np.empty(count, bool))
+    heads = Heads(whole(), whole(), real(ESTIMATE_SIZE), whole(), whole(), real(2))
+    room = Blends(whole(), real()), Lone(whole(), real(), real(), whole()), empty_auction(count, OPTIONS)
+    for turn in range(PASSES):
+        _sweep(points, motion, floor, longest_gap, turn, trails, heads, *room)
+    return trails.before
 
 
-@compiled
 def number_tracks(before: np.ndarray) -> np.ndarray:
     """A track number for each detection, in order of first appearance. Of two successors, the first stays."""
-    track, followed, count = np.empty(len(before), np.int64), np.zeros(len(before), np.bool_), 0
+    track = np.empty_like(before)
+    _number(before, track, np.zeros(len(before), bool))
+    return track
+
+
+@inner
+def _number(before: np.ndarray, track: np.ndarray, followed: np.ndarray) -> None:
+    count = 0
     for row in range(len(before)):
         if before[row] < 0 or followed[before[row]]:
             track[row] = count
             count += 1
         else:
             track[row], followed[before[row]] = track[before[row]], True
-    return track

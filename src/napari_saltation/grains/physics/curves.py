@@ -1,68 +1,64 @@
 """Parabolas fitted to stretches of tracks: the one source of velocities and of bridged positions."""
 
 import numpy as np
+from numba.extending import register_jitable
 
-from napari_saltation.compiled import compiled
+from napari_saltation.compiled import inner
+
+ROUNDS = 3  # least squares; then twice more, trusting outliers less
 
 
-@compiled
-def _fit(
-    time: np.ndarray,
-    place: np.ndarray,
-    first: int,
-    stop: int,
-    at: float,
-    usual: np.ndarray,
-    work: np.ndarray,
-    out: np.ndarray,
+@register_jitable
+def _moments(time: np.ndarray, weight: np.ndarray) -> tuple[float, float, float, float, float]:
+    """The total weight, the mean time, and the sums of the second, third and fourth powers about it."""
+    total = offset = second = third = fourth = 0.0
+    for i in range(len(time)):
+        total += weight[i]
+        offset += weight[i] * (time[i] - time[0])
+    mean = time[0] + offset / total
+    for i in range(len(time)):
+        t = time[i] - mean
+        second += weight[i] * t * t
+        third += weight[i] * t * t * t
+        fourth += weight[i] * t * t * t * t
+    return total, mean, second, third, fourth
+
+
+@register_jitable
+def _fit_once(
+    time: np.ndarray, place: np.ndarray, at: float, usual: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
-    """Least squares in orthogonal polynomials; then twice more, trusting outliers less."""
-    count, span = stop - first, max(time[stop - 1] - time[first], 1.0)
-    terms = min(3, count)
-    weight, u, left, basis, at_end = work[0], work[1], work[2:4], work[4:7], work[7:]
+    """Weighted least squares in the orthogonal polynomials 1, t and t² - skew t - variance, t from the mean.
+
+    The rows of `work` are the weights, and the squared misses, which this fills.
+    """
+    count, weight, miss2 = len(time), work[0], work[1]
+    total, mean, second, third, fourth = _moments(time, weight)
+    skew, variance = third / second if count > 1 else 0.0, second / total
     for i in range(count):
-        weight[i], u[i] = 1.0, (time[first + i] - at) / span
-    for _ in range(3 if count > terms + 2 else 1):
-        out[:] = 0.0
+        miss2[i] = 0.0
+    for axis in range(2):
+        origin = place[0, axis]
+        level = slope = bend = 0.0
         for i in range(count):
-            left[0, i], left[1, i] = place[first + i, 0], place[first + i, 1]
-        norm = last_norm = 1.0
-        for k in range(terms):
-            # Forsythe's recurrence gives polynomials orthogonal under these weights, and their derivatives.
-            if k == 0:
-                basis[0, :count], at_end[0, 0] = 1.0, 1.0
-            else:
-                shift = 0.0
-                for i in range(count):
-                    shift += weight[i] * u[i] * basis[k - 1, i] ** 2 / norm
-                older, pull = max(k - 2, 0), norm / last_norm if k > 1 else 0.0
-                for i in range(count):
-                    basis[k, i] = (u[i] - shift) * basis[k - 1, i] - pull * basis[older, i]
-                for order in range(3):
-                    lower = order * at_end[k - 1, order - 1] if order else 0.0
-                    at_end[k, order] = lower - shift * at_end[k - 1, order] - pull * at_end[older, order]
-            last_norm, norm = norm, 0.0
-            for i in range(count):
-                norm += weight[i] * basis[k, i] ** 2
-            for axis in range(2):
-                trust = 4 * usual[1, axis] / span**4 if k == 2 else 0.0
-                share = trust * usual[0, axis] * span**2 / 2
-                for i in range(count):
-                    share += weight[i] * basis[k, i] * left[axis, i]
-                share /= norm + trust
-                for i in range(count):
-                    left[axis, i] -= share * basis[k, i]
-                for order in range(3):
-                    out[order, axis] += share * at_end[k, order] / span**order
-        typical, total = 1e-24, 0.0
+            t, share = time[i] - mean, weight[i] * (place[i, axis] - origin)
+            level += share
+            slope += share * t
+            bend += share * (t * (t - skew) - variance)
+        trust = 4 * usual[1, axis]
+        norm = fourth - skew * third - variance * second + trust
+        bend = (bend + trust * usual[0, axis] / 2) / norm if count > 2 else 0.0
+        slope = (slope / second if count > 1 else 0.0) - bend * skew
+        level = origin + level / total - bend * variance
         for i in range(count):
-            typical += weight[i] * (left[0, i] ** 2 + left[1, i] ** 2)
-            total += weight[i]
-        for i in range(count):
-            weight[i] = 1 / (1 + (left[0, i] ** 2 + left[1, i] ** 2) * total / (3 * typical)) ** 2
+            t = time[i] - mean
+            miss = place[i, axis] - level - t * (slope + t * bend)
+            miss2[i] += miss * miss
+        t = at - mean
+        out[0, axis], out[1, axis], out[2, axis] = level + t * (slope + t * bend), slope + 2 * t * bend, 2 * bend
 
 
-@compiled
+@inner
 def _fit_each(
     time: np.ndarray,
     place: np.ndarray,
@@ -71,11 +67,23 @@ def _fit_each(
     at: np.ndarray,
     usual: np.ndarray,
     work: np.ndarray,
-) -> np.ndarray:
-    out = np.empty((len(first), 3, 2))
+    out: np.ndarray,
+) -> None:
+    weight, miss2 = work[0], work[1]
     for index in range(len(first)):
-        _fit(time, place, first[index], stop[index], at[index], usual[index], work, out[index])
-    return out
+        low, high = first[index], stop[index]
+        count = high - low
+        for i in range(count):
+            weight[i] = 1.0
+        for _ in range(ROUNDS if count > 5 else 1):
+            _fit_once(time[low:high], place[low:high], at[index], usual[index], work, out[index])
+            typical, total = 1e-24, 0.0
+            for i in range(count):
+                typical += weight[i] * miss2[i]
+                total += weight[i]
+            for i in range(count):
+                doubt = 1 + miss2[i] * total / (3 * typical)
+                weight[i] = 1 / (doubt * doubt)
 
 
 def fit(
@@ -91,7 +99,8 @@ def fit(
     Returns (stretches, 3, 2): position, velocity and acceleration. `usual` (stretches, 2, 2) steadies short
     ones: it holds the acceleration to expect, and the variance of a position over that of the acceleration.
     """
-    work = np.zeros((10, np.max(stop - first, initial=3)))
+    work, out = np.empty((2, np.max(stop - first, initial=0))), np.empty((len(first), 3, 2))
     usual = np.zeros((len(first), 2, 2)) if usual is None else usual
     time, place, at = (np.require(array, float, ["C", "W"]) for array in (time, place, at))
-    return _fit_each(time, place, first.astype(np.int64), stop.astype(np.int64), at, usual, work)
+    _fit_each(time, place, first.astype(np.int64), stop.astype(np.int64), at, usual, work, out)
+    return out

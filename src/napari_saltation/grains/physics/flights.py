@@ -10,11 +10,12 @@ import pandas as pd
 from napari_saltation.errors import InputError
 from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.grains.tracks import as_tracks, flag, runs
+from napari_saltation.grains.tracks import as_tracks, bed_under, check_in_pixels, flag, runs
 from napari_saltation.io.calibration import calibration_of
 
 ALONG, UP = 0, 1
 FEWEST_POINTS = 3  # that a curve can be fitted to
+CUT_TRACKS = 6  # so many points in a table's first or last frame show that it was cut there
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def flights_of(
         changes["bed"] = bed.line if isinstance(bed, Bed) else bed
     settings = SaltationSettings.of(settings, **changes)
     tracks = as_tracks(tracks)
+    check_in_pixels(tracks)
     calibration = calibration_of(tracks.attrs.get("calibration"), fps, pixel_size)
     interval, tall, wide = calibration.frame_interval_s, calibration.pixel_height_m, calibration.pixel_width_m
     line = tracks.attrs.get("bed") if settings.bed == "auto" else settings.bed
@@ -66,6 +68,8 @@ def flights_of(
         }
         missing = " and the ".join(name for name, value in needs.items() if value is None)
         raise InputError(f"Give the {missing}: the tracks do not record it, and nothing is assumed.")
+    if interval > 1:
+        raise InputError(f"The frame rate is in frames a second, and {1 / interval:g} is too slow to film a hop.")
     if max(tall, wide) >= 0.1:
         raise InputError(f"The pixel size is in metres, and {max(tall, wide):g} is too large: 76 µm is 76e-6.")
 
@@ -74,7 +78,7 @@ def flights_of(
     kept = np.repeat(stop - first >= FEWEST_POINTS, stop - first) & flag(tracks, "in_trajectory", True)
     frame, y, x = (tracks[name].to_numpy()[kept] for name in ("frame", "y", "x"))
     first, stop = runs(track[kept])
-    bed = Bed.of(line).facing(y, x)
+    bed = bed_under(line, y, x)
     place = _places(bed, tall, wide, y, x)
     drift = (place[stop - 1, ALONG] - place[first, ALONG]).sum()
     downwind = settings.downwind if settings.downwind != "auto" else "left" if drift < 0 else "right"
@@ -121,6 +125,17 @@ def _places(bed: Bed, tall: float, wide: float, y: np.ndarray, x: np.ndarray) ->
     return np.column_stack([along, metric.height(y * tall, x * wide)])
 
 
+def _frames_kept(frame: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    """The frames searched, less any that were cut off the table since: grains do not all come or go at once."""
+    if not len(frame):
+        return start, stop
+    first, last = int(frame.min()), int(frame.max())
+    if first < start or last >= stop:  # renumbered, or joined to another recording
+        return first, last + 1
+    cut_before, cut_after = ((frame == end).sum() >= CUT_TRACKS for end in (first, last))
+    return first if cut_before else start, last + 1 if cut_after else stop
+
+
 def _filmed(tracks: pd.DataFrame) -> tuple[tuple[int, int], np.ndarray]:
     """The frames searched for grains, and the edges (top, left, bottom, right) of the part searched.
 
@@ -131,7 +146,7 @@ def _filmed(tracks: pd.DataFrame) -> tuple[tuple[int, int], np.ndarray]:
         size = [movie["height"], movie["width"]]
         start, stop = detection.get("frames") or (0, movie["frames"])
         box = np.minimum(detection.get("region") or [0, 0, *size], size * 2)
-        return (start, min(stop, movie["frames"])), box - 0.5
+        return _frames_kept(tracks["frame"].to_numpy(), start, min(stop, movie["frames"])), box - 0.5
     if tracks.empty:
         return (0, 1), np.array([-0.5, -0.5, 0.5, 0.5])
     frame, y, x = tracks["frame"], tracks["y"], tracks["x"]

@@ -11,6 +11,7 @@ from napari_saltation.errors import InputError
 from napari_saltation.grains.flight_settings import SaltationSettings
 from napari_saltation.grains.physics import curves
 from napari_saltation.grains.physics.flights import ALONG, UP, Flights, flights_of
+from napari_saltation.grains.tracks import frame_stride
 from napari_saltation.progress import Progress, silent
 
 VELOCITY_POINTS = 5
@@ -48,7 +49,8 @@ def measure_profiles(flights: Flights, progress: Progress = silent) -> pd.DataFr
     layer = np.floor(flights.place[:, UP] / step)
     inside = (layer >= 0) & (layer < len(middle))
     layer, velocity = layer[inside].astype(np.int64), _velocities(flights, progress)[inside]
-    frames = max(flights.frames[1] - flights.frames[0], 1)
+    # Tracks marked on every third frame have a third of the points.
+    frames = max(np.ceil((flights.frames[1] - flights.frames[0]) / frame_stride(flights.frame)), 1)
     count = np.bincount(layer, minlength=len(middle))
     crowding = count / frames / area
     flow = np.bincount(layer, velocity[:, ALONG], len(middle)) / frames / area
