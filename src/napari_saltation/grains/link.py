@@ -17,7 +17,7 @@ from napari_saltation.io.points import as_points
 from napari_saltation.parallel import in_threads
 from napari_saltation.progress import Progress, silent
 
-BLOCK_POINTS, BLOCK_FRAMES = 40_000, 400  # a block has at least this many of both
+BLOCK_POINTS, BLOCK_FRAMES = 150_000, 400  # a block's usual points, and its fewest frames
 RUN_UP_FRAMES = 20
 
 
@@ -89,7 +89,8 @@ def _connect_blocks(
     progress("Learning the motion", 0, 0)
     motion = learn(points, floor, longest_gap, grain_size)
     margin = longest_gap + RUN_UP_FRAMES
-    blocks = max(min(frames // BLOCK_FRAMES, len(before) // BLOCK_POINTS), 1)
+    pairs = len(before) // (2 * BLOCK_POINTS) + 1  # so that two cores finish together
+    blocks = max(min(frames // BLOCK_FRAMES, 2 * pairs), 1)
 
     def connect_block(block: tuple[int, int]) -> int:
         low, first, stop, high = points.starts[np.clip([block[0] - margin, *block, block[1] + margin], 0, frames)]
