@@ -168,3 +168,15 @@ def test_clicks_that_meet_grains_only_by_chance_are_refused(sand):
     shuffled = clicks(sand[1], every=3) * (1, 1, -1) + (0, 0, 191)
     with pytest.raises(ns.InputError, match="belong to this movie"):
         ns.train(sand[0], shuffled)
+
+
+def test_the_level_sets_how_much_the_check_rejects(sand):
+    movie, intruders = with_intruders(sand[0], (110, 110, 25), 1.4)
+    candidates = ns.detect(movie)
+    widths = []
+    for level in (0.001, 0.01, 0.2):
+        model = ns.train(movie, clicks(sand[1]), level=level)
+        assert share_found(intruders, candidates[model.passes_statistics(candidates)]) < 0.1
+        widths.append(model.gates["hue_deg"].high - model.gates["hue_deg"].low)
+    assert widths[0] > widths[1] > widths[2]
+    assert ns.train(movie, clicks(sand[1]), level=0).passes_statistics(candidates).all()

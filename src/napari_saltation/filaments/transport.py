@@ -35,7 +35,7 @@ class Transport:
 
     def summary(self) -> str:
         runs, filaments = self.runs, self.filaments
-        text = f"{len(runs)} runs by {len(filaments)} filaments"
+        text = f"{len(runs)} run{'s' * (len(runs) != 1)} by {len(filaments)} filament{'s' * (len(filaments) != 1)}"
         if len(runs):
             moving = runs["duration_s"].sum() / filaments["duration_s"].sum()
             text += f", at {runs['mean_speed_um_s'].mean():.3g} µm/s on average, moving {moving:.0%} of the time"

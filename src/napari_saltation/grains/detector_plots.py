@@ -72,7 +72,7 @@ def plot_sweep(sweep: pd.DataFrame) -> Figure:
         top.axhline(annotated, color="black", linestyle="--", linewidth=0.8, label="annotated")
         bottom.set_ylim(0, 1)
     bottom.set_xticks(range(len(names)), names)
-    bottom.set_xlabel("Opening above closing, width × height (px)")
+    bottom.set_xlabel("Opening over closing (px)")
     figure.legend(
         *top.get_legend_handles_labels(),
         loc="outside upper center",

@@ -49,7 +49,7 @@ class Footage(_Part):
     polarity: str
 
     def __str__(self) -> str:
-        return f"{self.depth} {'colour' if self.colour else 'grey'} movie of {self.polarity} grains"
+        return f"{'colour' if self.colour else 'grey'} {self.depth} movie of {self.polarity} grains"
 
 
 class Svm(_Part):
@@ -177,8 +177,8 @@ class Model(_Part):
         if not report.held_out:
             return f"{text} Click grains on more frames to get a result on frames that were not trained on."
         text += (
-            f" Of {report.held_out:,} grains on held-out frames, the SVM keeps "
-            f"{report.held_out_after_svm / report.held_out:.1%}, and with the statistical check "
+            f" Trained without the frames of {report.held_out:,} of them, the SVM keeps "
+            f"{report.held_out_after_svm / report.held_out:.1%} of those, and with the statistical check "
             f"{report.held_out_after_statistics / report.held_out:.1%}."
         )
         if report.counter_examples_held_out:

@@ -52,7 +52,8 @@ def _allow_for(column: str, low: float, high: float, grains: pd.DataFrame) -> tu
         return 0.0, 2 * high
     if column in _LEVELS:  # a fainter grain tends to the background, and two in one shine twice as much
         contrast = float(np.quantile(grains["contrast"], 0.5))
-        return low - contrast / 2, high + contrast
+        floor = 0.0 if grains[column].min() >= 0 else -np.inf
+        return max(low - contrast / 2, floor), high + contrast
     if column == "saturation":  # what is brighter than the sensor can take turns white
-        return 0.6 * low, high + 0.08
+        return max(0.6 * low, 0.0), high + 0.08
     return low - 12, high + 12  # the noise of a faint grain's hue

@@ -1,0 +1,19 @@
+"""The README's pictures: what `saltation demo` opens."""
+
+from napari_saltation.gui.demo import fill
+from napari_saltation.progress import silent
+from napari_saltation.samples import demos
+
+
+def shoot(studio):
+    studio.finish(fill(studio.viewer, "sand", demos.sand(silent)))
+    studio.save("demo-sand")
+
+    studio = type(studio)()
+    analysis = fill(studio.viewer, "filaments", demos.filaments(silent))
+    studio.finish(analysis)
+    analysis.show_kymograph(0)
+    studio.finish(analysis)
+    analysis.reveal(analysis.plots)
+    studio.save("demo-filaments")
+    studio.viewer.close()
