@@ -12,7 +12,7 @@ import napari_saltation as ns
 from napari_saltation.grains.detect import Detector
 from napari_saltation.grains.detection import finder
 from napari_saltation.grains.detection.background import _sorting_network
-from napari_saltation.grains.detection.kernels import kernel, offsets, open_and_close
+from napari_saltation.grains.detection.kernels import blank_masks, kernel, offsets, open_and_close, within_margins
 from napari_saltation.grains.evaluate import match
 from napari_saltation.samples.sand import Sand, simulate
 
@@ -213,8 +213,11 @@ sides = st.tuples(*[st.sampled_from([1, 3, 5, 11])] * 2)
 @given(st.sampled_from(["cross", "square", "ellipse"]), sides, sides, st.integers(0, 99))
 def test_opening_and_closing_equal_opencv(shape, opening, closing, seed):
     foreground = (np.random.default_rng(seed).random((9, 70)) < 0.85).astype(np.uint8)
-    scratch, mask = np.empty((2, 9, 70), np.uint8)
-    open_and_close(foreground, offsets(shape, opening), offsets(shape, closing), scratch, mask)
+    kernels = offsets(shape, opening), offsets(shape, closing)
+    masks = blank_masks((9, 70), *kernels)
+    within_margins(masks[0], 9)[:, :70] = foreground
+    open_and_close(masks, (9, 70), *kernels)
+    mask = within_margins(masks[2], 9)[:, :70]
     opened = cv2.morphologyEx(foreground, cv2.MORPH_OPEN, kernel(shape, opening))
     np.testing.assert_array_equal(mask, cv2.morphologyEx(opened, cv2.MORPH_CLOSE, kernel(shape, closing)))
 

@@ -34,6 +34,7 @@ STAGES = ("", "dust", "svm", "statistics")
 """The values of `rejected_by`: kept, or the stage that rejected the candidate."""
 _KEPT, _OUT_OF_VIEW = 0, -1
 
+_SHORT_JOB = 64
 _BYTES_A_PIXEL_AND_THREAD = 250
 _MEMORY_FOR_THREADS = 1 << 30
 
@@ -165,10 +166,13 @@ class Detector:
         frames: Iterable[int] | None = None,
     ) -> pd.DataFrame:
         """The grains of these frames, or else of the settings' range."""
-        jobs = self.blocks if frames is None else self._by_block(sorted({int(frame) for frame in frames}))
+        threads = threads or self.threads
+        jobs = self._by_block(self._frames if frames is None else sorted({int(frame) for frame in frames}))
+        if self.settings.method == "mixture" and len(jobs) < 2 * threads:  # too few blocks to keep every core busy
+            jobs = [job[start : start + _SHORT_JOB] for job in jobs for start in range(0, len(job), _SHORT_JOB)]
         tables, done, total = [], 0, sum(map(len, jobs))
         progress("Detecting grains", done, total)
-        results = in_threads(lambda job: self.block(job, keep_rejected), jobs, threads or self.threads)
+        results = in_threads(lambda job: self.block(job, keep_rejected), jobs, threads)
         with closing(results):
             for job, table in zip(jobs, results, strict=True):
                 tables.append(table)
@@ -197,7 +201,7 @@ class Detector:
             background = mog2.background(frame, np.abs(weights))
         else:
             background = self._background(block).mean * np.sign(weights.sum())
-        images = (background, finder.last.foreground > 0, finder.last.mask > 0, finder.labels(stage == _KEPT))
+        images = (background, *finder.foreground_and_mask(), finder.labels(stage == _KEPT))
         return FrameView(_table(columns, stage, keep_rejected=True), *map(self._source.uncropped, images))
 
     def _fit_background(self, block: range) -> Background:

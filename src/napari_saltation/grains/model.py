@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from napari_saltation.grains.settings import DetectSettings, TrainSettings
 from napari_saltation.io.files import PathLike
 from napari_saltation.io.saved import load_json, save_json
 
-Columns = pd.DataFrame | dict[str, np.ndarray]
+Columns: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
 """Measured candidates. The detector passes bare arrays, which are quicker."""
 
 GEOMETRY = ("width_px", "height_px", "perimeter_px", "area_px2")

@@ -144,13 +144,19 @@ def measure(
 @inner
 def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> None:
     """Fill in each region's mean in each channel of a (Y, X, channels) frame."""
+    last = frame.shape[2] - 1
     for region in range(len(rows)):
-        for channel in range(frame.shape[2]):
-            total = np.float32(0)
-            for i in range(starts[region], starts[region + 1]):
-                value = np.float32(frame[pixels[i, 0], pixels[i, 1], channel])
-                total += value if abs(value) < np.inf else np.float32(0)
-            rows[region, RED + channel] = total / (starts[region + 1] - starts[region])
+        red = green = blue = np.float32(0)
+        for i in range(starts[region], starts[region + 1]):
+            pixel = frame[pixels[i, 0], pixels[i, 1]]
+            red, green, blue = red + _finite(pixel[0]), green + _finite(pixel[last // 2]), blue + _finite(pixel[last])
+        count = starts[region + 1] - starts[region]
+        rows[region, RED], rows[region, RED + 1], rows[region, RED + 2] = red / count, green / count, blue / count
+
+
+@inner
+def _finite(value: float) -> np.float32:
+    return np.float32(value) if abs(value) < np.inf else np.float32(0)
 
 
 def as_columns(frames: np.ndarray, rows: np.ndarray, scene: Scene) -> dict[str, np.ndarray]:

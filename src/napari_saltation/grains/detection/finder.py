@@ -8,7 +8,7 @@ from napari_saltation.compiled import compiled, inner
 from napari_saltation.errors import InputError
 from napari_saltation.grains.detection.background import Background
 from napari_saltation.grains.detection.features import MEASURES, measure, measure_colour
-from napari_saltation.grains.detection.kernels import offsets, open_and_close
+from napari_saltation.grains.detection.kernels import blank_masks, offsets, open_and_close, within_margins
 from napari_saltation.grains.detection.lighting import remove_haze
 from napari_saltation.grains.detection.peaks import drop_blunt_summits, find_peaks, group_peaks
 from napari_saltation.grains.detection.regions import blob_regions, grain_regions
@@ -39,9 +39,7 @@ class _Plan(NamedTuple):
 
 class _Workspace(NamedTuple):
     signal: np.ndarray
-    foreground: np.ndarray
-    mask: np.ndarray
-    scratch: np.ndarray
+    masks: np.ndarray
     peaks: np.ndarray
     pixels: np.ndarray
 
@@ -71,9 +69,7 @@ class Finder:
         )
         self.last = _Workspace(
             signal=np.empty(shape, np.float32),
-            foreground=np.empty(shape, np.uint8),
-            mask=np.empty(shape, np.uint8),
-            scratch=np.empty(shape, np.uint8),
+            masks=blank_masks(shape, self._plan.opening, self._plan.closing),
             peaks=np.empty((MOST_CANDIDATES, 3), np.int64),
             pixels=np.empty((background.mean.size + 1, 2), np.int64),
         )
@@ -95,6 +91,12 @@ class Finder:
             )
         return counts, rows
 
+    def foreground_and_mask(self) -> tuple[np.ndarray, np.ndarray]:
+        """The latest frame's, before and after opening and closing."""
+        height, width = self.noise.shape
+        foreground, _, mask = (within_margins(image, height)[:, :width] > 0 for image in self.last.masks)
+        return foreground, mask
+
     def labels(self, chosen: np.ndarray) -> np.ndarray:
         """The latest frame's candidates for which `chosen` is true, painted 1, 2, 3…"""
         numbers, labels = np.cumsum(chosen) * chosen, np.zeros(self.noise.shape, np.int32)
@@ -106,18 +108,19 @@ class Finder:
 def _find(
     frames: np.ndarray, foregrounds: np.ndarray, plan: _Plan, work: _Workspace
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    signal, noise, mask, pixels = work.signal, plan.noise, work.mask, work.pixels
+    signal, noise, pixels = work.signal, plan.noise, work.pixels
+    foreground, mask = within_margins(work.masks[0], len(signal)), within_margins(work.masks[2], len(signal))
     counts, starts, found = np.zeros(len(frames), np.int64), np.zeros(1, np.int64), []
     for index in range(len(frames)):
         frame = frames[index]  # iterating would lose that it is contiguous
         image = frame.reshape(signal.shape[0], signal.shape[1], -1)
         smooth_excess(frame, plan.weights, plan.background, plan.taps, signal)
-        remove_haze(signal, noise, max(24.0, 5 * plan.width), plan.threshold, work.foreground)
+        remove_haze(signal, noise, max(24.0, 5 * plan.width), plan.threshold, foreground)
         if _is_blank(frame):
-            work.foreground.fill(0)
+            foreground.fill(0)
         elif len(foregrounds):
-            _copy(foregrounds[index], work.foreground)
-        open_and_close(work.foreground, plan.opening, plan.closing, work.scratch, mask)
+            _copy(foregrounds[index], foreground)
+        open_and_close(work.masks, signal.shape, plan.opening, plan.closing)
         if plan.split:
             least_snr = _PEAK_OVER_THRESHOLD * plan.threshold
             counts[index] = find_peaks(signal, noise, mask, least_snr, plan.smoothing, work.peaks)

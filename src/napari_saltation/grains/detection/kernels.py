@@ -21,47 +21,62 @@ def kernel(shape: KernelShape, size: tuple[int, int]) -> np.ndarray:
 
 
 def offsets(shape: KernelShape, size: tuple[int, int]) -> np.ndarray:
-    """The kernel's pixels as (N, 2) of y, x from its centre, less the centre itself."""
+    """The kernel's pixels as (N, 2) of y, x from its centre, which stands only as padding to a multiple of four."""
     found = np.argwhere(kernel(shape, size)) - (size[1] // 2, size[0] // 2)
-    return np.ascontiguousarray(found[found.any(axis=1)])
+    found = found[found.any(axis=1)]
+    return np.vstack([found, np.zeros((-len(found) % 4 if len(found) else 4, 2), np.int64)])
+
+
+def blank_masks(shape: tuple[int, ...], *kernels: np.ndarray) -> np.ndarray:
+    """The foreground, a scratch image and the mask, with margins that these kernels cannot reach across.
+
+    They have rows above and below, and columns on the right, which in memory are also left of the next row.
+    """
+    down, across = np.abs(np.vstack(kernels)).max(axis=0)
+    return np.zeros((3, shape[0] + 2 * (down + 1), shape[1] + across), np.uint8)
 
 
 @compiled
-def _spread(source: np.ndarray, kernel_offsets: np.ndarray, erode: bool, out: np.ndarray) -> None:
-    """Each offset is one shift of the flat image. Rows are too short for the vector units."""
-    height, width = source.shape
-    own, result = source.reshape(-1), out.reshape(-1)
-    for i in range(len(own)):
-        result[i] = own[i]
-    reach = 0
-    for k in range(len(kernel_offsets)):
-        down, across = kernel_offsets[k, 0], kernel_offsets[k, 1]
-        shift, reach = down * width + across, max(reach, abs(across))
-        theirs, ours = own[max(shift, 0) :], result[max(-shift, 0) :]
-        for i in range(len(own) - abs(shift)):
-            ours[i] = ours[i] & theirs[i] if erode else ours[i] | theirs[i]
-    # The shifts ran round the ends of the rows, so do the columns there again.
-    for column in range(min(2 * reach, width)):
-        x = column // 2 if column % 2 else width - 1 - column // 2
-        for y in range(height):
-            value = source[y, x]
-            for k in range(len(kernel_offsets)):
-                row, beside = y + kernel_offsets[k, 0], x + kernel_offsets[k, 1]
-                if 0 <= row < height and 0 <= beside < width:
-                    value = value & source[row, beside] if erode else value | source[row, beside]
-            out[y, x] = value
+def within_margins(mask: np.ndarray, height: int) -> np.ndarray:
+    """The frame's rows. They keep their margin on the right, and so stay contiguous."""
+    top = (len(mask) - height) // 2
+    return mask[top : top + height]
 
 
 @compiled
-def open_and_close(
-    foreground: np.ndarray, opening: np.ndarray, closing: np.ndarray, scratch: np.ndarray, mask: np.ndarray
-) -> None:
-    """Fill `mask` as cv2.morphologyEx would. Compiled here, so that a run of frames never waits for the GIL."""
-    _spread(foreground, opening, np.bool_(True), scratch)
-    _spread(scratch, opening, np.bool_(False), mask)
-    if len(closing):
-        _spread(mask, closing, np.bool_(False), scratch)
-        _spread(scratch, closing, np.bool_(True), mask)
+def _spread(source: np.ndarray, shape: tuple[int, int], steps: np.ndarray, erode: np.uint8, out: np.ndarray) -> None:
+    """Erode or dilate by shifts of the flat image, since rows are too short for the vector units."""
+    (height, width), stride = shape, source.shape[1]
+    flat, first = source.reshape(-1), (len(source) - height) // 2 * stride
+    # What lies outside the frame neither erodes nor dilates.
+    flat[:first].fill(erode)
+    flat[first + height * stride :].fill(erode)
+    for x in range(width, stride):
+        for y in range(len(source)):
+            source[y, x] = erode
+    result = out.reshape(-1)[first : first + height * stride]
+
+    def shifted(k: int) -> np.ndarray:
+        return flat[first + steps[k, 0] * stride + steps[k, 1] :]
+
+    for k in range(0, len(steps), 4):
+        a, b, c, d = shifted(k), shifted(k + 1), shifted(k + 2), shifted(k + 3)
+        so_far = result if k else flat[first:]
+        for i in range(len(result)):
+            eroded, dilated = so_far[i] & a[i] & b[i] & c[i] & d[i], so_far[i] | a[i] | b[i] | c[i] | d[i]
+            result[i] = eroded if erode else dilated
+
+
+@compiled
+def open_and_close(masks: np.ndarray, shape: tuple[int, int], opening: np.ndarray, closing: np.ndarray) -> None:
+    """Fill the mask as cv2.morphologyEx would. Compiled here, so that a run of frames never waits for the GIL."""
+    foreground, scratch, mask = masks[0], masks[1], masks[2]
+    erode, dilate = np.uint8(1), np.uint8(0)
+    _spread(foreground, shape, opening, erode, scratch)
+    _spread(scratch, shape, opening, dilate, mask)
+    if closing.any():
+        _spread(mask, shape, closing, dilate, scratch)
+        _spread(scratch, shape, closing, erode, mask)
 
 
 def for_concentration(settings: DetectSettings, grains_per_frame: float) -> DetectSettings:

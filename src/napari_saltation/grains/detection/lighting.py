@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_saltation.compiled import compiled, inner
 
-_FLICKER_PROBES = 768
+_FLICKER_PROBES, _RUN = 1024, 4  # in runs, since each new place in a fresh frame is a wait for memory
 _HAZE_PROBES_A_SIDE = 5
 _INFINITY = np.float32(np.inf)
 
@@ -72,14 +72,16 @@ def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> t
 @compiled
 def fit_flicker(frame: np.ndarray, weights: np.ndarray, background: np.ndarray) -> Flicker:
     """How a flat frame's illumination differs from the flat background's."""
-    count, channels = min(_FLICKER_PROBES, len(background)), len(weights)
+    count, channels = _FLICKER_PROBES, len(weights)
     raw, seen, level = np.empty(count * channels, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
-    stride, at = int(0.618034 * len(background)) | 1, 0  # steps of the golden ratio favour no row or column
-    for i in range(count):
-        level[i] = background[at]
-        for channel in range(channels):
-            raw[i * channels + channel] = frame[at * channels + channel]
-        at += stride if at + stride < len(background) else stride - len(background)
+    places = len(background) - _RUN + 1
+    stride, at = int(0.618034 * places) | 1, 0  # steps of the golden ratio favour no row or column
+    for first in range(0, count, _RUN):
+        for i in range(_RUN):
+            level[first + i] = background[at + i]
+        for i in range(_RUN * channels):
+            raw[first * channels + i] = frame[at * channels + i]
+        at = (at + stride) % places
     to_grey(raw, weights, seen)
     low, high = _unclipped(seen)
     offset, gain = _fit_line(seen, level, low, high)

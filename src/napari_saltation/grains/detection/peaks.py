@@ -18,7 +18,9 @@ _WAIST_SIGMAS = 3.3
 @inner
 def sharpness(signal: np.ndarray, y: int, x: int) -> float:
     """Minus the Laplacian. It peaks on a grain even when that is only a shoulder of a brighter one."""
-    return 4 * signal[y, x] - signal[y - 1, x] - signal[y + 1, x] - signal[y, x - 1] - signal[y, x + 1]
+    row, column, one = np.uint64(y), np.uint64(x), np.uint64(1)  # numba checks signed indices for wrapping
+    around = signal[row - one, column] + signal[row + one, column] + signal[row, column - one] + signal[row, column + one]
+    return np.float32(4) * signal[row, column] - around
 
 
 @inner
@@ -42,12 +44,12 @@ def _is_summit(signal: np.ndarray, y: int, x: int) -> bool:
 def _is_sharpest(signal: np.ndarray, y: int, x: int) -> bool:
     if not (2 <= y < signal.shape[0] - 2 and 2 <= x < signal.shape[1] - 2):
         return False
-    sharp, sharpest = sharpness(signal, y, x), True
-    for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
-        sharpest &= (sharpness(signal, y + down, x + across) < sharp) & (
-            sharpness(signal, y - down, x - across) <= sharp
-        )
-    return sharpest
+    sharp = sharpness(signal, y, x)
+    if (sharpness(signal, y, x + 1) >= sharp) | (sharpness(signal, y, x - 1) > sharp):
+        return False
+    before = max(sharpness(signal, y - 1, x - 1), sharpness(signal, y - 1, x), sharpness(signal, y - 1, x + 1))
+    after = max(sharpness(signal, y + 1, x - 1), sharpness(signal, y + 1, x), sharpness(signal, y + 1, x + 1))
+    return (sharp >= before) & (sharp > after)
 
 
 @inner

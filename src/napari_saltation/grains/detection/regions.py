@@ -9,7 +9,6 @@ from napari_saltation.compiled import compiled, inner
 
 _FREE = 1
 _FARTHEST_FADING = 6.0  # 1.5 grain widths from the peak
-_NEIGHBOURS = ((0, 1), (1, 0), (1, 2), (2, 1), (0, 0), (0, 2), (2, 0), (2, 2))  # sides, then corners
 
 
 @inner
@@ -17,7 +16,7 @@ def _claim(y: int, x: int, near: np.ndarray, count: int, falloff: float) -> bool
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
     brightest, ours = -np.inf, True
     for i in range(count):
-        fading = falloff * ((y - near[i, 0]) ** 2 + (x - near[i, 1]) ** 2)
+        fading = falloff * ((np.float32(y) - near[i, 0]) ** 2 + (np.float32(x) - near[i, 1]) ** 2)
         if near[i, 2] - fading > brightest:
             # Far from every peak, a faint grain would spread along the skirts of its bright neighbours.
             brightest, ours = near[i, 2] - fading, (near[i, 3] > 0) & (fading < _FARTHEST_FADING)
@@ -36,25 +35,30 @@ def _flood(
     falloff: float,
 ) -> int:
     """Grow from `pixels[start]` over free pixels above `level`. Return the end of the region."""
-    height, width = mask.shape
+    height, width = signal.shape
+
+    def visit(y: np.uint64, x: np.uint64, end: int) -> int:
+        joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
+        if count and joins:
+            joins = _claim(y, x, near, count, falloff)
+        # Written whether it joins or not: a branch here is mispredicted half the time.
+        mask[y, x] += joins
+        pixels[np.uint64(end), 0], pixels[np.uint64(end), 1] = y, x
+        return end + joins
+
     mask[pixels[start, 0], pixels[start, 1]] += 1
     at, end = start, start + 1
     while at < end:
         row, column = pixels[at, 0], pixels[at, 1]
         at += 1
-        rows = np.uint64(max(row - 1, 0)), np.uint64(row), np.uint64(min(row + 1, height - 1))
-        columns = np.uint64(max(column - 1, 0)), np.uint64(column), np.uint64(min(column + 1, width - 1))
-        # A grain's region is convex, so its sides reach all of it.
-        for neighbour in range(8 if level == -np.inf else 4):
-            down, across = _NEIGHBOURS[neighbour]
-            y, x = rows[down], columns[across]
-            joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
-            if count and joins:
-                joins = _claim(y, x, near, count, falloff)
-            # Written whether it joins or not: a branch here is mispredicted half the time.
-            mask[y, x] += joins
-            pixels[end, 0], pixels[end, 1] = y, x
-            end += joins
+        up, down = np.uint64(max(row - 1, 0)), np.uint64(min(row + 1, height - 1))
+        left, right = np.uint64(max(column - 1, 0)), np.uint64(min(column + 1, width - 1))
+        end = visit(up, np.uint64(column), end)
+        end = visit(np.uint64(row), left, end)
+        end = visit(np.uint64(row), right, end)
+        end = visit(down, np.uint64(column), end)
+        if level == -np.inf:  # a blob may hang together by its corners; a grain's region is convex
+            end = visit(up, left, visit(up, right, visit(down, left, visit(down, right, end))))
     return end
 
 
@@ -101,7 +105,7 @@ def blob_regions(signal: np.ndarray, mask: np.ndarray, pixels: np.ndarray) -> np
     """Each connected blob whole, marked in `mask`. Return the starts."""
     starts, nobody = [0], np.empty((0, 4), np.float32)
     for y in range(mask.shape[0]):
-        for x in range(mask.shape[1]):
+        for x in range(signal.shape[1]):
             if mask[y, x] == _FREE:
                 start = starts[-1]
                 pixels[start, 0], pixels[start, 1] = y, x

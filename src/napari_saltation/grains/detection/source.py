@@ -12,7 +12,7 @@ from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.io.frames import MovieLike, check_movie, read_frames
 
 FEWEST_FRAMES = 5
-_LONGEST_BLOCK = 128
+_LONGEST_BLOCK, _MOG2_BLOCK = 256, 128
 _BYTES_AT_A_TIME = 16 << 20
 
 
@@ -28,7 +28,7 @@ class Source:
                 f"The region {settings.region} covers less than 8 × 8 px of this {width} × {height} px movie."
             )
         self.window = np.s_[self.top : bottom, self.left : right]
-        self._block_length = min(max(self.history // 2, 32), _LONGEST_BLOCK)
+        self._block_length = _MOG2_BLOCK if settings.method == "mog2" else min(max(self.history, 32), _LONGEST_BLOCK)
 
     def block_of(self, frame: int) -> range:
         """Blocks are fixed by the movie alone, so a frame's result does not depend on what else was asked for."""
@@ -47,12 +47,8 @@ class Source:
     def sample_frames(self, block: range) -> list[np.ndarray]:
         """Those frames, less any that show none of the scene, as when the light was still off."""
         frames = list(self.frames(self.sample_of(block)))
-        detail = np.array(
-            [
-                np.nan_to_num(frame[3::13, 3::13], posinf=0, neginf=0).std(axis=(0, 1), dtype=float).sum()
-                for frame in frames
-            ]
-        )
+        sparse = np.array([frame[3::17, 3::17].reshape(-1, *frame.shape[2:]).T for frame in frames], float)
+        detail = np.where(np.isfinite(sparse), sparse, 0).std(axis=-1).reshape(len(frames), -1).sum(axis=1)
         lit = list(compress(frames, detail >= 0.4 * np.median(detail)))
         return lit if len(lit) >= FEWEST_FRAMES else frames
 

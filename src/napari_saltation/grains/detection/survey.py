@@ -20,7 +20,7 @@ _PIXELS_TO_LOOK_AT = 10_000
 _GRAINS_TO_LOOK_AT = 300
 _ATTEMPTS = 6
 
-SURVEYED = ("history", "polarity", "channel", "grain_size", "noise", "bed", "region")
+SURVEYED = ("method", "history", "polarity", "channel", "grain_size", "noise", "bed", "region")
 """The settings that a survey depends on."""
 
 
