@@ -35,7 +35,7 @@ STAGES = ("", "dust", "svm", "statistics")
 _KEPT, _OUT_OF_VIEW = 0, -1
 
 _SHORT_JOB = 64
-_BYTES_A_PIXEL_AND_THREAD = 250
+_BYTES_A_PIXEL_AND_THREAD = 160
 _MEMORY_FOR_THREADS = 1 << 30
 
 
@@ -156,7 +156,7 @@ class Detector:
         return [range(frames[0], frames[-1] + 1) for frames in self._by_block(self._frames)]
 
     def _by_block(self, frames: Iterable[int]) -> list[list[int]]:
-        return [list(group) for _, group in groupby(frames, self._source.block_of)]
+        return [list(group) for _, group in groupby(frames, lambda frame: frame // self._source.block_length)]
 
     def run(
         self,
@@ -240,6 +240,6 @@ class Detector:
 
 
 def _table(columns: dict[str, np.ndarray], stage: np.ndarray, keep_rejected: bool) -> pd.DataFrame:
-    shown = stage != _OUT_OF_VIEW if keep_rejected else stage == _KEPT
-    table = pd.DataFrame({name: values[shown] for name, values in columns.items()})
+    shown = np.flatnonzero(stage != _OUT_OF_VIEW if keep_rejected else stage == _KEPT)
+    table = pd.DataFrame({name: values[shown] for name, values in columns.items()}, copy=False)
     return table.assign(rejected_by=pd.Categorical.from_codes(stage[shown], STAGES)) if keep_rejected else table

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from napari_saltation.compiled import compiled
-from napari_saltation.grains.detection.lighting import fit_flicker, remove_flicker, to_grey
+from napari_saltation.compiled import aligned, compiled, inner
+from napari_saltation.grains.detection.lighting import STEADY, fit_flicker, to_grey
 
 SAMPLES = 24
 """Frames that a background is fitted to. Its own error then adds 2% to the noise."""
@@ -21,29 +21,42 @@ class Background(NamedTuple):
     """Flat indices, in order, of the pixels that blink on their own."""
 
 
+class _Sample(NamedTuple):
+    """Flat frames, made grey a row at a time as they are needed: a grey copy of all would not fit the cache."""
+
+    frames: tuple[np.ndarray, ...]
+    """Always `SAMPLES` of them, so that the loops compile once. Those past the last flicker are padding."""
+    flickers: np.ndarray
+    weights: np.ndarray
+    rough: np.ndarray
+
+
 def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray) -> Background:
     """Fit to a sample of frames. `weights` mix their channels, with the sign that makes grains bright."""
-    samples = np.empty((len(frames), *frames[0].shape[:2]), np.float32)
-    flat = samples.reshape(len(frames), -1)
-    for frame, sample in zip(frames, flat, strict=True):
-        to_grey(frame.reshape(-1), weights, sample)
-    rough = flat[:: max(len(frames) // 6, 1)].mean(axis=0)
-    _remove_flicker(flat, rough)
-    start, spread, unrest = _order_statistics(samples, _sorting_network(len(samples)))
+    flat, shape = [frame.reshape(-1) for frame in frames], frames[0].shape[:2]
+    mean, rough, few = aligned(shape), np.zeros(shape, np.float32), flat[:: max(len(flat) // 6, 1)]
+    for frame in few:
+        to_grey(frame, weights / len(few), rough.reshape(-1), STEADY, 0.0, mean.reshape(-1))
+        rough += mean
+    flickers = np.array([fit_flicker(frame, weights, rough.reshape(-1)) for frame in flat], np.float32)
+    sample = _Sample(tuple((flat * SAMPLES)[:SAMPLES]), flickers, weights, rough)
+    rows = aligned((len(flat), shape[1]))
+    spread, unrest = _order_statistics(sample, _sorting_network(len(flat)), rows, mean)
     sparse = spread[::7, ::7]
     typical = float(np.median(sparse[sparse > 0])) if sparse.any() else 0.0  # a clipped pixel has no noise
-    # Where grains cover a pixel most of the time its spread is theirs, not the noise.
-    spread = cv2.blur(np.minimum(spread, 8 * typical), (7, 7))
     least = max(0.5 * typical, 0.8 * (frames[0].dtype.kind == "u"))  # whole numbers hide a noise below one level
-    mean, variance = _fit_empty_component(samples, start, np.maximum(spread, least))
-    noise = np.sqrt(np.maximum(cv2.blur(variance, (9, 5)), 0))
+    # Where grains cover a pixel most of the time its spread is theirs, not the noise.
+    spread = np.maximum(cv2.blur(np.minimum(spread, 8 * typical), (7, 7)), least)
+    variance = cv2.blur(_fit_empty_component(sample, spread, rows, mean), (9, 5))
+    noise = np.sqrt(np.maximum(variance, 0, out=variance), out=variance)
     return Background(mean, noise, _hot_pixels(unrest, noise))
 
 
-@compiled
-def _remove_flicker(samples: np.ndarray, background: np.ndarray) -> None:
-    for i in range(len(samples)):
-        remove_flicker(samples[i], background, fit_flicker(samples[i], np.ones(1, np.float32), background), 0.0)
+@inner
+def _read_row(sample: _Sample, y: int, rows: np.ndarray) -> None:
+    for i in range(len(rows)):
+        row, (offset, gain, low, high) = sample.frames[i][y * rows.shape[1] * len(sample.weights) :], sample.flickers[i]
+        to_grey(row, sample.weights, sample.rough[y], (offset, gain, low, high), 0.0, rows[i])
 
 
 @cache
@@ -62,35 +75,32 @@ def _sorting_network(count: int) -> np.ndarray:
 
 
 @compiled
-def _order_statistics(samples: np.ndarray, network: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Per pixel: a value from its empty side, a rough σ from that side alone, and its nearly full range."""
-    count, height, width = samples.shape
-    start = np.empty((height, width), np.float32)
+def _order_statistics(
+    sample: _Sample, network: np.ndarray, ranked: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per pixel: a rough σ from its empty side, and its nearly full range. `start` gets a value from that side."""
+    count, (height, width) = len(sample.flickers), sample.rough.shape
     spread, unrest = np.empty_like(start), np.empty_like(start)
-    ranked = np.empty((count, width), np.float32)
     for y in range(height):
-        for i in range(count):
-            source, copy = samples[i, y], ranked[i]
-            for x in range(width):
-                copy[x] = source[x]
+        _read_row(sample, y, ranked)
         for pair in range(len(network)):
-            low, high = ranked[network[pair, 0]], ranked[network[pair, 1]]
+            first, second = ranked[network[pair, 0]], ranked[network[pair, 1]]
             for x in range(width):
-                a, b = low[x], high[x]
-                low[x], high[x] = min(a, b), max(a, b)
-        tenth, quarter, half = ranked[count // 12], ranked[count // 4], ranked[5 * count // 8]
+                a, b = first[x], second[x]
+                first[x], second[x] = min(a, b), max(a, b)
+        low, quarter, upper_middle = ranked[count // 12], ranked[count // 4], ranked[5 * count // 8]
         upper = ranked[count - 1 - count // 12]
         for x in range(width):
             start[y, x] = quarter[x]
-            spread[y, x] = (half[x] - tenth[x]) * np.float32(0.62)
-            unrest[y, x] = upper[x] - tenth[x]
-    return start, spread, unrest
+            spread[y, x] = (upper_middle[x] - low[x]) * np.float32(0.62)
+            unrest[y, x] = upper[x] - low[x]
+    return spread, unrest
 
 
 @compiled
-def _fit_empty_component(samples: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Classification EM from `mean`: a sample within 3 σ belongs to the empty component, the rest to grains."""
-    count, height, width = samples.shape
+def _fit_empty_component(sample: _Sample, spread: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Refine `mean` by classification EM, and return the variance. Samples within 3 σ are empty, the rest grains."""
+    count, (height, width) = len(sample.flickers), sample.rough.shape
     variance = np.empty((height, width), np.float32)
     members, total, squares = (
         np.empty(width, np.float32),
@@ -98,12 +108,13 @@ def _fit_empty_component(samples: np.ndarray, mean: np.ndarray, spread: np.ndarr
         np.empty(width, np.float32),
     )
     for y in range(height):
+        _read_row(sample, y, rows)
         centre, sigma = mean[y], spread[y]
         for _ in range(2):
             for x in range(width):
                 members[x] = total[x] = squares[x] = 0
             for i in range(count):
-                line = samples[i, y]
+                line = rows[i]
                 for x in range(width):
                     miss = line[x] - centre[x]
                     empty = np.float32(abs(miss) <= np.float32(3) * sigma[x])
@@ -114,7 +125,7 @@ def _fit_empty_component(samples: np.ndarray, mean: np.ndarray, spread: np.ndarr
                 shift = total[x] / max(members[x], np.float32(1))
                 centre[x] += shift
                 variance[y, x] = (squares[x] - shift * total[x]) / max(members[x] - np.float32(1), np.float32(1))
-    return mean, variance
+    return variance
 
 
 def _hot_pixels(unrest: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ def find_bed(background: np.ndarray, grains: np.ndarray, grain_size: float, nois
     height, width = background.shape
     best, strongest = None, 0.0
     for sideways in (False, True):
-        image = np.ascontiguousarray(background.T) if sideways else background
-        strips = cv2.resize(image, (min(_STRIPS, image.shape[1]), len(image)), interpolation=cv2.INTER_AREA)
+        size = (width, min(_STRIPS, height)) if sideways else (min(_STRIPS, width), height)
+        strips = cv2.resize(background, size, interpolation=cv2.INTER_AREA)
+        image, strips = (background.T, strips.T) if sideways else (background, strips)
         for flipped in (False, True):
             edge = _edge(strips[::-1] if flipped else strips, grain_size, noise)
             if edge is None or edge[0] <= strongest:
@@ -63,15 +64,15 @@ def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, f
     cut, strip = strength.argmax(axis=0), np.arange(count)
     place, row = (strip + 0.5) / count, cuts[cut] - 0.5
 
+    step, far = np.median(local[cut, strip]), np.maximum(cut - 2 * reach, 0)
+    # A gradient of the lighting rises as much just before the line as across it.
+    if step <= 2 * noise or step <= 3 * np.median(local[far, strip] * (cut >= 2 * reach)):
+        return None
     left, right = np.triu_indices(count, count // 4)
     slope = np.median((row[right] - row[left]) / (place[right] - place[left]))
     miss = row - slope * place
     on_line = np.abs(miss - np.median(miss)) <= max(2.5, grain_size, 0.01 * rows) + abs(slope) / count
-    step = np.median(local[cut, strip])
-    far = np.clip(cut - 2 * reach, 0, None)
-    # A gradient of the lighting rises as much just before the line as across it.
-    abrupt = step > max(2 * noise, 3 * np.median(local[far, strip] * (cut >= 2 * reach)))
-    if on_line.mean() < 0.6 or not abrupt:
+    if on_line.mean() < 0.6:
         return None
     slope, start = np.polyfit(place[on_line], row[on_line], 1)
     return float(np.median(strength[cut, strip])), start, start + slope

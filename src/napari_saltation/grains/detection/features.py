@@ -34,7 +34,6 @@ _CURRENT, _DONE = 3, 2
 @inner
 def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     """The box, the area, and the length of the path through the centres of the border pixels."""
-    height, width = mask.shape
     top = bottom = pixels[0, 0]
     left = right = pixels[0, 1]
     for i in range(len(pixels)):
@@ -43,14 +42,15 @@ def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
         top, bottom, left, right = min(top, y), max(bottom, y), min(left, x), max(right, x)
     straight = slanted = 0
     for y in range(top - 1, bottom + 1):
+        upper, lower = mask[max(y, 0), left:], mask[min(y + 1, bottom), left:]
         a = c = False  # the 2 × 2 window is a b / c d
-        for x in range(left, right + 2):
-            b = y >= 0 and x < width and mask[y, x] == _CURRENT
-            d = y + 1 < height and x < width and mask[y + 1, x] == _CURRENT
+        for x in range(right - left + 1):
+            b, d = (y >= top) & (upper[x] == _CURRENT), (y < bottom) & (lower[x] == _CURRENT)
             filled = int(a) + b + c + d
             straight += (filled == 2) & (a != d)
             slanted += (filled == 3) + 2 * ((filled == 2) & (a == d))
             a, c = b, d
+        straight += a & c
     for i in range(len(pixels)):
         mask[pixels[i, 0], pixels[i, 1]] = _DONE
     row[WIDTH], row[HEIGHT], row[AREA] = right - left + 1, bottom - top + 1, len(pixels)
@@ -80,10 +80,11 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
         sum_yy, sum_xx, sum_xy = sum_yy + down * down, sum_xx + across * across, sum_xy + down * across
         if 0 < y < height - 1 and 0 < x < width - 1:
             light += weight * value
-            bend_yy += weight * (2 * value - signal[y - 1, x] - signal[y + 1, x])
-            bend_xx += weight * (2 * value - signal[y, x - 1] - signal[y, x + 1])
-            twist = signal[y - 1, x + 1] + signal[y + 1, x - 1] - signal[y - 1, x - 1] - signal[y + 1, x + 1]
-            bend_xy += weight * 0.25 * twist
+            r, c, one = np.uint64(y), np.uint64(x), np.uint64(1)
+            bend_yy += weight * (value + value - signal[r - one, c] - signal[r + one, c])
+            bend_xx += weight * (value + value - signal[r, c - one] - signal[r, c + one])
+            rising = signal[r - one, c + one] + signal[r + one, c - one]
+            bend_xy += weight * 0.25 * (rising - signal[r - one, c - one] - signal[r + one, c + one])
         else:
             rim = max(rim, value)
     row[Y], row[X] = peak_y + mass_y / mass, peak_x + mass_x / mass
@@ -91,7 +92,7 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
     yy, xx = (sum_yy - sum_y**2 / count) / count, (sum_xx - sum_x**2 / count) / count
     xy = (sum_xy - sum_y * sum_x / count) / count
     row[LENGTH] = 4 * np.sqrt(_larger_eigenvalue(yy, xx, xy) + 1 / 12)
-    row[TILT] = np.degrees(0.5 * np.arctan2(-2 * xy, xx - yy))
+    row[TILT] = np.degrees(0.5 * np.arctan2(np.float32(-2 * xy), np.float32(xx - yy)))
     bend = _larger_eigenvalue(bend_yy, bend_xx, bend_xy)
     row[THICKNESS] = FWHM_PER_SIGMA * np.sqrt(light / bend) if bend > 0 and light > 0 else row[LENGTH]
     row[CONTRAST], row[RIM] = peak, rim / peak if peak > 0 else 0
@@ -101,22 +102,23 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
 def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
     """How far the crest stays above `level`, even through other regions: noise cuts a faint streak into pieces."""
     height, width = signal.shape
-    stride, tilt = 0.5 * row[THICKNESS], np.radians(row[TILT])
-    steps = 0
-    for way in (-stride, stride):
-        y, x, down, across = np.float64(row[Y]), np.float64(row[X]), -way * np.sin(tilt), way * np.cos(tilt)
+    stride, tilt = np.float32(0.5) * row[THICKNESS], np.radians(row[TILT])
+    down, across, steps = -stride * np.sin(tilt), stride * np.cos(tilt), 0
+
+    def crest(y: float, x: float) -> np.float32:
+        return sample(signal, y, x) if (y >= 0) & (y <= height - 1) & (x >= 0) & (x <= width - 1) else np.float32(0)
+
+    for _ in range(2):
+        y, x, down, across = row[Y], row[X], -down, -across
+        aside_y, aside_x = np.float32(0.4) * across, np.float32(-0.4) * down
         for _ in range(16):
-            best, sidestep = level, np.nan
             y, x = y + down, x + across
-            for side in (-0.4, 0.0, 0.4):
-                at_y, at_x = y + side * across, x - side * down
-                if 0 <= at_y <= height - 1 and 0 <= at_x <= width - 1:
-                    value = sample(signal, at_y, at_x)
-                    if value > best:
-                        best, sidestep = value, side
-            if np.isnan(sidestep) or best > 2.5 * row[CONTRAST]:
+            ahead, left, right = crest(y, x), crest(y - aside_y, x - aside_x), crest(y + aside_y, x + aside_x)
+            best = max(ahead, left, right)
+            if not level < best <= 2.5 * row[CONTRAST]:
                 break
-            y, x, steps = y + sidestep * across, x - sidestep * down, steps + 1
+            side = np.float32(best != ahead) * (np.float32(1) if right > left else np.float32(-1))
+            y, x, steps = y + side * aside_y, x + side * aside_x, steps + 1
     return (steps + 1) * stride
 
 

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.compiled import compiled, inner
+from napari_saltation.compiled import aligned, compiled, inner
 from napari_saltation.errors import InputError
 from napari_saltation.grains.detection.background import Background
 from napari_saltation.grains.detection.features import MEASURES, measure, measure_colour
 from napari_saltation.grains.detection.kernels import blank_masks, offsets, open_and_close, within_margins
-from napari_saltation.grains.detection.lighting import remove_haze
-from napari_saltation.grains.detection.peaks import drop_blunt_summits, find_peaks, group_peaks
+from napari_saltation.grains.detection.lighting import fit_flicker, remove_haze
+from napari_saltation.grains.detection.peaks import find_peaks, group_peaks
 from napari_saltation.grains.detection.regions import blob_regions, grain_regions
 from napari_saltation.grains.detection.scene import Scene
-from napari_saltation.grains.detection.smoothing import gaussian_taps, smooth_excess
+from napari_saltation.grains.detection.smoothing import Smoother, make_smoother, smooth_excess
 from napari_saltation.grains.settings import DetectSettings
 
 MOST_CANDIDATES = 50_000
@@ -29,7 +29,6 @@ class _Plan(NamedTuple):
     background: Background
     noise: np.ndarray
     smoothing: float
-    taps: np.ndarray
     width: float
     threshold: float
     opening: np.ndarray
@@ -38,6 +37,7 @@ class _Plan(NamedTuple):
 
 
 class _Workspace(NamedTuple):
+    smoother: Smoother
     signal: np.ndarray
     masks: np.ndarray
     peaks: np.ndarray
@@ -60,7 +60,6 @@ class Finder:
             background,
             self.noise,
             scene.smoothing,
-            gaussian_taps(scene.smoothing, (min(shape) - 1) // 2),
             scene.signal_width,
             settings.threshold,
             offsets(settings.kernel_shape, settings.opening),
@@ -68,7 +67,8 @@ class Finder:
             settings.split_touching,
         )
         self.last = _Workspace(
-            signal=np.empty(shape, np.float32),
+            smoother=make_smoother(scene.smoothing, shape),
+            signal=aligned(shape),
             masks=blank_masks(shape, self._plan.opening, self._plan.closing),
             peaks=np.empty((MOST_CANDIDATES, 3), np.int64),
             pixels=np.empty((background.mean.size + 1, 2), np.int64),
@@ -114,7 +114,8 @@ def _find(
     for index in range(len(frames)):
         frame = frames[index]  # iterating would lose that it is contiguous
         image = frame.reshape(signal.shape[0], signal.shape[1], -1)
-        smooth_excess(frame, plan.weights, plan.background, plan.taps, signal)
+        flicker = fit_flicker(frame, plan.weights, plan.background.mean.reshape(-1))
+        smooth_excess(frame, plan.weights, plan.background, flicker, work.smoother, signal)
         remove_haze(signal, noise, max(24.0, 5 * plan.width), plan.threshold, foreground)
         if _is_blank(frame):
             foreground.fill(0)
@@ -126,7 +127,7 @@ def _find(
             counts[index] = find_peaks(signal, noise, mask, least_snr, plan.smoothing, work.peaks)
             if counts[index] >= MOST_CANDIDATES:
                 break
-            peaks = work.peaks[: drop_blunt_summits(work.peaks[: counts[index]], plan.width)]
+            peaks = work.peaks[: counts[index]]
             leader = group_peaks(signal, noise, image[:, :, plan.main_channel], peaks, plan.width, plan.smoothing)
             starts = grain_regions(signal, mask, peaks, leader, plan.width, pixels)
         else:

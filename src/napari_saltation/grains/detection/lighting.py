@@ -10,23 +10,32 @@ _INFINITY = np.float32(np.inf)
 
 Flicker = tuple[float, float, float, float]
 """Offset and gain, and the background levels between which they hold."""
+STEADY = (np.float32(0),) * 4
 
 
 @inner
-def to_grey(frame: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Mix the channels of a flat run of pixels. With negative weights, dark grains come out bright."""
-    zero = np.float32(0)
-    if len(weights) == 1:
-        weight = weights[0]
+def to_grey(
+    frame: np.ndarray, weights: np.ndarray, background: np.ndarray, flicker: Flicker, share: float, out: np.ndarray
+) -> None:
+    """Mix the channels of a flat run of pixels, bring it to the background's light, and take off this share of that.
+
+    With negative weights, dark grains come out bright.
+    """
+    offset, gain, low, high = flicker
+    red, green, blue = weights[0], weights[len(weights) // 2], weights[-1]
+
+    def store(i: int, value: np.float32) -> None:
+        follows = np.float32((background[i] > low) & (background[i] < high))
+        finite = value if abs(value) < _INFINITY else np.float32(0)
+        out[i] = finite - follows * (offset + gain * background[i]) - np.float32(share) * background[i]
+
+    if len(weights) == 3:
         for i in range(len(out)):
-            value = weight * np.float32(frame[i])
-            out[i] = value if abs(value) < _INFINITY else zero
+            at = 3 * i
+            store(i, red * np.float32(frame[at]) + green * np.float32(frame[at + 1]) + blue * np.float32(frame[at + 2]))
     else:
-        red, green, blue = weights[0], weights[1], weights[2]
         for i in range(len(out)):
-            value = red * np.float32(frame[3 * i]) + green * np.float32(frame[3 * i + 1])
-            value += blue * np.float32(frame[3 * i + 2])
-            out[i] = value if abs(value) < _INFINITY else zero
+            store(i, red * np.float32(frame[i]))
 
 
 @inner
@@ -82,19 +91,10 @@ def fit_flicker(frame: np.ndarray, weights: np.ndarray, background: np.ndarray) 
         for i in range(_RUN * channels):
             raw[first * channels + i] = frame[at * channels + i]
         at = (at + stride) % places
-    to_grey(raw, weights, seen)
+    to_grey(raw, weights, level, STEADY, 0.0, seen)
     low, high = _unclipped(seen)
     offset, gain = _fit_line(seen, level, low, high)
     return offset, gain, low, high
-
-
-@inner
-def remove_flicker(grey: np.ndarray, background: np.ndarray, flicker: Flicker, share: float) -> None:
-    """Bring a flat run of pixels to the background's illumination, in place, less this share of the background."""
-    offset, gain, low, high = flicker
-    for i in range(len(grey)):
-        follows = np.float32((background[i] > low) & (background[i] < high))
-        grey[i] -= follows * (offset + gain * background[i]) + np.float32(share) * background[i]
 
 
 @compiled

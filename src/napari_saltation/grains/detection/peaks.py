@@ -19,7 +19,9 @@ _WAIST_SIGMAS = 3.3
 def sharpness(signal: np.ndarray, y: int, x: int) -> float:
     """Minus the Laplacian. It peaks on a grain even when that is only a shoulder of a brighter one."""
     row, column, one = np.uint64(y), np.uint64(x), np.uint64(1)  # numba checks signed indices for wrapping
-    around = signal[row - one, column] + signal[row + one, column] + signal[row, column - one] + signal[row, column + one]
+    around = (
+        signal[row - one, column] + signal[row + one, column] + signal[row, column - one] + signal[row, column + one]
+    )
     return np.float32(4) * signal[row, column] - around
 
 
@@ -53,18 +55,18 @@ def _is_sharpest(signal: np.ndarray, y: int, x: int) -> bool:
 
 
 @inner
-def _mark_hopeful(signal: np.ndarray, mask: np.ndarray, y: int, marks: np.ndarray) -> None:
-    """A quick pass over a row for the few pixels that could be a summit, or sharper than those above and below."""
-    far_above, above, line = signal[abs(y - 2)], signal[y - 1], signal[y]
-    below, far_below, inside = signal[y + 1], signal[min(y + 2, len(signal) - 1)], mask[y]
+def _mark_hopeful(signal: np.ndarray, width: int, marks: np.ndarray) -> None:
+    """Mark the pixels of the flat signal that could be a summit, or are sharper than those above and below."""
+    far_above, far_below, out = signal, signal[4 * width :], marks[2 * width :]
+    above, line, below = signal[width - 1 :], signal[2 * width - 1 :], signal[3 * width - 1 :]
     five = np.float32(5)
-    for x in range(len(line) - 2):
-        here, sides = line[x + 1], line[x] + line[x + 2]
-        summit = (here >= max(line[x], above[x + 1])) & (here >= max(line[x + 2], below[x + 1]))
-        # The difference of two sharpnesses, written out.
-        up = five * (here - above[x + 1]) - sides - below[x + 1] + above[x] + above[x + 2] + far_above[x + 1]
-        down = five * (here - below[x + 1]) - sides - above[x + 1] + below[x] + below[x + 2] + far_below[x + 1]
-        marks[x] = inside[x + 1] & (summit | ((min(up, down) >= 0) & (here + here > sides)))
+    for i in range(len(far_below)):
+        here, sides = line[i + 1], line[i] + line[i + 2]
+        summit = (here >= max(line[i], above[i + 1])) & (here >= max(line[i + 2], below[i + 1]))
+        # The differences of two sharpnesses, written out.
+        up = five * (here - above[i + 1]) - sides - below[i + 1] + above[i] + above[i + 2] + far_above[i]
+        down = five * (here - below[i + 1]) - sides - above[i + 1] + below[i] + below[i + 2] + far_below[i]
+        out[i] = summit | ((min(up, down) >= 0) & (here + here > sides))
 
 
 @compiled
@@ -72,53 +74,68 @@ def find_peaks(
     signal: np.ndarray, noise: np.ndarray, mask: np.ndarray, least_snr: float, smoothing: float, peaks: np.ndarray
 ) -> int:
     """Fill `peaks` with (y, x, is it sharp) in raster order, until it is full. Return how many."""
-    height, width = signal.shape
+    (height, width), count = signal.shape, 0
     words, columns = np.zeros(width // 8 + 1, np.uint64), np.empty(width + 8, np.int64)
-    marks, count = words.view(np.uint8), 0
+    marks, hopeful = words.view(np.uint8), np.empty(signal.shape, np.uint8)
+    _mark_hopeful(signal.reshape(-1), width, hopeful.reshape(-1))
     for y in range(1, height - 1):
-        _mark_hopeful(signal, mask, y, marks)
-        hopeful = 0
+        inside, chosen, listed = mask[y], hopeful[y] if 1 < y < height - 2 else mask[y], 0
+        for x in range(width):
+            marks[x] = inside[x] & chosen[x]
+        marks[0] = marks[width - 1] = 0
         for word in range(len(words)):
             if words[word]:
                 for x in range(8 * word, 8 * word + 8):
-                    columns[hopeful] = x + 1
-                    hopeful += marks[x]
-        for i in range(hopeful):
+                    columns[listed] = x
+                    listed += marks[x]
+        for i in range(listed):
             x = columns[i]
             if signal[y, x] > least_snr * noise[y, x] and count < len(peaks):
                 least = _SHOULDER_SIGMAS * _sharpness_noise(signal, noise, y, x, smoothing)
-                sharp = (sharpness(signal, y, x) > least) & _is_sharpest(signal, y, x)
+                sharp = sharpness(signal, y, x) > least and _is_sharpest(signal, y, x)
                 peaks[count, 0], peaks[count, 1], peaks[count, 2] = y, x, sharp
-                count += sharp | _is_summit(signal, y, x)
+                count += sharp or _is_summit(signal, y, x)
     return count
 
 
 @compiled
-def drop_blunt_summits(peaks: np.ndarray, width_px: float) -> int:
-    """Two close grains add up to a summit between them, which is neither's. Return how many peaks are left."""
-    reach = 0.7 * width_px
-    blunt = np.zeros(len(peaks), np.bool_)
+def _doubled(pairs: np.ndarray) -> np.ndarray:
+    larger = np.empty((2 * len(pairs), 2), np.int64)
+    for i in range(len(pairs)):
+        larger[i, 0], larger[i, 1] = pairs[i, 0], pairs[i, 1]
+    return larger
+
+
+@compiled
+def _joined_pairs(signal: np.ndarray, peaks: np.ndarray, reach: float) -> np.ndarray:
+    """(N, 2) of the peaks, earlier and later, within `reach` along both axes and with light halfway between them."""
+    columns, pairs, count, end = peaks[:, 1].copy(), np.empty((4 * len(peaks) + 1, 2), np.int64), 0, 0
     for first in range(len(peaks)):
-        for second in range(first + 1, len(peaks)):
-            if peaks[second, 0] - peaks[first, 0] > reach:
-                break
-            if peaks[first, 2] != peaks[second, 2] and _apart(peaks, first, second) <= reach**2:
-                blunt[first if peaks[second, 2] else second] = True
-    count = 0
-    for peak in range(len(peaks)):
-        for column in range(3):
-            peaks[count, column] = peaks[peak, column]
-        count += not blunt[peak]
-    return count
+        while end < len(peaks) and peaks[end, 0] - peaks[first, 0] <= reach:
+            end += 1
+        if count + end - first > len(pairs):
+            pairs = _doubled(pairs)
+        later, y, x, limit, start = columns[first + 1 : end], peaks[first, 0], columns[first], int(reach), count
+        for i in range(len(later)):
+            pairs[np.uint64(count), 1] = first + 1 + i
+            count += abs(later[i] - x) <= limit
+        close, count = pairs[start:count, 1], start
+        for second in close:
+            lower = min(signal[y, x], signal[peaks[second, 0], peaks[second, 1]])
+            pairs[count, 0], pairs[count, 1] = first, second
+            count += signal[(y + peaks[second, 0]) >> 1, (x + peaks[second, 1]) >> 1] > np.float32(0.25) * lower
+    return pairs[:count]
 
 
 @inner
 def sample(image: np.ndarray, y: float, x: float) -> float:
     """The image between its pixels."""
-    top, left = min(int(y), image.shape[0] - 2), min(int(x), image.shape[1] - 2)
-    upper = image[top, left] + (x - left) * (image[top, left + 1] - image[top, left])
-    lower = image[top + 1, left] + (x - left) * (image[top + 1, left + 1] - image[top + 1, left])
-    return upper + (y - top) * (lower - upper)
+    top, left = np.uint64(min(int(y), image.shape[0] - 2)), np.uint64(min(int(x), image.shape[1] - 2))
+    bottom, right = top + np.uint64(1), left + np.uint64(1)
+    down, across = np.float32(y - np.int64(top)), np.float32(x - np.int64(left))
+    upper = image[top, left] + across * (image[top, right] - image[top, left])
+    lower = image[bottom, left] + across * (image[bottom, right] - image[bottom, left])
+    return upper + down * (lower - upper)
 
 
 @inner
@@ -177,24 +194,24 @@ def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int,
 def group_peaks(
     signal: np.ndarray, noise: np.ndarray, raw: np.ndarray, peaks: np.ndarray, width_px: float, smoothing: float
 ) -> np.ndarray:
-    """For each peak, the highest peak of its grain. `raw` is the frame's main channel."""
-    reach = int(6.5 * width_px)
-    leader = np.arange(len(peaks))
-    for first in range(len(peaks)):
-        for second in range(first + 1, len(peaks)):
-            if peaks[second, 0] - peaks[first, 0] > reach:
-                break
-            if abs(peaks[second, 1] - peaks[first, 1]) > reach:
-                continue
-            high, low = first, second
-            if signal[peaks[low, 0], peaks[low, 1]] > signal[peaks[high, 0], peaks[high, 1]]:
-                high, low = low, high
-            # Each peak joins only its nearest match, so that a faint one cannot bridge two grains.
-            nearest = leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])
-            if nearest and _one_grain(signal, noise, raw, peaks[high], peaks[low], width_px, smoothing):
-                leader[low] = high
+    """For each peak, the highest peak of its grain, or −1 if it is none's. `raw` is the frame's main channel."""
+    pairs, leader = _joined_pairs(signal, peaks, 6.5 * width_px), np.arange(len(peaks))
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        # Two close grains add up to a blunt summit between them, which is neither's.
+        if (peaks[first, 2] != peaks[second, 2]) & (_apart(peaks, first, second) <= (0.7 * width_px) ** 2):
+            leader[first if peaks[second, 2] else second] = -1
+    for pair in range(len(pairs)):
+        high, low = pairs[pair, 0], pairs[pair, 1]
+        if signal[peaks[low, 0], peaks[low, 1]] > signal[peaks[high, 0], peaks[high, 1]]:
+            high, low = low, high
+        # Each peak joins only its nearest match, so that a faint one cannot bridge two grains.
+        nearest = leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])
+        both_count = min(leader[high], leader[low]) >= 0
+        if both_count and nearest and _one_grain(signal, noise, raw, peaks[high], peaks[low], width_px, smoothing):
+            leader[low] = high
     for peak in range(len(peaks)):
-        while leader[leader[peak]] != leader[peak]:
+        while leader[peak] >= 0 and leader[leader[peak]] != leader[peak]:
             leader[peak] = leader[leader[peak]]
     return leader
 

@@ -12,14 +12,15 @@ _FARTHEST_FADING = 6.0  # 1.5 grain widths from the peak
 
 
 @inner
-def _claim(y: int, x: int, near: np.ndarray, count: int, falloff: float) -> bool:
+def _claim(y: int, x: int, near: np.ndarray, falloff: float) -> bool:
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
-    brightest, ours = -np.inf, True
-    for i in range(count):
+    brightest, ours = np.float32(-np.inf), True
+    for i in range(len(near)):
         fading = falloff * ((np.float32(y) - near[i, 0]) ** 2 + (np.float32(x) - near[i, 1]) ** 2)
-        if near[i, 2] - fading > brightest:
-            # Far from every peak, a faint grain would spread along the skirts of its bright neighbours.
-            brightest, ours = near[i, 2] - fading, (near[i, 3] > 0) & (fading < _FARTHEST_FADING)
+        light = near[i, 2] - fading
+        # Far from every peak, a faint grain would spread along the skirts of its bright neighbours.
+        ours = (near[i, 3] > 0) & (fading < _FARTHEST_FADING) if light > brightest else ours
+        brightest = max(brightest, light)
     return ours
 
 
@@ -31,7 +32,6 @@ def _flood(
     start: int,
     level: float,
     near: np.ndarray,
-    count: int,
     falloff: float,
 ) -> int:
     """Grow from `pixels[start]` over free pixels above `level`. Return the end of the region."""
@@ -39,8 +39,8 @@ def _flood(
 
     def visit(y: np.uint64, x: np.uint64, end: int) -> int:
         joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
-        if count and joins:
-            joins = _claim(y, x, near, count, falloff)
+        if len(near) and joins:
+            joins = _claim(y, x, near, falloff)
         # Written whether it joins or not: a branch here is mispredicted half the time.
         mask[y, x] += joins
         pixels[np.uint64(end), 0], pixels[np.uint64(end), 1] = y, x
@@ -72,30 +72,30 @@ def grain_regions(
     pixels: np.ndarray,
 ) -> np.ndarray:
     """Each grain's pixels above half its peak, marked in `mask`. Return the starts."""
-    reach, falloff = int(3 * width_px), 4 * np.log(2) / width_px**2
-    starts = np.zeros(len(peaks) + 1, np.int64)
-    near = np.empty((len(peaks), 4), np.float32)
-    found = first = 0
+    reach, falloff = int(2.5 * width_px), np.float32(4 * np.log(2) / width_px**2)
+    starts, near = np.zeros(len(peaks) + 1, np.int64), np.empty((len(peaks), 4), np.float32)
+    found = first = end = 0
     for peak in range(len(peaks)):
         y, x = peaks[peak, 0], peaks[peak, 1]
         if leader[peak] != peak or mask[y, x] != _FREE:
             continue
         while peaks[first, 0] < y - reach:
             first += 1
-        count, crowded = 0, False
-        for other in range(first, len(peaks)):
-            down, across = peaks[other, 0] - y, peaks[other, 1] - x
-            if down > reach:
-                break
-            if abs(across) <= reach:
-                near[count, 0], near[count, 1] = y + down, x + across
-                near[count, 2], near[count, 3] = np.log(signal[y + down, x + across]), leader[other] == peak
+        while end < len(peaks) and peaks[end, 0] <= y + reach:
+            end += 1
+        rows, owners = peaks[first:end], leader[first:end]
+        count = rivals = 0
+        for i in range(len(rows)):
+            rivals += (abs(rows[i, 1] - x) <= reach) & (owners[i] != peak) & (owners[i] >= 0)
+        for i in range(len(rows) if rivals else 0):
+            if abs(rows[i, 1] - x) <= reach and owners[i] >= 0:
+                near[count, 0], near[count, 1] = rows[i, 0], rows[i, 1]
+                near[count, 2], near[count, 3] = np.log(signal[rows[i, 0], rows[i, 1]]), owners[i] == peak
                 count += 1
-                crowded |= leader[other] != peak
         start = starts[found]
         pixels[start, 0], pixels[start, 1] = y, x
         level = 0.5 * signal[y, x]
-        starts[found + 1] = _flood(signal, mask, pixels, start, level, near, count * crowded, falloff)
+        starts[found + 1] = _flood(signal, mask, pixels, start, level, near[:count], falloff)
         found += 1
     return starts[: found + 1]
 
@@ -109,7 +109,7 @@ def blob_regions(signal: np.ndarray, mask: np.ndarray, pixels: np.ndarray) -> np
             if mask[y, x] == _FREE:
                 start = starts[-1]
                 pixels[start, 0], pixels[start, 1] = y, x
-                starts.append(_flood(signal, mask, pixels, start, -np.inf, nobody, np.int64(0), 0.0))
+                starts.append(_flood(signal, mask, pixels, start, -np.inf, nobody, np.float32(0)))
                 for i in range(start, starts[-1]):
                     if signal[pixels[i, 0], pixels[i, 1]] > signal[pixels[start, 0], pixels[start, 1]]:
                         for axis in range(2):

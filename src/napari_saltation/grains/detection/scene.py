@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_saltation.compiled import aligned
 from napari_saltation.grains.bed import Bed
 
 FWHM_PER_SIGMA = 2.3548
@@ -61,10 +62,11 @@ class Scene:
     def signal_noise(self, pixel_noise: np.ndarray) -> np.ndarray:
         """The noise of the smoothed signal, from that of the pixels."""
         surviving = self.noise_excess / (2 * np.sqrt(np.pi) * self.smoothing)
+        noise = aligned(pixel_noise.shape)
         if self.noise_is_given:
-            noise = np.full_like(pixel_noise, surviving * self.noise)
+            noise[:] = surviving * self.noise
         else:
-            noise = np.maximum(np.float32(surviving) * pixel_noise, np.float32(self.least_noise))
+            np.maximum(np.float32(surviving) * pixel_noise, self.least_noise, out=noise)
         # The smoothing mirrors the frame at its edges, and so averages fewer different pixels there.
         rim = round(self.smoothing)
         for edge in (noise[:rim], noise[-rim:], noise[:, :rim], noise[:, -rim:]):

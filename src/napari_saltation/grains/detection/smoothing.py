@@ -1,16 +1,28 @@
 """From a raw frame to its smoothed excess over the background, a row at a time so that it stays in the cache."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from napari_saltation.compiled import compiled, inner
+from napari_saltation.compiled import aligned, inner, prefetch
 from napari_saltation.grains.detection.background import Background
-from napari_saltation.grains.detection.lighting import Flicker, fit_flicker, remove_flicker, to_grey
+from napari_saltation.grains.detection.lighting import Flicker, to_grey
 
 
-def gaussian_taps(sigma: float, most: int) -> np.ndarray:
-    """The weights from the centre outward, `most` px at the farthest."""
-    taps = np.exp(-0.5 * (np.arange(min(round(2.2 * sigma), most) + 1) / sigma) ** 2)
-    return (taps / (2 * taps.sum() - 1)).astype(np.float32)
+class Smoother(NamedTuple):
+    taps: np.ndarray
+    """The Gaussian's weights, from the centre outward."""
+    padded: np.ndarray
+    """Room for a row and its mirrored ends."""
+    recent: np.ndarray
+    """Room for the rows that one output row needs."""
+
+
+def make_smoother(sigma: float, shape: tuple[int, ...]) -> Smoother:
+    reach = min(round(2.2 * sigma), (min(shape) - 1) // 2)
+    taps = np.exp(-0.5 * (np.arange(reach + 1) / sigma) ** 2)
+    taps = (taps / (2 * taps.sum() - 1)).astype(np.float32)
+    return Smoother(taps, aligned((shape[1] + 2 * reach,), skip=reach), aligned((2 * reach + 1, shape[1])))
 
 
 @inner
@@ -52,34 +64,26 @@ def _smooth_down(recent: np.ndarray, taps: np.ndarray, y: int, signal: np.ndarra
         _add(signal[y], taps[step], line(-step), line(step))
 
 
-@compiled
-def smooth_excess(
-    frame: np.ndarray, weights: np.ndarray, background: Background, taps: np.ndarray, signal: np.ndarray
-) -> None:
-    """Fill `signal` from a flat frame, without its flicker and hot pixels."""
-    flicker = fit_flicker(frame, weights, background.mean.reshape(-1))
-    reach, width = len(taps) - 1, signal.shape[1]
-    padded, recent = np.empty(width + 2 * reach, np.float32), np.empty((2 * reach + 1, width), np.float32)
-    _smooth_rows(frame, weights, background, flicker, taps, padded, recent, signal)
-
-
 @inner
-def _smooth_rows(
+def smooth_excess(
     frame: np.ndarray,
     weights: np.ndarray,
     background: Background,
     flicker: Flicker,
-    taps: np.ndarray,
-    padded: np.ndarray,
-    recent: np.ndarray,
+    smoother: Smoother,
     signal: np.ndarray,
 ) -> None:
+    """Fill `signal` from a flat frame, without its flicker and hot pixels."""
+    taps, padded, recent = smoother
     (height, width), reach = signal.shape, len(taps) - 1
     line, hot = padded[reach : reach + width], 0
     for y in range(height + reach):
         if y < height:
-            to_grey(frame[y * width * len(weights) :], weights, line)
-            remove_flicker(line, background.mean[y], flicker, 1.0)
+            start = y * width * len(weights)
+            # Fetch this row of the next frame meanwhile: waiting for memory would take a third of the time.
+            for at in range(start, start + width * len(weights), 64 // frame.itemsize):
+                prefetch(frame, len(frame) + at)
+            to_grey(frame[start:], weights, background.mean[y], flicker, 1.0, line)
             while hot < len(background.hot_pixels) and background.hot_pixels[hot] < (y + 1) * width:
                 x = background.hot_pixels[hot] - y * width
                 line[x] = (line[abs(x - 1)] + line[width - 1 - abs(width - 2 - x)]) / 2

@@ -28,12 +28,12 @@ class Source:
                 f"The region {settings.region} covers less than 8 × 8 px of this {width} × {height} px movie."
             )
         self.window = np.s_[self.top : bottom, self.left : right]
-        self._block_length = _MOG2_BLOCK if settings.method == "mog2" else min(max(self.history, 32), _LONGEST_BLOCK)
+        self.block_length = _MOG2_BLOCK if settings.method == "mog2" else min(max(self.history, 32), _LONGEST_BLOCK)
 
     def block_of(self, frame: int) -> range:
         """Blocks are fixed by the movie alone, so a frame's result does not depend on what else was asked for."""
-        start = frame - frame % self._block_length
-        return range(start, min(start + self._block_length, self.length))
+        start = frame - frame % self.block_length
+        return range(start, min(start + self.block_length, self.length))
 
     def sample_of(self, block: range) -> list[int]:
         """The frames that this block's background is fitted to, spread over the history around it."""

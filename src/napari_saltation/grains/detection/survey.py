@@ -96,8 +96,8 @@ def _measure_grains(
     """Find grains, smooth to suit their size, and again until that settles. Also return the last ones found."""
     sparse = background.noise[::5, ::5]
     scene = replace(scene, noise=scene.noise or float(np.median(sparse)), grain_size=given_size or scene.grain_size)
-    # Until a grain has been seen, the range of a frame stands in for its brightness.
-    brightness = max(float(np.ptp(_scattered(frames[:1]))), float(np.finfo(np.float32).tiny) ** 0.5)
+    # Until a grain has been seen, half the range of a frame stands in for its brightness.
+    brightness = max(float(np.ptp(_scattered(frames[:1]))) / 2, float(np.finfo(np.float32).tiny) ** 0.5)
     rounding = 0.65 * (frames[0].dtype.kind == "u")
     for attempt in range(_ATTEMPTS):
         scene = _with_noise(scene, background, frames, brightness, rounding)
@@ -115,9 +115,19 @@ def _measure_grains(
         size = given_size or float(scene.unsmoothed(breadth))
         before, scene = scene, replace(scene, grain_size=size)
         if abs(scene.smoothing / before.smoothing - 1) < 0.1 or attempt == _ATTEMPTS - 1:
-            scene = _with_noise(replace(scene, thickness=thickness), background, frames, brightness, rounding)
+            scene = replace(scene, thickness=thickness)
+            least = _least_noise(scene, background, brightness, rounding) * scene.noise_excess
+            if not 0.85 * least < scene.least_noise < 1.15 * least:
+                scene = _with_noise(scene, background, frames, brightness, rounding)
             break
     return scene, rows[~is_dust(rows, scene)]
+
+
+def _least_noise(scene: Scene, background: Background, brightness: float, rounding: float) -> float:
+    """Little less than is typical. Where the background is clipped and shows none, a share of a grain's light."""
+    white = np.hypot(0.75 * scene.noise, rounding) / (2 * np.sqrt(np.pi) * scene.smoothing)
+    clipped = (background.noise[::5, ::5] < 0.002 * brightness).mean() > 0.1
+    return max(float(white), (0.006 if clipped else 0.002) * brightness)
 
 
 def _with_noise(
@@ -126,9 +136,7 @@ def _with_noise(
     """Measure the signal's noise on its dark side, where there are no grains."""
     if scene.noise_is_given:
         return scene
-    white = 1 / (2 * np.sqrt(np.pi) * scene.smoothing)
-    clipped = (background.noise[::5, ::5] < 0.002 * brightness).mean() > 0.1
-    least = max(float(white * np.hypot(0.75 * scene.noise, rounding)), (0.006 if clipped else 0.002) * brightness)
+    least = _least_noise(scene, background, brightness, rounding)
     scene = replace(scene, least_noise=least, noise_excess=1.0)
     finder = Finder(scene, background, DetectSettings())
     sigmas = []
