@@ -269,3 +269,10 @@ def test_frames_with_the_light_off_are_empty_and_spoil_no_others(sand, backlit):
 def test_blank_margins_neither_hide_the_bed_nor_pass_for_it(sand, margin):
     framed = np.pad(255.0 - sand[0][..., 1], ((0, 0), (6, 20), (6, 260)), constant_values=margin)
     assert ns.detect(framed).attrs["bed"][::2] == pytest.approx([119.5, 119.5], abs=1.2)
+
+
+def test_a_margin_that_moves_is_no_bed(sand):
+    movie = 255.0 - sand[0][..., 1]
+    for frame, width in enumerate(np.random.default_rng(0).integers(8, 14, len(movie))):
+        movie[frame, :, -width:] = 0
+    assert ns.detect(movie).attrs["bed"][::2] == pytest.approx([113.5, 113.5], abs=1.2)

@@ -41,15 +41,21 @@ def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray) -> Backgro
     flickers = np.array([fit_flicker(frame, weights, rough.reshape(-1)) for frame in flat], np.float32)
     sample = _Sample(tuple((flat * SAMPLES)[:SAMPLES]), flickers, weights, rough)
     rows = aligned((len(flat), shape[1]))
-    spread, unrest = _order_statistics(sample, _sorting_network(len(flat)), rows, mean)
-    sparse = spread[::7, ::7]
-    typical = float(np.median(sparse[sparse > 0])) if sparse.any() else 0.0  # a clipped pixel has no noise
-    least = max(0.5 * typical, 0.8 * (frames[0].dtype.kind == "u"))  # whole numbers hide a noise below one level
-    # Where grains cover a pixel most of the time its spread is theirs, not the noise.
-    spread = np.maximum(cv2.blur(np.minimum(spread, 8 * typical), (7, 7)), least)
+    spread, bound, unrest = _order_statistics(sample, _sorting_network(len(flat)), rows, mean)
+    spread = _pooled(spread, bound, whole_numbers=frames[0].dtype.kind == "u")
     variance = cv2.blur(_fit_empty_component(sample, spread, rows, mean), (9, 5))
     noise = np.sqrt(np.maximum(variance, 0, out=variance), out=variance)
     return Background(mean, noise, _hot_pixels(unrest, noise))
+
+
+def _pooled(spread: np.ndarray, bound: np.ndarray, whole_numbers: bool) -> np.ndarray:
+    """Each pixel's σ, from those around it."""
+    sparse = spread[::7, ::7]
+    typical = float(np.median(sparse[sparse > 0])) if sparse.any() else 0.0  # a clipped pixel has no noise
+    # Where grains often cover a pixel its spread is theirs, but they seldom reach its lowest third.
+    spread = np.minimum(np.minimum(cv2.blur(spread, (7, 7)), cv2.blur(bound, (7, 7))), 8 * typical)
+    # Clipping, compression and whole numbers all flatten that third, and hide noise.
+    return np.maximum(spread, max(float(np.median(sparse)), 0.5 * typical, 0.8 * whole_numbers))
 
 
 @inner
@@ -77,10 +83,10 @@ def _sorting_network(count: int) -> np.ndarray:
 @compiled
 def _order_statistics(
     sample: _Sample, network: np.ndarray, ranked: np.ndarray, start: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Per pixel: a rough σ from its empty side, and its nearly full range. `start` gets a value from that side."""
+) -> tuple[np.ndarray, ...]:
+    """Per pixel: a rough σ, a bound on it from the lowest third alone, and the range. `start` gets an empty value."""
     count, (height, width) = len(sample.flickers), sample.rough.shape
-    spread, unrest = np.empty_like(start), np.empty_like(start)
+    spread, bound, unrest = np.empty_like(start), np.empty_like(start), np.empty_like(start)
     for y in range(height):
         _read_row(sample, y, ranked)
         for pair in range(len(network)):
@@ -88,13 +94,12 @@ def _order_statistics(
             for x in range(width):
                 a, b = first[x], second[x]
                 first[x], second[x] = min(a, b), max(a, b)
-        low, quarter, upper_middle = ranked[count // 12], ranked[count // 4], ranked[5 * count // 8]
-        upper = ranked[count - 1 - count // 12]
+        low, quarter, third = ranked[count // 12], ranked[count // 4], ranked[(count + 1) // 3]
+        middle, high = ranked[5 * count // 8], ranked[count - 1 - count // 12]
         for x in range(width):
-            start[y, x] = quarter[x]
-            spread[y, x] = (upper_middle[x] - low[x]) * np.float32(0.62)
-            unrest[y, x] = upper[x] - low[x]
-    return spread, unrest
+            start[y, x], unrest[y, x] = quarter[x], high[x] - low[x]
+            spread[y, x], bound[y, x] = np.float32(0.62) * (middle[x] - low[x]), np.float32(1.2) * (third[x] - low[x])
+    return spread, bound, unrest
 
 
 @compiled

@@ -72,7 +72,9 @@ def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, f
     slope = np.median((row[right] - row[left]) / (place[right] - place[left]))
     miss = row - slope * place
     on_line = np.abs(miss - np.median(miss)) <= max(2.5, grain_size, 0.01 * rows) + abs(slope) / count
-    if on_line.mean() < 0.6:
+    # A blank margin that moves, as after registration, has a ruled edge and no texture.
+    ruled, blank = np.ptp(np.quantile(row, (0.25, 0.75))) == 0, np.median(abs(np.diff(strips[-1]))) <= 0.02 * noise
+    if on_line.mean() < 0.6 or (ruled and blank):
         return None
     slope, start = np.polyfit(place[on_line], row[on_line], 1)
     return float(np.median(strength[cut, strip])), start, start + slope

@@ -22,5 +22,6 @@ def is_dust(rows: np.ndarray, scene: Scene) -> np.ndarray:
     hair = (thickness < 1.1 * sharpest) & (elongation > 6)
     speck = (thickness < sharpest) & (thickness < 0.75 * scene.thickness)
     streak = (thickness < scene.thickness * np.interp(elongation, (3, 6), (0.62, 0.9))) & (elongation > 2.2)
-    ripple = scene.compressed & (thickness < 0.85 * scene.thickness) & (rows[:, SNR] < 13)
+    # Compression leaves faint ripples, and smears hot pixels.
+    ripple = scene.compressed & (thickness < scene.thickness * np.interp(rows[:, SNR], (13, 24, 25), (0.85, 0.72, 0)))
     return hair | speck | streak | ripple
