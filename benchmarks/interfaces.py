@@ -1,5 +1,6 @@
 """Each feature through Python, the command line and its widget, on small, long and large movies."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -71,6 +72,8 @@ def write(path: Path, clip: np.ndarray, order: np.ndarray, calibration: ns.Calib
     metadata = {"axes": "TYXS"[: len(shape)], "finterval": calibration.frame_interval_s, "unit": "um"}
     options = {"imagej": True, "truncate": True, "resolution": (1 / size, 1 / size), "metadata": metadata}
     tifffile.imwrite(path, (clip[frame] for frame in order), shape=shape, dtype=clip.dtype, **options)
+    with path.open("rb+") as file:
+        os.fsync(file)  # or the system would still be writing it while we time
     return ns.open_movie(path)
 
 

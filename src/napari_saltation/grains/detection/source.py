@@ -13,7 +13,8 @@ from napari_saltation.io.frames import MovieLike, check_movie, read_frames
 
 FEWEST_FRAMES = 5
 _LONGEST_BLOCK, _MOG2_BLOCK = 256, 128
-_BYTES_AT_A_TIME = 16 << 20
+# A run from a file should fit the cache. dask and zarr pay for each request, and often for a whole chunk.
+_BYTES_AT_A_TIME, _BYTES_IF_CHUNKED = 2 << 20, 64 << 20
 
 
 class Source:
@@ -55,7 +56,8 @@ class Source:
     def runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames in turn, as (few, Y, X) or (few, Y, X, 3). Consecutive ones are read together."""
         consecutive = len(frames) and frames[-1] - frames[0] == len(frames) - 1
-        most = _BYTES_AT_A_TIME // (math.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize)
+        room = _BYTES_IF_CHUNKED if hasattr(self.movie, "chunks") else _BYTES_AT_A_TIME
+        most = room // (math.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize)
         length = max(most, 1) if consecutive else 1
         for start in frames[::length]:
             run = read_frames(self.movie, start, min(start + length, frames[-1] + 1))
