@@ -16,9 +16,6 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Every fast-math flag but those that assume there is no NaN or infinity.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
-
 
 def compiled(function: Function) -> Function:
     """Compile on first use and cache on disk. The result releases the GIL, so threads share the cores."""
@@ -33,9 +30,8 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
 def _compile(function: Callable[..., Any], **options: bool) -> Any:
     # numba's cache, kept under this name, would not notice that a function called from another file had changed.
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
-    return numba.njit(
-        function, cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
-    )
+    # No fast-math: its rounding differs between a first run and a cached one, and between a cluster's machines.
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
 
 
 @cache

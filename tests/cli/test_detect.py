@@ -17,7 +17,7 @@ from napari_saltation.io.resume import Checkpoint
 @pytest.fixture(scope="module")
 def long_movie(sand):
     """Ten blocks of frames."""
-    return np.tile(sand[0][:, 64:, :96], (20, 1, 1, 1))
+    return np.tile(sand[0][:, 64:, :96], (40, 1, 1, 1))
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_an_interrupted_batch_goes_on_without_redoing_work(run, expected, comput
     assert not Path("second.parquet").exists()
     computed.limit = None
     run(line)
-    assert computed == 2 * list(range(0, 1280, 128))
+    assert computed == 2 * list(range(0, 2560, 256))
     assert_same("run.parquet", expected)
     assert_same("second.parquet", expected)
     assert not list(Path().glob(".*"))
@@ -112,7 +112,7 @@ def test_work_that_no_longer_holds_is_redone(run, computed, change):
             kept.write_bytes(kept.read_bytes()[:-20])
     computed.limit = 4
     run("detect run.tif -o a.csv --threads 1" + " --threshold 5" * (change == "settings"), exit_code=1)
-    assert computed == [0, 128, 0, 128]
+    assert computed == [0, 256, 0, 256]
 
 
 def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(run, expected, monkeypatch):

@@ -5,6 +5,7 @@ import numpy as np
 from napari_saltation.compiled import compiled, inner
 
 _FLICKER_PROBES, _RUN = 1024, 4  # in runs, since each new place in a fresh frame is a wait for memory
+_LANES = 64  # a sum may not be reordered, so only one kept in parts can use the vector units
 _HAZE_PROBES_A_SIDE = 5
 _INFINITY = np.float32(np.inf)
 
@@ -51,23 +52,29 @@ def _unclipped(probes: np.ndarray) -> tuple[np.float32, np.float32]:
     return (low + margin if at_low > many else -_INFINITY), (high - margin if at_high > many else _INFINITY)
 
 
-@inner
+@compiled
 def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[np.float32, np.float32]:
     """Offset and gain of what is seen in excess of the background's level, by a robust fit."""
-    count, centre = len(level), level[0]
+    centre, sums = level[0], np.empty(6 * _LANES, np.float32)
     offset, gain, reach = np.float32(0), np.float32(0), _INFINITY
     for _ in range(6):
-        kept = sum_l = sum_e = sum_ll = sum_le = spread = np.float32(0)
-        for i in range(count):
-            lit, excess = level[i] - centre, seen[i] - level[i]
-            miss = abs(excess - offset - gain * lit)
-            near = np.float32((miss <= reach) & (level[i] > low) & (level[i] < high))
-            kept += near
-            spread += near * miss
-            sum_l += near * lit
-            sum_e += near * excess
-            sum_ll += near * lit * lit
-            sum_le += near * lit * excess
+        sums.fill(0)
+        for first in range(0, len(level), _LANES):
+            levels, seens = level[first : first + _LANES], seen[first : first + _LANES]
+            for i in range(len(levels)):
+                lit, excess = levels[i] - centre, seens[i] - levels[i]
+                miss = abs(excess - offset - gain * lit)
+                near = np.float32((miss <= reach) & (levels[i] > low) & (levels[i] < high))
+                sums[i] += near
+                sums[_LANES + i] += near * miss
+                sums[2 * _LANES + i] += near * lit
+                sums[3 * _LANES + i] += near * excess
+                sums[4 * _LANES + i] += near * lit * lit
+                sums[5 * _LANES + i] += near * lit * excess
+        for i in range(1, _LANES):
+            for start in range(0, 6 * _LANES, _LANES):
+                sums[start] += sums[start + i]
+        kept, spread, sum_l, sum_e, sum_ll, sum_le = sums[::_LANES]
         if kept < 12:
             break
         reach = np.float32(4) * spread / kept
