@@ -167,7 +167,9 @@ def as_columns(frames: np.ndarray, rows: np.ndarray, scene: Scene) -> dict[str, 
     measured = dict(zip(MEASURES, np.ascontiguousarray(rows.T), strict=True))
     columns = {"frame": frames, "y": measured["y"].astype(float), "x": measured["x"].astype(float)}
     columns |= {name: measured[name] for name in MEASURES[WIDTH:RIM]}
-    columns["thickness_px"] = scene.unsmoothed(rows[:, THICKNESS])
+    # A shoulder of a brighter grain hardly curves, which would make it far thicker than its outline.
+    thickest = np.maximum(1.3 * measured["length_px"], scene.signal_width)
+    columns["thickness_px"] = scene.unsmoothed(np.minimum(measured["thickness_px"], thickest))
     columns["brightness"] = sum(
         abs(weight) * measured[name] for weight, name in zip(weights, MEASURES[RED:], strict=False)
     )

@@ -46,7 +46,7 @@ def _enclose(grains: pd.DataFrame, features: tuple[str, ...]) -> Svm:
     examples, centre, scale = _examples(grains, features)
     fitted = OneClassSVM(gamma=1, nu=0.01).fit(_some((examples - centre) / scale))
     # The boundary hugs the examples, and new grains fall a little outside it: the more so, the fewer were clicked.
-    slack = 0.75 * np.exp(-4 / np.sqrt(len(grains)))
+    slack = 0.65 * np.exp(-4 / np.sqrt(len(grains)))
     return _svm(
         "rbf", features, centre, scale, fitted.support_vectors_, fitted.dual_coef_[0], slack * fitted.offset_[0]
     )
