@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -22,8 +21,6 @@ from napari_saltation.io.tiff_metadata import declared_layout, ome_pixels, tiff_
 
 # tifffile logs the damage that it finds, and carries on. We raise an error for it instead.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
-
-_FRAMES_AHEAD = 24
 
 
 class TiffSource:
@@ -137,8 +134,6 @@ class TiffSource:
         try:
             with self.path.open("rb", buffering=0) as file:  # our own, so that threads need not take turns
                 for frame, target in zip(frames, out, strict=True):
-                    if len(frames) > 1:
-                        self._read_ahead(file, frame)
                     pages = (target if same else stored).reshape(self._pages_an_image, *self._first.shape)
                     for page, pixels in enumerate(pages, int(self._starts[frame])):
                         self._read_page(file, page, pixels)
@@ -146,12 +141,6 @@ class TiffSource:
                         target[...] = self._axes.as_frame(stored)
         except Exception as error:  # each codec has errors of its own
             raise damaged(self.path, frame, error) from None
-
-    def _read_ahead(self, file: RawIOBase, frame: int) -> None:
-        """Have the disk fetch a later frame while the caller works on this one."""
-        if self._offset is not None and hasattr(os, "posix_fadvise") and frame + _FRAMES_AHEAD < self.frames:
-            start = self._offset + int(self._starts[frame + _FRAMES_AHEAD]) * self._first.nbytes
-            os.posix_fadvise(file.fileno(), start, self._pages_an_image * self._first.nbytes, os.POSIX_FADV_WILLNEED)
 
     def _read_page(self, file: RawIOBase, index: int, out: np.ndarray) -> None:
         offset = self._page_offsets.get(index) if self._offset is None else self._offset + index * out.nbytes
