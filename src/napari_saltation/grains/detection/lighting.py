@@ -9,7 +9,7 @@ _LANES = 64  # a sum may not be reordered, so only one kept in parts can use the
 _HAZE_PROBES_A_SIDE = 5
 _INFINITY = np.float32(np.inf)
 
-Flicker = tuple[float, float, float, float]
+Flicker = tuple[np.float32, np.float32, np.float32, np.float32]
 """Offset and gain, and the background levels between which they hold."""
 STEADY = (np.float32(0),) * 4
 
