@@ -83,14 +83,13 @@ class Detector:
         self._source = Source(movie, settings)
         progress("Measuring the movie", 0, 0)
         self._scene, self._surveyed_block, self._surveyed_background = survey(self._source, settings)
-        self._levels = levels_of(self._source.frame(self._surveyed_block.start))
         self.forget()
         self._configure(settings, model)
 
     def forget(self) -> None:
         """Drop the cached backgrounds."""
         self._background = lru_cache(4)(self._fit_background)
-        self._mog2 = lru_cache(2)(lambda block, settings: Mog2Block(self._source, block, settings, self._levels))
+        self._mog2 = lru_cache(2)(self._run_mog2)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_background", "_mog2")}
@@ -208,6 +207,9 @@ class Detector:
         if self._source.sample_of(block) == self._source.sample_of(self._surveyed_block):
             return self._surveyed_background
         return fit_background(self._source.sample_frames(block), self._scene.weights)
+
+    def _run_mog2(self, block: range, settings: DetectSettings) -> Mog2Block:
+        return Mog2Block(self._source, block, settings, levels_of(self._source.frame(self._surveyed_block.start)))
 
     def _mog2_of(self, block: range) -> Mog2Block | None:
         if self.settings.method != "mog2":

@@ -12,10 +12,6 @@ MovieLike = Any
 LARGEST_FRAME_PX = 8192 * 8192
 
 
-def is_colour(movie: MovieLike) -> bool:
-    return len(movie.shape) == 4
-
-
 def check_movie(movie: MovieLike, fewest_frames: int) -> None:
     """Refuse, with the reason, what is not a movie of at least `fewest_frames` frames."""
     if not hasattr(movie, "shape"):
