@@ -172,3 +172,11 @@ def test_a_video_filmed_sideways_is_upright(tmp_path):
         container.mux(stream.encode(av.VideoFrame.from_ndarray(GREY[0], "gray")))
         container.mux(stream.encode())
     np.testing.assert_array_equal(open_movie(tmp_path / "a.mov")[0], GREY[0].T[::-1])
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv"])
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path, name):
+    path = encode(tmp_path / name, GREY[:3], "ffv1", "gray")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Düné".encode("latin-1")))
+    np.testing.assert_array_equal(open_movie(path), GREY[:3])

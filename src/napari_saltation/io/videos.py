@@ -26,7 +26,9 @@ _BAYER = {"rggb": "BG", "bggr": "RG", "grbg": "GB", "gbrg": "GR"}  # OpenCV name
 
 
 def _open(path: Path) -> Any:
-    return av.open(f"file:{path}", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="replace")
+    # Before version 19, PyAV must be told to put up with a title that is not UTF-8.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+    return av.open(f"file:{path}", container_options={"format_whitelist": _CONTAINERS}, **lenient)
 
 
 class VideoSource:
