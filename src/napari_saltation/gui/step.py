@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from npe2 import PluginManager
 from qtpy.QtCore import QCoreApplication, QEvent, QObject, QPoint, QSize, Qt, QTimer
-from qtpy.QtGui import QIcon
+from qtpy.QtGui import QIcon, QPixmap
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
     QComboBox,
@@ -71,6 +71,13 @@ def side_by_side(*controls: Any) -> QWidget:
     for control in controls:
         layout.addWidget(getattr(control, "native", control))
     return row
+
+
+def _blank_icon() -> QIcon:
+    """An empty QIcon is false in PySide6, and superqt then takes it for a missing one."""
+    pixmap = QPixmap(1, 1)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    return QIcon(pixmap)
 
 
 class Panel(QWidget):
@@ -138,7 +145,8 @@ class Step(QWidget):
         self.shared.layer_removed.connect(self.runner.layer_removed)
         self.fields: dict[str, SettingField] = {}
         self.main, self.more, self.results = Panel(), Panel(), Panel()
-        self.fold = QCollapsible(expandedIcon=QIcon(), collapsedIcon=QIcon())  # its own ignore the theme
+        self.fold = QCollapsible(expandedIcon=_blank_icon(), collapsedIcon=_blank_icon())  # its own ignore the theme
+        self.fold.toggleButton().setIconSize(QSize(0, 0))
         self.fold.toggleButton().setStyleSheet("text-align: left; background: transparent; padding-left: 0;")
         self.fold.toggleButton().setToolTip("Show or hide the settings that are seldom needed.")
         self.fold.toggled.connect(self._title_fold)
