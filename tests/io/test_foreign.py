@@ -40,6 +40,16 @@ def assert_points(table):
         " ,X,Y,Ch,Slice,Frame\n1,300.25,20.5,2,3,1\n2,41,180,2,3,5",
         " ,X,Y,Slice,Frame\n1,300.25,20.5,1,1\n2,41,180,5,1",
         " ,Label,X,Y,Slice\n1,a.tif,300.25,20.5,1\n2,a.tif,41,180,5\n3,Mean,170,100,3\n4,SD,9,9,2",
+        " ,Area,Mean,XM,YM,Ch,Frame\n1,12,80,300.75,21,1,1\n2,9,80,41.5,180.5,1,5",
+        "XM,YM,Frame\n300.75,21,1\n41.5,180.5,5",
+        "XM,YM,Slice\n300.75,21,1\n41.5,180.5,5",
+        "XM (px),YM (px),Frame\n300.75,21,1\n41.5,180.5,5",
+        "XM,YM,frame\n300.75,21,0\n41.5,180.5,4",
+        "Area,X,Y,Frame\n12,300.75,21,1\n9,41.5,180.5,5",
+        "X,Y,Perim.,Frame\n300.75,21,8.2,1\n41.5,180.5,9.1,5",
+        " ,X (px),Y (px),Frame\n1,300.25,20.5,1\n2,41,180,5",
+        ",X,Y,Frame\n0,300.25,20.5,0\n1,41,180,4",
+        "X,Y,Frame\n300.25,20.5,0\n41,180,4",
         "Track n°\tSlice n°\tX\tY\n1\t1\t300.25\t20.5\n1\t5\t41\t180",
         "frame,y,x,mass,frame,particle\n0,20.5,300.25,9,0,0\n4,180,41,9,4,0",
         ",y,x,mass,frame\n0,20.5,300.25,9,0\n1,180,41,9,4",
@@ -70,10 +80,27 @@ def test_imagej_does_not_state_its_unit_so_the_movie_decides_or_the_user(read):
     assert_points(read("X,Y,Slice\n30.025,4.1,1\n4.1,36,5", **movie | {"movie_shape": (5, 512, 512)}))
 
 
+@pytest.mark.parametrize("names", ["XM,YM", "X,Y"])
+def test_imagej_without_row_numbers_is_read_in_the_unit_of_the_movie(read, names):
+    text = f"Area,{names},Frame\n0.24,30.075,4.2,1\n0.18,4.15,36.1,5"
+    assert_points(read(text, calibration=MICROSCOPE, movie_shape=(5, 200, 320)))
+
+
+@pytest.mark.parametrize(
+    "names", ["Frame,X (px),Y (px),Area", "Frame,X (px),Y (px),Mean", "Frame,X,Y,note", "frame,x,y,area"]
+)
+def test_a_users_own_table_counts_from_0_wherever_it_starts(read, names):
+    assert read(f"{names}\n3,7,5,9")[["frame", "y", "x"]].to_numpy().tolist() == [[3, 5, 7]]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("X,Y,Slice\n1,2,0", "counts from 1"),
+        ("X,Y,Frame\n1,2,3", "rename that column Slice"),
+        ("Frame,X,Y,Mean\n1,2,3,4", "could count from 1"),
+        ("xm,ym,frame\n1,2,3", "could count from 1"),
+        ("Area,XM,YM,Frame\n0.24,30.075,4.2,1", r"did not measure in pixels.*XM \(µm\)"),
         ("index,shape-type,axis-0,axis-1\n0,line,1,2", "Shapes"),
         ("axis-0,axis-1,axis-2,axis-3\n0,0,1,1\n1,1,1,1", "time could be axis-0 or axis-1"),
         ("frame,y,x\n0,1,2\n1,#REF!,2", "Row 2 .* #REF!"),

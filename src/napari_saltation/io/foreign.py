@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.errors import InputError
+from napari_saltation.io import imagej
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.points import COORDINATES, as_points
 from napari_saltation.io.units import in_metres
@@ -37,32 +38,37 @@ def in_our_terms(
     columns = {_parse(name)[0]: name for name in reversed(table.columns)}
     found = {ours: [columns[key] for key in keys if key in columns] for ours, keys in _NAMES.items()}
     chosen = {ours: names[0] for ours, names in found.items() if names}
-    # Only ImageJ has slices. It calls them frames in a hyperstack, and then its other columns give it away.
     slices = [name for name in found["frame"] if _parse(name)[0].startswith("slice")]
-    imagej = bool(slices) or ({"X", "Y", "Frame"} <= set(table) and not {"", "Ch", "Mean", "Counter"}.isdisjoint(table))
+    by_imagej = False
     if "axis0" in columns:
-        chosen, imagej = chosen | _napari_axes(table, columns), False
-    elif slices and table[chosen["frame"]].eq(1).all():
-        chosen["frame"] = slices[0]  # time was stored as depth
+        chosen |= _napari_axes(table, columns)
+    elif slices:  # only ImageJ has them
+        by_imagej = not (chosen["frame"] == "frame" and table["frame"].eq(0).any())
+        if table[chosen["frame"]].eq(1).all():
+            chosen["frame"] = slices[0]  # time was stored as depth
+    elif set(COORDINATES) <= set(chosen):
+        by_imagej = imagej.wrote(table, chosen["frame"], chosen["y"], chosen["x"])
     stale = [name for name in (*_NAMES, "", "index") if name in table and name not in chosen.values()]
     table = table.drop(columns=stale).rename(columns={theirs: ours for ours, theirs in chosen.items()})
     if not set(COORDINATES) <= set(table):
         return table
     table = as_points(table[[*COORDINATES, *table.columns.drop(COORDINATES)]])
-    if imagej:
+    if by_imagej:
         if (table["frame"] == 0).any():
             raise InputError(
                 f"Its {chosen['frame']} column holds a 0, and ImageJ counts from 1. If it counts from 0, "
                 "name the column frame, in lower case."
             )
         table["frame"] -= 1
-    unit = _parse(chosen["x"])[1] or units.get(chosen["x"], "").casefold()
-    if not unit and (imagej or _parse(chosen["x"])[0] == "positionx"):
-        unit = _unstated_unit(table, calibration, shape)
+    axis, unit = _parse(chosen["x"])
+    unit = unit or units.get(chosen["x"], "").casefold()
+    as_imagej = by_imagej or axis == "xm"  # its positions stay ImageJ's when its frames are recounted
+    if not unit and (as_imagej or axis == "positionx"):
+        in_pixels = not (as_imagej and imagej.is_calibrated(table))
+        unit = _unstated_unit(table, axis, calibration, shape, in_pixels=in_pixels)
     table[["y", "x"]] *= _pixels_in(unit, calibration)
-    if imagej and "Area" in table:
-        # ImageJ measures a region from the corner of the first pixel, and a clicked point from its centre.
-        table.loc[pd.to_numeric(table["Area"], errors="coerce") > 0, ["y", "x"]] -= 0.5
+    if as_imagej:
+        table.loc[imagej.from_corner(table, chosen["x"]), ["y", "x"]] -= 0.5
     if "track_id" in table:
         table["track_id"] = _track_numbers(table["track_id"])
     return table
@@ -115,23 +121,35 @@ def _pixels_in(unit: str, calibration: Calibration) -> np.ndarray:
     return metres / np.array([calibration.pixel_height_m, calibration.pixel_width_m])
 
 
-def _unstated_unit(points: pd.DataFrame, calibration: Calibration, shape: Sequence[int] | None) -> str:
-    """ImageJ measures in the image's unit and does not say which. Often only one fits the movie."""
+def _unstated_unit(
+    points: pd.DataFrame, axis: str, calibration: Calibration, shape: Sequence[int] | None, *, in_pixels: bool
+) -> str:
+    """ImageJ measures in the image's unit and does not say which. Often only one fits the movie.
+
+    `in_pixels` is whether the rest of the table allows that unit.
+    """
     positions = points[["y", "x"]].to_numpy()
-    if not (calibration.pixel_height_m and calibration.pixel_width_m and len(positions)):
-        return "px"
-    reach = {
-        unit: ((positions * _pixels_in(unit, calibration)).max(axis=0) / shape[1:3]).max() if shape else 1
-        for unit in ("px", "μm", "mm", "cm")
-    }
-    if reach["px"] <= 1 and not (positions % 0.5).any():
-        return "px"
-    inside = [unit for unit in reach if reach[unit] <= 1]
-    likely = [unit for unit in inside if reach[unit] > 1 / 8] or inside  # not all huddled in one corner
-    if (likely and max(map(reach.__getitem__, likely)) - min(map(reach.__getitem__, likely)) > 1e-6) or not shape:
+    x, y = ("XM", "YM") if axis == "xm" else ("X", "Y")
+    headings = f"{x} (px) and {y} (px), or " * in_pixels + f"{x} (µm) and {y} (µm)"
+    likely: list[str] = []
+    if calibration.pixel_height_m and calibration.pixel_width_m and len(positions):
+        reach = {
+            unit: ((positions * _pixels_in(unit, calibration)).max(axis=0) / shape[1:3]).max() if shape else 1
+            for unit in ("px",) * in_pixels + ("μm", "mm", "cm")
+        }
+        if in_pixels and reach["px"] <= 1 and not (positions % 0.5).any():
+            return "px"
+        inside = [unit for unit in reach if reach[unit] <= 1]
+        likely = [unit for unit in inside if reach[unit] > 1 / 8] or inside  # not all huddled in one corner
+        if (likely and max(map(reach.__getitem__, likely)) - min(map(reach.__getitem__, likely)) > 1e-6) or not shape:
+            raise InputError(
+                f"The movie is calibrated, so these positions could be in {' or '.join(likely)}. Say which in "
+                f"the two headings, as in {headings}."
+            )
+    if not (likely or in_pixels):
         raise InputError(
-            f"The movie is calibrated, so these positions could be in {' or '.join(likely)}. Say which in "
-            "the two headings, as in X (px) and Y (px), or X (µm) and Y (µm)."
+            "Its areas or bounding boxes are not whole numbers, so ImageJ did not measure in pixels. Give the "
+            f"pixel size (--pixel-size), and the unit in the two headings, as in {headings}."
         )
     return likely[0] if likely else "px"
 
