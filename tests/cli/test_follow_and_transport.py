@@ -43,3 +43,13 @@ def test_seeds_are_optional_and_one_on_nothing_is_an_error(run, tmp_path):
     assert result.exit_code == 1
     assert "lies on nothing" in result.output
     assert not (tmp_path / "tracks.csv").exists()
+
+
+@pytest.mark.parametrize("known", ["--pixel-size 0.16e-6 --frame-interval 2", "--movie axon.tif --movie-channel 1"])
+def test_tracks_in_micrometres_take_the_pixel_size_of_the_option_or_the_movie(run, film, known):
+    truth = film[1]
+    metric = truth[["track_id", "frame"]].assign(**{"y (µm)": 0.16 * truth.y, "x (µm)": 0.16 * truth.x})
+    metric.to_csv("metric.csv", index=False)
+    assert run(f"transport metric.csv -o runs.csv --cell-body left {known}").exit_code == 0
+    speed = ns.read_table("runs.filaments.csv").net_velocity_um_s[0]
+    assert speed == pytest.approx(0.16 * truth.along_px.diff().mean() / 2, abs=0.003)

@@ -12,9 +12,10 @@ import click
 
 from napari_saltation.errors import InputError
 from napari_saltation.io.files import check_output
+from napari_saltation.io.outputs import Outputs
 from napari_saltation.progress import COMPILING, Progress
 
-_INPUTS = ("movie", "points", "not_grains", "model", "settings_file")
+_INPUTS = ("movie", "movies", "tables", "points", "seeds", "not_grains", "model", "settings_file")
 
 
 @contextmanager
@@ -58,7 +59,14 @@ def progress_bar(label: str = "") -> Iterator[Progress]:
 def files_read() -> list[Path]:
     """The files that the running command was given to read, which no output may replace."""
     given = click.get_current_context().params
-    return [given[name] for name in _INPUTS if isinstance(given.get(name), Path)]
+    paths = [value if isinstance(value, tuple) else (value,) for value in map(given.get, _INPUTS)]
+    return [path for several in paths for path in several if isinstance(path, Path)]
+
+
+def outputs_from(origin: str, also_read: Iterable[Path] = ()) -> Outputs:
+    """Where the running command claims every file that it writes from the input with this identity."""
+    context = click.get_current_context()
+    return Outputs(str(context.command.name), origin, [*files_read(), *also_read], context.meta["overwrite"])
 
 
 def for_each(
@@ -67,17 +75,16 @@ def for_each(
     kind: str,
     work: Callable[[Path, Path, Progress], str],
     *,
-    also_read: Iterable[Path | None] = (),
     at_end: Callable[[], object] = lambda: None,
 ) -> None:
     """Call `work(input, its output, progress)` for each input, and print the summary that it returns.
 
-    `kind` names the outputs in a folder: run.tif gives run.grains.csv. No output replaces an input or a file
-    in `also_read`. If any input fails the others still run, and the command then fails.
+    `kind` names the outputs in a folder: run.tif gives run.grains.csv. `work` claims its output, and any
+    beside it, with `outputs_from`. If any input fails the others still run, and the command then fails.
     `at_end` is called unless the batch is interrupted.
     """
     targets = _targets(inputs, output, kind)
-    read = [*inputs, *filter(None, also_read), *files_read()]
+    read = [*inputs, *files_read()]
     for target in targets:
         check_output(target, read, suffixes=(".csv", ".parquet"))
     failed = []

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import for_each
+from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, model_option, movie_options, output_option, settings_options
 from napari_saltation.cluster import connected, on_cluster
 from napari_saltation.grains.settings import DetectSettings
@@ -36,6 +36,7 @@ def detect(
     If the run is interrupted, give the same command again: it goes on from where it stopped.
     """
     from napari_saltation.grains.detect import Detector
+    from napari_saltation.io.identity import movie_identity
     from napari_saltation.io.movies import open_movie
     from napari_saltation.io.resume import Checkpoint, fingerprint
 
@@ -58,17 +59,18 @@ def detect(
     def work(source: Path, target: Path, progress: Progress) -> str:
         movie = open_movie(source, **opening)
         run = fingerprint(movie.files, opening, chosen.model_dump(), model and model.fingerprint)
-        checkpoint = Checkpoint(target, run)
-        if (grains := checkpoint.finished_rows()) is None:
-            summary = f"{find_grains(movie, checkpoint, progress):,} grains"
-        else:
-            summary = f"{grains:,} grains, found before the interruption"
+        with outputs_from(movie_identity(movie.files, opening)) as outputs:
+            checkpoint = Checkpoint(outputs.claim(target), run)
+            if (grains := checkpoint.finished_rows()) is None:
+                summary = f"{find_grains(movie, checkpoint, progress):,} grains"
+            else:
+                summary = f"{grains:,} grains, found before the interruption"
         finished.append(checkpoint)
         return summary
 
     def forget_finished() -> None:
         for checkpoint in finished:
-            checkpoint.clear()
+            checkpoint.forget()
 
     with connected(scheduler) if scheduler else nullcontext() as client:
         for_each(movies, output, "grains", work, at_end=forget_finished)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import files_read, progress_bar
-from napari_saltation.cli.options import PATH, model_option, movie_options, settings_options
+from napari_saltation.cli.batch import files_read, outputs_from, progress_bar
+from napari_saltation.cli.options import PATH, model_option, movie_options, overwrite_option, settings_options
 from napari_saltation.errors import InputError
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.io.files import check_output
@@ -18,6 +18,7 @@ from napari_saltation.io.files import check_output
 @model_option
 @click.option("-o", "--output", type=PATH, help="Also write the scores: a .csv or .parquet file.")
 @click.option("--marks", type=PATH, help="Also write each hit, miss and false alarm, to open in napari.")
+@overwrite_option
 @click.option(
     "--distance",
     type=click.FloatRange(min=0, min_open=True),
@@ -38,6 +39,7 @@ def evaluate(
 ) -> None:
     """Score the detector against POINTS that mark every grain in some frames of MOVIE."""
     from napari_saltation.grains.evaluate import evaluate as score
+    from napari_saltation.io.identity import combined, movie_identity, table_identity
     from napari_saltation.io.movies import open_movie
     from napari_saltation.io.tables import SUFFIXES, read_points, write_table
 
@@ -46,11 +48,11 @@ def evaluate(
     for path in filter(None, (output, marks)):
         check_output(path, files_read(), suffixes=SUFFIXES)
     frames = open_movie(movie, **opening)
-    truth = read_points(points, frames)
-    with progress_bar(movie.name) as progress:
-        result = score(frames, truth, model, distance=distance, progress=progress, **settings)
-    click.echo(result.scores.to_string(index=False, float_format="{:.3f}".format))
-    if output:
-        write_table(result.scores, output)
-    if marks:
-        write_table(result.marks, marks)
+    with outputs_from(combined(movie_identity(frames.files, opening), table_identity(points))) as outputs:
+        targets = {part: outputs.claim(path, part) for part, path in (("scores", output), ("marks", marks)) if path}
+        truth = read_points(points, frames)
+        with progress_bar(movie.name) as progress:
+            result = score(frames, truth, model, distance=distance, progress=progress, **settings)
+        click.echo(result.scores.to_string(index=False, float_format="{:.3f}".format))
+        for part, target in targets.items():
+            write_table(getattr(result, part), target)

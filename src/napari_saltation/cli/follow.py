@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import for_each
+from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, movie_options, output_option, settings_options
 from napari_saltation.errors import InputError
 from napari_saltation.filaments.settings import FollowSettings
@@ -33,23 +33,27 @@ def follow(
     """Follow filaments through a time-lapse."""
     from napari_saltation.filaments import follow as following
     from napari_saltation.io.axes import ChoiceNeeded
+    from napari_saltation.io.identity import combined, movie_identity, table_identity
     from napari_saltation.io.movies import open_movie
     from napari_saltation.io.tables import read_points, write_table
 
     def work(source: Path, target: Path, progress: Progress) -> str:
-        changes = settings
+        changes, part = settings, opening
         try:
             movie = open_movie(source, **opening)
         except ChoiceNeeded:
             if settings.get("channel") is None:
                 raise
-            movie = open_movie(source, **opening | {"channel": settings["channel"]})
+            part = opening | {"channel": settings["channel"]}
+            movie = open_movie(source, **part)
             changes = settings | {"channel": None}
-        points = read_points(seeds, movie) if seeds else None
-        if points is not None and points.empty:
-            raise InputError(f"{seeds} has no seeds in it. Leave out --seeds to find the moving filaments.")
-        tracks = following.follow(movie, points, progress=progress, **changes)
-        write_table(tracks, target)
+        with outputs_from(combined(movie_identity(movie.files, part), seeds and table_identity(seeds))) as outputs:
+            claimed = outputs.claim(target)
+            points = read_points(seeds, movie) if seeds else None
+            if points is not None and points.empty:
+                raise InputError(f"{seeds} has no seeds in it. Leave out --seeds to find the moving filaments.")
+            tracks = following.follow(movie, points, progress=progress, **changes)
+            write_table(tracks, claimed)
         return following.summary(tracks).rstrip(".")
 
-    for_each(movies, output, "tracks", work, also_read=[seeds])
+    for_each(movies, output, "tracks", work)

@@ -5,12 +5,14 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import for_each
+from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
 from napari_saltation.grains.flight_settings import SaltationSettings
 from napari_saltation.io.calibration import calibration_of
-from napari_saltation.io.files import check_output
 from napari_saltation.progress import Progress
+
+# Named here so that their files can be claimed before any work.
+_PLOTS = ("ends", "hops", "collisions", "concentration", "velocity")
 
 
 @click.command()
@@ -36,26 +38,24 @@ def hops(
     has none.
     """
     from napari_saltation.grains.saltation import saltation
+    from napari_saltation.io.identity import table_identity
     from napari_saltation.io.tables import read_table, write_table
 
     def work(source: Path, target: Path, progress: Progress) -> str:
-        tracks = read_table(source, calibration=calibration_of(None, **calibration))
-        result = saltation(tracks, progress=progress, **calibration, **settings)
-        wanted = {"collisions": collisions, "profiles": profiles}
-        extras = {
-            target.with_suffix(f".{name}{target.suffix}"): table
-            for name, table in result.tables().items()
-            if wanted.get(name)
-        }
-        for path in extras:
-            check_output(path, tables)
-        for path, table in ({target: result.hops} | extras).items():
-            write_table(table, path)
-        if plots:
-            from napari_saltation.io.figures import save_figure
+        with outputs_from(table_identity(source)) as outputs:
+            sheets = {"hops": outputs.claim(target)}
+            for name in ["collisions"] * collisions + ["profiles"] * profiles:
+                sheets[name] = outputs.claim(target.with_suffix(f".{name}{target.suffix}"), name)
+            pictures = {name: outputs.claim(target.with_suffix(f".{name}.{plots}"), name) for name in _PLOTS if plots}
+            tracks = read_table(source, calibration=calibration_of(None, **calibration))
+            result = saltation(tracks, progress=progress, **calibration, **settings)
+            for name, sheet in sheets.items():
+                write_table(result.tables()[name], sheet)
+            if plots:
+                from napari_saltation.io.figures import save_figure
 
-            for name, figure in result.figures().items():
-                save_figure(figure, target.with_suffix(f".{name}.{plots}"))
+                for name, figure in result.figures().items():
+                    save_figure(figure, pictures[name])
         unweighed = profiles and result.profiles["mass_flux_kg_m2_s"].isna().all()
         advice = "; mass needs --grain-diameter, --grain-density and --sheet-thickness"
         return result.summary() + advice * bool(unweighed)

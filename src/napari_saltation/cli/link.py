@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import for_each
+from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
 from napari_saltation.grains.flight_settings import LinkSettings
 from napari_saltation.io.calibration import calibration_of
@@ -25,15 +25,18 @@ def link(tables: tuple[Path, ...], output: str, calibration: dict[str, Any], set
     """
     import napari_saltation as ns
     from napari_saltation.grains.tracks import summary
+    from napari_saltation.io.identity import table_identity
 
     def work(source: Path, target: Path, progress: Progress) -> str:
-        grains = ns.read_table(source, calibration=calibration_of(None, **calibration))
-        tracks = ns.link(grains, progress=progress, **settings)
-        del grains
-        if calibration:
-            known = calibration_of(tracks.attrs.get("calibration"), **calibration)
-            tracks.attrs["calibration"] = known.model_dump(mode="json")
-        ns.write_table(tracks, target)
+        with outputs_from(table_identity(source)) as outputs:
+            claimed = outputs.claim(target)
+            grains = ns.read_table(source, calibration=calibration_of(None, **calibration))
+            tracks = ns.link(grains, progress=progress, **settings)
+            del grains
+            if calibration:
+                known = calibration_of(tracks.attrs.get("calibration"), **calibration)
+                tracks.attrs["calibration"] = known.model_dump(mode="json")
+            ns.write_table(tracks, claimed)
         return summary(tracks)
 
     for_each(tables, output, "tracks", work)

@@ -23,7 +23,7 @@ PATH = click.Path(path_type=Path)
 
 def output_option(what: str) -> Decorator:
     """`-o`, as `output`: what `for_each` takes."""
-    return click.option(
+    output = click.option(
         "-o",
         "--output",
         type=click.Path(),
@@ -31,6 +31,19 @@ def output_option(what: str) -> Decorator:
         help=f"Where to write {what}: a .csv or .parquet file. For several inputs, a folder, or a name "
         "with {name} in it, such as results/{name}.parquet.",
     )
+    return lambda command: output(overwrite_option(command))
+
+
+def overwrite_option(command: Command) -> Command:
+    """`--overwrite`, which `outputs_from` reads."""
+    described = "Replace outputs that were edited, or that came from another input or program. Never an input."
+    return click.option(
+        "--overwrite",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda context, _, given: context.meta.update(overwrite=given),
+        help=described,
+    )(command)
 
 
 def settings_options(kind: type[Settings], name: str = "settings", *, file: bool = True) -> Decorator:

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import files_read, for_each
+from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
 from napari_saltation.errors import InputError
 from napari_saltation.filaments.settings import TransportSettings
-from napari_saltation.io.files import check_output
+from napari_saltation.io.calibration import calibration_of
 from napari_saltation.progress import Progress
 
 
@@ -38,8 +38,10 @@ def transport(
     """
     from napari_saltation.filaments import plots as plotting
     from napari_saltation.filaments import transport as analysis
+    from napari_saltation.filaments.course import as_tracks
     from napari_saltation.filaments.kymograph import kymograph
     from napari_saltation.io.figures import save_figure
+    from napari_saltation.io.identity import combined, movie_identity, table_identity
     from napari_saltation.io.movies import open_movie
     from napari_saltation.io.tables import read_table, write_table
 
@@ -48,23 +50,39 @@ def transport(
     frames = open_movie(movie, channel=movie_channel) if movie else None
     options: dict[str, Any] = calibration | settings | {"frame_interval": frame_interval}
 
+    def read_tracks(source: Path) -> Any:
+        if frames is None:
+            return read_table(source, calibration=calibration_of(None, **calibration))
+        known = calibration_of(frames.calibration, **calibration)
+        tracks = read_table(source, calibration=known, movie_shape=frames.shape)
+        tracks.attrs.setdefault("calibration", frames.calibration.model_dump(mode="json"))
+        return tracks
+
     def work(source: Path, target: Path, progress: Progress) -> str:
         def beside(name: str) -> Path:
-            check_output(path := target.with_name(f"{target.stem}.{name}"), [*tables, *files_read()])
-            return path
+            return target.with_name(f"{target.stem}.{name}")
 
-        tracks = read_table(source)
-        result = analysis.transport(tracks, progress=progress, **options)
-        others = {beside(name + target.suffix): table for name, table in vars(result).items() if name != "runs"}
-        for path, table in ({target: result.runs} | others).items():
-            write_table(table, path)
-        if plots:
-            save_figure(plotting.plot_positions(result), beside(f"positions.{plots}"))
-        if frames is not None:
-            for place, number in enumerate(result.filaments["track_id"]):
+        with outputs_from(table_identity(source), frames.files if frames is not None else ()) as outputs:
+            sheets = {"runs": outputs.claim(target)}
+            for name in ("pauses", "filaments", "positions"):
+                sheets[name] = outputs.claim(beside(name + target.suffix), name)
+            picture = outputs.claim(beside(f"positions.{plots}"), "positions") if plots else None
+            tracks = read_tracks(source)
+            kymographs = {}
+            if frames is not None:
+                origin = combined(outputs.origin, movie_identity(frames.files, {"channel": movie_channel}))
+                for place, (number, _) in enumerate(as_tracks(tracks).groupby("track_id")):
+                    path = beside(f"kymograph-{number if str(number).isalnum() else place}.{plots or 'png'}")
+                    # There may be more tracks than a process can hold locks.
+                    kymographs[number] = outputs.claim(path, "kymograph", origin=origin, lock=False)
+            result = analysis.transport(tracks, progress=progress, **options)
+            for name, sheet in sheets.items():
+                write_table(getattr(result, name), sheet)
+            if picture:
+                save_figure(plotting.plot_positions(result), picture)
+            for number in result.filaments["track_id"] if kymographs else ():
                 figure = plotting.plot_kymograph(kymograph(frames, tracks, number, progress=progress, **options))
-                name = number if str(number).isalnum() else place
-                save_figure(figure, beside(f"kymograph-{name}.{plots or 'png'}"))
+                save_figure(figure, kymographs[number])
         return result.summary().rstrip(".")
 
     for_each(tables, output, "runs", work)

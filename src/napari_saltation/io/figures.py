@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from napari_saltation.errors import InputError
-from napari_saltation.io.files import PathLike, atomically
+from napari_saltation.io.files import PathLike, atomically, receipt_for
+from napari_saltation.io.receipts import FIGURE_KEY
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
@@ -46,5 +47,6 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     """Save as PNG at 300 dots an inch, or as SVG or PDF, by the suffix."""
     if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"Cannot save a figure as {Path(path).name}: end the name in .png, .svg or .pdf.")
+    receipt = receipt_for(path)
     with atomically(path) as draft, paper_style():
-        figure.savefig(draft, dpi=300)
+        figure.savefig(draft, dpi=300, metadata={FIGURE_KEY: receipt} if receipt else None)

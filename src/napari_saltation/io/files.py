@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +12,40 @@ from napari_saltation.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+class GuardedPath(ABC):
+    """A path whose file must hold a receipt, and which has the last word on being replaced."""
+
+    def __init__(self, path: Path, receipt: str) -> None:
+        self.path, self.receipt, self.draft = path, receipt, _draft_for(path)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+    @abstractmethod
+    def approve(self, draft: Path) -> None:
+        """Finish the draft, or raise InputError if it must not replace the file."""
+
+
+def receipt_for(path: PathLike) -> str | None:
+    """The text that a writer must keep in this file, if any."""
+    return path.receipt if isinstance(path, GuardedPath) else None
+
+
+def _draft_for(target: Path) -> Path:
+    return target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+
+
 @contextmanager
 def atomically(path: PathLike) -> Iterator[Path]:
     """Yield a path to write to, with the same suffix, which replaces `path` if nothing goes wrong."""
     target = Path(path)
-    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    draft = path.draft if isinstance(path, GuardedPath) else _draft_for(target)
     try:
         yield draft
+        if isinstance(path, GuardedPath):
+            path.approve(draft)
         draft.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
@@ -28,8 +56,8 @@ def atomically(path: PathLike) -> Iterator[Path]:
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), *, suffixes: Sequence[str] = ()) -> None:
     """Before any work, refuse an output that is an input or cannot be written, and make its folder."""
     target = Path(path)
-    for source in map(Path, inputs):
-        if target.exists() and source.exists() and target.samefile(source):
+    for source in map(Path, inputs if target.exists() else ()):
+        if source.exists() and target.samefile(source):
             raise InputError(f"{target} is an input, and writing would destroy it. Choose another output.")
     if suffixes and target.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {target}: end the name in {' or '.join(suffixes)}.")

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from napari_saltation.errors import InputError
 from napari_saltation.io.files import atomically
+from napari_saltation.io.outputs import Output
 from napari_saltation.io.tables import write_blocks
 
 Compute = Callable[[list[range]], Any]
@@ -33,16 +34,22 @@ def _identity(file: Path) -> list[Any]:
 class Checkpoint:
     """The hidden folder that holds what has been done towards `output`, by the run with this fingerprint."""
 
-    def __init__(self, output: Path, run: str) -> None:
-        self._output, self._run = output, run
-        self._folder = output.with_name(f".{output.name}.unfinished")
-        self._receipt = self._folder / f"{run}.json"
+    def __init__(self, output: Output, run: str) -> None:
+        self._output, self._run = output, f"{output.origin}-{run}"
+        self._folder = output.path.with_name(f".{output.path.name}.unfinished")
+        self._finished = self._folder / f"{self._run}.json"
+        kept = self._folder.glob("[!.]*.arrow")
+        if not output.overwrite and any(not block.name.startswith(output.origin) for block in kept):
+            raise InputError(
+                f"An interrupted run on another input has its work towards {output} in {self._folder}. "
+                "Finish that run, choose another output, or give --overwrite to discard it."
+            )
 
     def finished_rows(self) -> int | None:
         """How many rows the output has, if this run wrote it and nothing has touched it since."""
         with suppress(OSError, ValueError):
-            rows, identity = json.loads(self._receipt.read_bytes())
-            return rows if identity == _identity(self._output) else None
+            rows, identity = json.loads(self._finished.read_bytes())
+            return rows if identity == _identity(self._output.path) else None
         return None
 
     def write(
@@ -52,7 +59,7 @@ class Checkpoint:
 
         `report` is given the number of frames done.
         """
-        self.clear(keep=self._run)
+        self._clear(keep=self._run)
         missing = [block for block in blocks if not self._is_kept(block)]
         rows = 0
 
@@ -70,21 +77,27 @@ class Checkpoint:
                 rows += len(table)
                 yield table
 
-        draft = self._folder / f"table{self._output.suffix}"  # here, the next run clears what a kill leaves
+        # Here, the next run clears the draft that a kill leaves.
+        self._output.draft = self._folder / f"table{self._output.path.suffix}"
         try:
             with closing(compute(missing)) as computed:
-                write_blocks(tables(computed), draft, attrs)
-            draft.replace(self._output)
-            self.clear()
+                write_blocks(tables(computed), self._output, attrs)
+            self._clear()
             self._folder.mkdir(exist_ok=True)
-            self._receipt.write_text(json.dumps([rows, _identity(self._output)]))
+            self._finished.write_text(json.dumps([rows, _identity(self._output.path)]))
         except OSError as error:
             raise InputError(f"Cannot write {self._output}: {error.strerror or error}.") from None
         finally:
-            self.clear(keep=self._run)
+            self._clear(keep=self._run)
         return rows
 
-    def clear(self, keep: str | None = None) -> None:
+    def forget(self) -> None:
+        """Remove the note that this run finished, and nothing of a run that has begun since."""
+        with suppress(OSError):
+            self._finished.unlink()
+            self._folder.rmdir()
+
+    def _clear(self, keep: str | None = None) -> None:
         """Remove the folder, but for the work of the run to `keep`."""
         with suppress(OSError):
             for file in list(self._folder.iterdir()):

@@ -7,7 +7,7 @@ from typing import TypeVar
 import pydantic
 
 from napari_saltation.errors import InputError
-from napari_saltation.io.files import PathLike, atomically
+from napari_saltation.io.files import PathLike, atomically, receipt_for
 from napari_saltation.settings import describe
 
 Saved = TypeVar("Saved", bound=pydantic.BaseModel)
@@ -21,7 +21,10 @@ def _format(kind: type[pydantic.BaseModel]) -> str:
 
 def save_json(content: pydantic.BaseModel, path: PathLike) -> None:
     document = {"format": _format(type(content)), "version": VERSION} | content.model_dump(mode="json")
-    lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in document.items())
+    lines = [f" {json.dumps(name)}: {json.dumps(value)}" for name, value in document.items()]
+    if receipt := receipt_for(path):
+        # Readers of version 1 refuse a key that they do not know, but keep only the last of a repeated one.
+        lines.insert(0, f' "format": "{receipt}"')
     with atomically(path) as draft:
         draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import calibration_of
-from napari_saltation.io.files import PathLike, atomically, check_output
+from napari_saltation.io.files import PathLike, atomically, check_output, receipt_for
 from napari_saltation.io.foreign import in_our_terms, names_positions
 from napari_saltation.io.points import as_points, without_index
 from napari_saltation.io.sheets import Sheet
@@ -52,6 +52,8 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: PathLike, attrs: dict[Any
     for name, dtype in first.dtypes.items():
         types.setdefault(str(dtype), []).append(str(name))
     record = {_FORMAT: VERSION, "attrs": attrs, "types": types}
+    if receipt := receipt_for(path):
+        record["receipt"] = receipt  # not in the attrs, which an edited copy would inherit
     with atomically(path) as draft:
         write(itertools.chain([first], remaining), draft, record)
 
