@@ -1,9 +1,10 @@
 """The one way that our loops are compiled."""
 
 import math
+import re
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,9 @@ from numba.core import event
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^from (napari_saltation[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def compiled(function: Function) -> Function:
@@ -28,16 +32,26 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _compile(function: Callable[..., Any], **options: bool) -> Any:
-    # numba's cache, kept under this name, would not notice that a function called from another file had changed.
-    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
+    # numba keeps its cache under this name, and would not notice that code or a constant from another file had changed.
+    function.__qualname__ += f"_{source_checksum(Path(function.__code__.co_filename)):08x}"
     # No fast-math: its rounding differs between a first run and a cached one, and between a cluster's machines.
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    jit = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    with suppress(RuntimeError):  # With no folder to write in, each process compiles for itself.
+        jit.enable_caching()
+    return jit
 
 
 @cache
-def _checksum(folder: Path) -> int:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return zlib.crc32(b"".join(source for source in sources if b"napari_saltation.compiled" in source))
+def source_checksum(path: Path, root: Path = _PACKAGE.parent) -> int:
+    """A checksum of this file and of every file of the package that it imports, directly or not."""
+    files, waiting = {path}, [path]
+    while waiting:
+        for module, names in _IMPORT.findall(waiting.pop().read_text("utf-8")):
+            base = root.joinpath(*module.split("."))
+            candidates = {base.with_suffix(".py"), *(base / f"{name}.py" for name in re.findall(r"\w+", names))}
+            waiting += (new := set(filter(Path.is_file, candidates - files)))
+            files |= new
+    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))
 
 
 @intrinsic
