@@ -2,6 +2,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import napari_saltation as ns
 from napari_saltation.filaments import curves
@@ -184,6 +186,8 @@ def test_any_dtype_colour_or_channel_gives_the_same_track(axon):
     bordered[:, :, :2] = np.nan
     for copy, changes in (
         (bordered + 1, {}),
+        (np.nan_to_num(bordered + 1, nan=np.finfo("f4").min), {}),
+        (np.ma.masked_invalid(bordered + 1), {}),
         (movie.astype(">i4") - 5000, {}),
         (da.from_array(movie, chunks=(7, -1, -1)), {}),
         (np.stack([movie // 9, movie, movie * 0], axis=-1), {}),
@@ -245,3 +249,17 @@ def test_progress_is_reported_and_can_cancel(axon, motion):
 def test_bad_input_is_explained(axon, cut, seeds, changes, message):
     with pytest.raises(ns.InputError, match=message):
         ns.follow(axon()[0][cut], seeds, **changes)
+
+
+@given(st.integers(0, 999), st.integers(8, 60), st.integers(8, 60), st.sampled_from([0, 1e-30, 1e14, np.nan, -3e38]))
+def test_any_small_movie_gives_tracks_or_a_plain_refusal(drawn, seed, height, width, odd):
+    rng = np.random.default_rng(seed)
+    start, step, angle = rng.uniform(0, (height - 1, width - 1)), rng.normal(0, 2, 2), rng.uniform(0, 3)
+    movie = drawn(lambda t: [rod(start + t * step, angle, 15)], 8, (height, width)).astype(np.float32)
+    movie[:, :, : seed % 6] = odd
+    try:
+        tracks = ns.follow(movie, [(0, *start)] if seed % 3 else None)
+    except ns.InputError as error:
+        assert "on nothing" in str(error)  # noqa: PT017
+    else:
+        assert np.isfinite(tracks[["y", "x", "length_px"]].to_numpy(float)).all()

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -134,7 +135,22 @@ def test_missing_calibration_and_bad_tables_are_explained():
         (table.drop(columns="track_id"), UNITS, "needs a track_id"),
         (pd.concat([table, table]), UNITS, "two positions in frame 0"),
         (table.assign(centreline_yx_px="1 2 3"), UNITS, "not pairs"),
+        (table, UNITS | {"pixel_size": 0.16}, "in metres"),
         (table[:0], UNITS, "no tracks"),
     ):
         with pytest.raises(ns.InputError, match=message):
             ns.transport(tracks, **options)
+
+
+def test_a_deleted_track_is_not_measured():
+    tracks = ns.delete_tracks(pd.concat([track(THERE_AND_BACK), track(THERE_AND_BACK, seed=1)]), 0)
+    result = ns.transport(tracks, **UNITS)
+    assert set(result.filaments.track_id) == set(result.runs.track_id) == set(result.positions.track_id) == {1}
+
+
+def test_the_kymograph_takes_from_the_movie_what_the_tracks_do_not_know(axon, tmp_path):
+    movie, truth = axon()
+    tifffile.imwrite(tmp_path / "axon.tif", movie)
+    tracks = ns.follow(movie, truth[["frame", "y", "x"]][:1])
+    kymograph = ns.kymograph(ns.open_movie(tmp_path / "axon.tif", fps=2, pixel_size=1e-7), tracks)
+    assert (kymograph.time[1], kymograph.time_unit, kymograph.position_unit) == (0.5, "s", "µm")

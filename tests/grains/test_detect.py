@@ -276,3 +276,28 @@ def test_a_margin_that_moves_is_no_bed(sand):
     for frame, width in enumerate(np.random.default_rng(0).integers(8, 14, len(movie))):
         movie[frame, :, -width:] = 0
     assert ns.detect(movie).attrs["bed"][::2] == pytest.approx([113.5, 113.5], abs=1.2)
+
+
+@pytest.mark.parametrize("no_data", [np.finfo("f4").min, np.finfo("f8").max, 1e20, np.inf])
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_border_with_no_data_is_the_same_as_one_of_nan(sand, no_data, preset):
+    movies = [np.pad(sand[0][..., 1] / 1, ((0, 0), (0, 0), (0, 5)), constant_values=v) for v in (no_data, np.nan)]
+    found, expected = (ns.detect(movie, preset=preset) for movie in movies)
+    assert len(expected) > 400
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_blank_frame_does_not_set_the_levels_that_mog2_sees(sand):
+    deep = sand[0][..., 1].astype(np.uint16) * 16
+    expected = len(ns.detect(deep, preset="paper", frames=(40, 64)))
+    deep[0] = 0
+    assert len(ns.detect(deep, preset="paper", frames=(40, 64))) == pytest.approx(expected, rel=0.05)
+
+
+@given(st.integers(0, 999), st.integers(8, 40), st.integers(8, 40), st.sampled_from([0, 1e-30, 1, 1e14, np.nan, -3e38]))
+def test_any_small_movie_gives_grains_inside_it(seed, height, width, odd):
+    rng = np.random.default_rng(seed)
+    movie = spots(*rng.uniform(0, (height, width, 200), (4, 3)), shape=(height, width))
+    movie[rng.random(movie.shape) < rng.random() ** 4] = odd
+    grains = ns.detect(movie, split_touching=bool(seed % 2))
+    assert (grains["y"].between(-0.5, height) & grains["x"].between(-0.5, width)).all()

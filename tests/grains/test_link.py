@@ -206,3 +206,10 @@ def test_the_auction_finds_the_best_assignment(seed, bidders, targets):
     owner = auction.owner[:targets]
     best = gains.clip(0)[linear_sum_assignment(gains.clip(0), maximize=True)].sum()
     assert gains[owner[owner >= 0], owner >= 0].sum() == pytest.approx(best, abs=TOLERANCE * bidders)
+
+
+def test_rows_that_are_there_twice_make_no_second_flight():
+    grains = stream(30, (1, 8))
+    once, twice = ns.link(grains), ns.link(pd.concat([grains, grains]))
+    pd.testing.assert_frame_equal(twice[twice.in_trajectory], once[once.in_trajectory])
+    assert len(twice) == len(once) + len(grains)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.grains.physics import curves
+from napari_saltation.grains.physics import curves, plots
 from napari_saltation.grains.saltation import saltation
 from napari_saltation.io.figures import save_figure
 from napari_saltation.samples.sand import Sand, fly
@@ -97,6 +97,9 @@ def test_no_calibration_is_assumed(left_out, named):
         (hop(0, 1, 0.3).drop(columns="track_id"), {}, "Link them"),
         (pd.concat([hop(4, 1, 0.3)] * 2), {}, "Track 4 has two points in frame"),
         (hop(0, 1, 0.3), {"pixel_size": 76}, "in metres"),
+        (hop(0, 1, 0.3), {"pixel_size": 0.076}, "in metres"),
+        (hop(0, 1, 0.3), {"grain_diameter": 0.25}, "diameter is in metres"),
+        (hop(0, 1, 0.3), {"grain_diameter": 0.05}, "diameter is in metres"),
     ],
 )
 def test_bad_input_is_named(tracks, changes, message):
@@ -257,3 +260,12 @@ def test_tracks_may_be_indexed_by_track_and_frame():
     tracks = level_flights([5, 6], [(10, 1), (20, 1)])
     indexed = ns.hops(tracks.set_index(["track_id", "frame"]), FPS, np.array(PIXEL))
     pd.testing.assert_frame_equal(indexed, ns.hops(tracks, FPS, PIXEL))
+
+
+def test_a_histogram_leaves_outliers_off_its_axis_and_counts_them():
+    heights = np.r_[np.linspace(1e-4, 9e-3, 999), 5.0]
+    axes = plots.plot_hops(
+        pd.DataFrame(dict.fromkeys(["hop_height_m", "hop_length_m", "hop_duration_s"], heights))
+    ).axes[0]
+    assert axes.patches[0].get_data().values.sum() == 999
+    assert axes.get_legend().get_texts()[0].get_text() == "Filmed (n = 1,000, 1 off the axis)"

@@ -10,9 +10,10 @@ from napari_saltation.errors import InputError
 from napari_saltation.filaments import curves
 from napari_saltation.filaments.course import Course, course_of
 from napari_saltation.filaments.settings import TransportSettings
-from napari_saltation.io.calibration import Calibration, calibration_of
+from napari_saltation.io.calibration import Calibration, calibration_of, check_pixel_size
 
 _AWAY_FROM = {"left": (0, 1), "right": (0, -1), "top": (1, 0), "bottom": (-1, 0)}
+LARGEST_PIXEL_M = 1e-4  # A coarser pixel shows no axon, so the size was typed in another unit.
 _LEAST_COSINE = 0.15  # an axon more nearly parallel to the cell body's side than this has no near end
 
 
@@ -21,6 +22,7 @@ def calibration_for(known: Any, fps: float | None, frame_interval: float | None,
     if fps is not None and frame_interval is not None:
         raise InputError("Give the frame rate or the frame interval, not both.")
     calibration = calibration_of(known, fps, pixel_size)
+    check_pixel_size(calibration, LARGEST_PIXEL_M)
     return calibration if frame_interval is None else Calibration.of(calibration, frame_interval_s=frame_interval)
 
 

@@ -39,6 +39,10 @@ def as_tracks(tracks: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(["track_id", "frame"], ignore_index=True)
 
 
+def without_deleted(tracks: pd.DataFrame) -> pd.DataFrame:
+    return tracks[~tracks["in_trajectory"].isin([False])] if "in_trajectory" in tracks else tracks
+
+
 def drift_of(track: pd.DataFrame) -> np.ndarray:
     drift = track.reindex(columns=["drift_y_px", "drift_x_px"]).astype(float)
     return drift.interpolate(limit_direction="both").fillna(0).to_numpy()

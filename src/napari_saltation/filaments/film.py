@@ -26,6 +26,7 @@ class Film:
 
     def __init__(self, movie: MovieLike, channel: int | None) -> None:
         shape = tuple(getattr(movie, "shape", ()))
+        self.time_frames: np.ndarray | None = getattr(movie, "time_frames", None)
         hyperstack = len(shape) == 4 and shape[-1] not in (3, 4)
         if channel is not None:
             channels = shape[1] if hyperstack else 3 if len(shape) == 4 else 1

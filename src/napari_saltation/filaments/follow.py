@@ -11,6 +11,7 @@ from napari_saltation.filaments.corrections import splice
 from napari_saltation.filaments.course import as_tracks
 from napari_saltation.filaments.discover import discover
 from napari_saltation.filaments.film import Film
+from napari_saltation.filaments.repeats import frame_times
 from napari_saltation.filaments.ridges import FWHM_PER_SIGMA
 from napari_saltation.filaments.rows import COLUMNS, Rows, join
 from napari_saltation.filaments.seeds import Seed, as_seeds
@@ -72,6 +73,7 @@ def follow(
     for seed, rows in found:
         if seed is not firsts[seed.track_id][0]:
             tracks = _corrected(tracks, seed, rows)
+    frame_times(film).stamp(tracks)
     return tracks
 
 
@@ -99,7 +101,9 @@ def retrack(
     seed = Seed(int(track_id), click.frame, click.outline)
     if (rows := Tracker(film, [seed], settings, progress).track(0)) is None:
         raise InputError(f"That click lies on nothing, so track {track_id} is as it was. {_ADVICE}")
-    return _corrected(tracks, seed, rows)
+    tracks = _corrected(tracks, seed, rows)
+    frame_times(film).stamp(tracks)
+    return tracks
 
 
 def summary(tracks: pd.DataFrame) -> str:

@@ -9,8 +9,9 @@ import pandas as pd
 from napari_saltation.errors import InputError
 from napari_saltation.filaments import curves
 from napari_saltation.filaments.axis import Axis, calibration_for
-from napari_saltation.filaments.course import as_tracks, drift_of
+from napari_saltation.filaments.course import as_tracks, drift_of, without_deleted
 from napari_saltation.filaments.film import Film
+from napari_saltation.filaments.repeats import frame_times
 from napari_saltation.filaments.ridges import values_at
 from napari_saltation.filaments.settings import TransportSettings
 from napari_saltation.io.frames import MovieLike
@@ -55,7 +56,7 @@ def kymograph(
     It is in µm and seconds where the calibration is known, and otherwise in pixels and frames.
     """
     settings = TransportSettings.of(settings, **changes)
-    table = as_tracks(tracks)
+    table = without_deleted(as_tracks(tracks))
     track = table[table["track_id"] == (table["track_id"].min() if track_id is None else track_id)]
     if track.empty:
         raise InputError(f"There is no track {'at all' if track_id is None else track_id}.")
@@ -65,9 +66,8 @@ def kymograph(
     film = Film(movie, channel)
     if frames[-1] >= len(film) or tuple(attrs.get("movie", {}).values() or film.shape) != film.shape:
         raise InputError("These tracks were not made on this movie: its size or its length differs.")
-    known = calibration_for(
-        attrs.get("calibration") or getattr(movie, "calibration", None), fps, frame_interval, pixel_size
-    )
+    recorded = {name: value for name, value in (attrs.get("calibration") or {}).items() if value}
+    known = calibration_for(dict(getattr(movie, "calibration", None) or {}) | recorded, fps, frame_interval, pixel_size)
     in_um = bool(known.pixel_height_m and known.pixel_width_m)
     pixel = 1e6 * np.array([known.pixel_height_m, known.pixel_width_m]) if in_um else np.ones(2)
     axis = Axis.of(track, pixel, settings)
@@ -91,7 +91,7 @@ def kymograph(
     return Kymograph(
         track["track_id"].iloc[0],
         image,
-        np.arange(len(film)) * (known.frame_interval_s or 1),
+        frame_times(film).at(np.arange(len(film))) * (known.frame_interval_s or 1),
         position,
         marks[:, 0],
         marks[:, 1:],

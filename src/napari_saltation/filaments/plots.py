@@ -45,7 +45,10 @@ def plot_kymograph(kymograph: Kymograph) -> Figure:
     figure = Figure(figsize=(5, 3.8))
     axes = figure.subplots()
     time, position, image = kymograph.time, kymograph.position, kymograph.image
-    half_frame, half_place = (time[1] - time[0]) / 2, (position[1] - position[0]) / 2
+    half_frame, half_place = np.diff(np.unique(time)).min(initial=np.ptp(time)) / 2, (position[1] - position[0]) / 2
+    if np.ptp(np.diff(time)) > 1e-6 * half_frame:  # An image has even rows, so each shows the frame nearest in time.
+        rows = np.linspace(time[0], time[-1], min(round(np.ptp(time) / half_frame) + 1, 8 * len(time)))
+        image = image[np.interp(rows, time, np.arange(len(time))).round().astype(int)]
     extent = position[0] - half_place, position[-1] + half_place, time[-1] + half_frame, time[0] - half_frame
     darkest, brightest = np.nanpercentile(image, [1, 99.8]) if np.isfinite(image).any() else (0, 1)
     axes.imshow(image, cmap="gray", vmin=darkest, vmax=brightest, extent=extent, aspect="auto")

@@ -54,7 +54,9 @@ def patch(frame: np.ndarray, points: np.ndarray, margin: float) -> tuple[np.ndar
 @inner
 def value_at(image: np.ndarray, y: float, x: float) -> float:
     """Bilinear interpolation. Outside the image, its nearest edge."""
-    y, x = min(max(y, 0.0), image.shape[0] - 1.001), min(max(x, 0.0), image.shape[1] - 1.001)
+    # Written so that a NaN coordinate reads the first pixel, and never memory outside the image.
+    y = min(y, image.shape[0] - 1.001) if y > 0 else 0.0
+    x = min(x, image.shape[1] - 1.001) if x > 0 else 0.0
     row, column = np.uint32(y), np.uint32(x)
     below, beside = np.uint32(row + 1), np.uint32(column + 1)
     down, across = y - row, x - column

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import median_filter
 
 from napari_saltation.errors import InputError
 from napari_saltation.filaments.axis import Axis, calibration_for
-from napari_saltation.filaments.course import as_tracks
+from napari_saltation.filaments.course import as_tracks, without_deleted
 from napari_saltation.filaments.segments import jitter_of, segment
 from napari_saltation.filaments.settings import TransportSettings
+from napari_saltation.io.frame_times import FrameTimes
 from napari_saltation.progress import Progress, silent
 
 _NAMES = {
@@ -59,6 +61,7 @@ def transport(
     """
     settings = TransportSettings.of(settings, **changes)
     table = as_tracks(tracks)
+    times, table = FrameTimes.of_table(table), without_deleted(table)
     if table.empty:
         raise InputError("There are no tracks to analyse. Follow some filaments first.")
     calibration = calibration_for(table.attrs.get("calibration"), fps, frame_interval, pixel_size)
@@ -78,9 +81,10 @@ def transport(
             axis.ends(track),
         )
         seen = ~track["bridged"].isin([True]).to_numpy() if "bridged" in track else np.ones(len(track), bool)
+        seen = seen & ~np.isin(frames, times.repeats)
         rounded = (track[["y", "x"]] % 1 == 0).all(axis=None)  # whole pixels hide their own noise
         noise = max(jitter_of(axis.course.along[seen]), 0.3 * rounded)
-        own = list(_bouts(frames[seen], place[seen], noise * axis.pixel.mean(), interval, settings))
+        own = list(_bouts(frames[seen], times, place[seen], noise * axis.pixel.mean(), interval, settings))
         state = np.full(len(frames), "", object)
         for bout in own:
             bout |= {"track_id": number, "direction": _NAMES[axis.oriented][bout["sign"]]}
@@ -90,7 +94,8 @@ def transport(
         length = np.median((high - low)[known]) if (known := seen & np.isfinite(low)).any() else np.nan
         filaments.append({"track_id": number, "length_um": length} | _totals(own, axis.oriented))
         columns = {"position_um": place, "low_end_um": low, "high_end_um": high, "state": state}
-        positions.append(pd.DataFrame({"track_id": number, "frame": frames, "time_s": frames * interval} | columns))
+        when = {"track_id": number, "frame": frames, "time_s": times.at(frames) * interval}
+        positions.append(pd.DataFrame(when | columns))
         if settings.cell_body is not None and not axis.oriented and any(bout["sign"] for bout in own):
             unoriented.append(str(number))
 
@@ -113,17 +118,18 @@ def transport(
 
 
 def _bouts(
-    frames: np.ndarray, place: np.ndarray, noise: float, interval: float, settings: TransportSettings
+    frames: np.ndarray, times: FrameTimes, place: np.ndarray, noise: float, interval: float, settings: TransportSettings
 ) -> Iterator[dict[str, Any]]:
     """Runs (sign 1 or -1) and pauses (sign 0), in order."""
     if len(frames) < 2:
         return
-    gaps = np.flatnonzero(np.diff(frames) > _LONGEST_GAP * np.median(np.diff(frames))) + 1
+    steps = np.diff(times.at(frames))
+    gaps = np.flatnonzero(steps > _LONGEST_GAP * median_filter(steps, 9, mode="mirror")) + 1
     for part, places in zip(np.split(frames, gaps), np.split(place, gaps), strict=True):
         if len(part) < 2:
             continue
-        knots, fitted, sloping = segment(part.astype(float), places, noise)
-        at = part[knots]
+        knots, fitted, sloping = segment(times.at(part), places, noise)
+        frame, at = part[knots], times.at(part[knots])
         speed = np.diff(fitted) / np.diff(at) / interval
         signs = np.sign(speed).astype(int) * sloping * (np.abs(speed) >= settings.min_speed_um_s)
         for _, start, stop in list(_stretches(signs)):
@@ -134,7 +140,7 @@ def _bouts(
             yield {
                 "sign": sign,
                 "complete": start > 0 and stop < len(signs),
-                **dict(zip(_BOUT, (at[start], at[stop], at[start] * interval, duration), strict=True)),
+                **dict(zip(_BOUT, (frame[start], frame[stop], at[start] * interval, duration), strict=True)),
                 **dict(zip(_RUN, (distance, distance / duration, np.abs(speed[start:stop]).max()), strict=True)),
             }
 

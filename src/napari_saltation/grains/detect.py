@@ -26,6 +26,7 @@ from napari_saltation.grains.detection.source import Source
 from napari_saltation.grains.detection.survey import SURVEYED, survey
 from napari_saltation.grains.model import Footage, Model
 from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.io.frame_times import TIME
 from napari_saltation.io.frames import MovieLike
 from napari_saltation.parallel import cores, in_threads
 from napari_saltation.progress import Progress, silent
@@ -83,6 +84,7 @@ class Detector:
         self._source = Source(movie, settings)
         progress("Measuring the movie", 0, 0)
         self._scene, self._surveyed_block, self._surveyed_background = survey(self._source, settings)
+        self._levels = levels_of(self._source, self._surveyed_block) if settings.method == "mog2" else (0.0, 255.0)
         self.forget()
         self._configure(settings, model)
 
@@ -209,7 +211,7 @@ class Detector:
         return fit_background(self._source.sample_frames(block), self._scene.weights)
 
     def _run_mog2(self, block: range, settings: DetectSettings) -> Mog2Block:
-        return Mog2Block(self._source, block, settings, levels_of(self._source.frame(self._surveyed_block.start)))
+        return Mog2Block(self._source, block, settings, self._levels)
 
     def _mog2_of(self, block: range) -> Mog2Block | None:
         if self.settings.method != "mog2":
@@ -228,6 +230,8 @@ class Detector:
         columns = features.as_columns(np.repeat(frames, counts), rows, self._scene)
         for axis, corner in (("y", self._source.top), ("x", self._source.left)):
             columns[axis] = np.round(columns[axis] + corner, 4)  # further digits would only swell a CSV
+        if (times := getattr(self._source.movie, TIME, None)) is not None:
+            columns[TIME] = times[columns["frame"]]
         return columns, self._judge(rows, columns), finder
 
     def _judge(self, rows: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from napari_saltation.errors import InputError
 from napari_saltation.grains.tracks import as_tracks, assemble, with_flags
+from napari_saltation.io.frame_times import TIME, FrameTimes
 
 LONGEST_JOIN = 10_000  # frames
 
@@ -65,7 +66,8 @@ def _split(tracks: Any, track_ids: int | Iterable[int]) -> tuple[pd.DataFrame, p
 
 def _merge(others: pd.DataFrame, chosen: pd.DataFrame, *, in_trajectory: bool) -> pd.DataFrame:
     track, frame, place = (chosen[name].to_numpy() for name in ("track_id", "frame", ["y", "x"]))
-    edited = assemble(chosen, np.arange(len(chosen)), track, frame, place, np.full(len(chosen), in_trajectory))
+    times = FrameTimes.of_table(pd.concat([part.filter(["frame", TIME]) for part in (others, chosen)]))
+    edited = assemble(chosen, np.arange(len(chosen)), track, frame, place, np.full(len(chosen), in_trajectory), times)
     return gather(others, edited)
 
 

@@ -10,9 +10,11 @@ from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.flight_settings import LinkSettings
 from napari_saltation.grains.linking.learn import learn, typical_pixel
 from napari_saltation.grains.linking.odds import Floor
-from napari_saltation.grains.linking.points import Points, arrange, between, searching_order
+from napari_saltation.grains.linking.points import Points, arrange, searching_order, select
+from napari_saltation.grains.linking.repeats import retimed_for_repeats
 from napari_saltation.grains.linking.sweep import connect, number_tracks
 from napari_saltation.grains.tracks import assemble, bed_under, check_in_pixels, flag, frame_stride
+from napari_saltation.io.frame_times import FrameTimes
 from napari_saltation.io.points import as_points
 from napari_saltation.parallel import in_threads
 from napari_saltation.progress import Progress, silent
@@ -34,7 +36,7 @@ def link(
     settings = LinkSettings.of(settings, **changes)
     grains = as_points(grains, "grains")
     check_in_pixels(grains)
-    rows, points = _arranged(grains)
+    rows, points, times = _arranged(grains)
     line = {"auto": grains.attrs.get("bed"), "none": None}.get(str(settings.bed), settings.bed)
     bed = None if line is None else bed_under(line, points.y, points.x)
     grain_size = (grains.attrs.get("scene") or {}).get("grain_size")
@@ -42,29 +44,49 @@ def link(
     points = points._replace(y=points.y / pixel, x=points.x / pixel)
     track = number_tracks(_connect_blocks(points, _floor(bed, pixel), settings.longest_gap, grain_size, progress))
 
+    # Copies of other detections are in no trajectory, but stay in the table.
+    left_out = ~flag(grains, "bridged", False)
+    left_out[rows] = False
+    rows = np.r_[rows, np.flatnonzero(left_out)]
+    track = np.r_[track, track.max(initial=-1) + 1 + np.arange(left_out.sum())]
     is_trajectory = np.bincount(track) >= settings.fewest_points
     track = np.argsort(np.argsort(~is_trajectory, kind="stable"))[track]
     order = np.argsort(track, kind="stable")
-    rows, track, frame = rows[order], track[order], points.frame[order].astype(np.int64)
+    rows, track = rows[order], track[order]
+    frame = grains["frame"].to_numpy()[rows]
     place = np.column_stack([grains[name].to_numpy()[rows] for name in ("y", "x")])
     del points, order
-    tracks = assemble(grains, rows, track, frame, place, track < is_trajectory.sum())
+    tracks = assemble(grains, rows, track, frame, place, track < is_trajectory.sum(), times)
     tracks.attrs["settings"] = tracks.attrs.get("settings", {}) | {"link": settings.model_dump(mode="json")}
     tracks.attrs["bed"] = list(bed.line) if bed else None
     return tracks
 
 
-def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points]:
-    """The detections' rows in searching order, less those that an earlier linking added, and their points."""
+def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
+    """The rows to link in searching order, their points, and the frames' times.
+
+    Left out are rows that an earlier linking added, rows that are there twice, and frames that repeat another.
+    """
     frame, y, x = (grains[name].to_numpy() for name in ("frame", "y", "x"))
     rows = np.flatnonzero(~flag(grains, "bridged", False))
     rows = rows[searching_order(frame[rows], y[rows], x[rows])]
+    again = np.flatnonzero(np.diff(x[rows]) == 0)
+    again = again[(y[rows[again]] == y[rows[again + 1]]) & (frame[rows[again]] == frame[rows[again + 1]])]
+    rows = np.delete(rows, again + 1)
     faintness = np.ones(len(rows))
     if "snr" in grains:
         snr = pd.to_numeric(grains["snr"], errors="coerce").to_numpy(float, na_value=np.nan)[rows]
         if (known := np.isfinite(snr) & (snr > 0)).any():
             faintness[known] = np.minimum(np.median(snr[known]) / snr[known], 10) ** 2
-    return rows, arrange(frame[rows], y[rows], x[rows], faintness)
+    times = FrameTimes.of_table(grains)
+    points = arrange(frame[rows], times.at(frame[rows]), y[rows], x[rows], faintness)
+    if not len(times.repeats):
+        times = retimed_for_repeats(points) or times
+    if len(repeats := times.repeats):
+        kept = ~np.isin(points.frame, repeats)
+        points = points._replace(frame=times.exposures_before(points.frame), time=times.at(points.frame))
+        rows, points = rows[kept], select(points, kept)
+    return rows, points, times
 
 
 def _floor(bed: Bed | None, pixel: float) -> Floor:
@@ -85,7 +107,8 @@ def _connect_blocks(
     # Where only every so many frames have points, as when they were clicked, those count as consecutive.
     stride = frame_stride(points.frame[points.starts[:-1]])
     if 1 < stride <= longest_gap + 1:
-        points, longest_gap = points._replace(frame=points.frame // stride), (longest_gap + 1) // stride - 1
+        points = points._replace(frame=points.frame // stride, time=(points.time - points.time[0]) / stride)
+        longest_gap = (longest_gap + 1) // stride - 1
     progress("Learning the motion", 0, 0)
     motion = learn(points, floor, longest_gap, grain_size)
     margin = longest_gap + RUN_UP_FRAMES
@@ -94,7 +117,7 @@ def _connect_blocks(
 
     def connect_block(block: tuple[int, int]) -> int:
         low, first, stop, high = points.starts[np.clip([block[0] - margin, *block, block[1] + margin], 0, frames)]
-        found = connect(between(points, low, high), motion, floor, longest_gap)[first - low : stop - low]
+        found = connect(select(points, slice(low, high)), motion, floor, longest_gap)[first - low : stop - low]
         before[first:stop] = np.where(found < 0, -1, found + low)
         return block[1]
 

@@ -9,6 +9,7 @@ import pandas as pd
 from napari_saltation.errors import InputError
 from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.physics import curves
+from napari_saltation.io.frame_times import FrameTimes
 from napari_saltation.io.points import as_points
 
 BRIDGE_POINTS = 5  # fitted on each side of a gap
@@ -89,26 +90,27 @@ def frame_stride(frame: np.ndarray) -> int:
     return int(np.gcd.reduce(np.diff(frame).astype(np.int64))) or 1
 
 
-def bridge(track: np.ndarray, frame: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def bridge(
+    track: np.ndarray, frame: np.ndarray, place: np.ndarray, times: FrameTimes
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each frame that a track skips: the row before the gap, the frame, and the fitted (y, x).
 
     The rows are sorted by track, then frame.
     """
     skipped = np.where(track[1:] == track[:-1], np.diff(frame) - 1, 0)
-    gaps = np.flatnonzero(skipped)
+    gaps, time = np.flatnonzero(skipped), times.at(frame)
     skipped = skipped[gaps]
     first, stop = runs(track)
     own = np.searchsorted(stop, gaps, "right")
     side = BRIDGE_POINTS + skipped // 2
     first, stop = np.maximum(gaps + 1 - side, first[own]), np.minimum(gaps + 1 + side, stop[own])
-    at, velocity, acceleration = curves.fit(frame, place, first, stop, frame[gaps]).transpose(1, 0, 2)
+    at, velocity, acceleration = curves.fit(time, place, first, stop, time[gaps]).transpose(1, 0, 2)
     gap = np.repeat(np.arange(len(gaps)), skipped)
-    dt = (np.arange(len(gap)) - (skipped.cumsum() - skipped)[gap] + 1)[:, None]
-    return (
-        gaps[gap],
-        frame[gaps[gap]] + dt[:, 0],
-        at[gap] + dt * velocity[gap] + dt**2 * acceleration[gap] / 2,
-    )
+    new_frame = frame[gaps[gap]] + np.arange(len(gap)) - (skipped.cumsum() - skipped)[gap] + 1
+    filmed = ~np.isin(new_frame, times.repeats)
+    gap, new_frame = gap[filmed], new_frame[filmed]
+    dt = (times.at(new_frame) - time[gaps[gap]])[:, None]
+    return gaps[gap], new_frame, at[gap] + dt * velocity[gap] + dt**2 * acceleration[gap] / 2
 
 
 def assemble(
@@ -118,10 +120,11 @@ def assemble(
     frame: np.ndarray,
     place: np.ndarray,
     in_trajectory: np.ndarray,
+    times: FrameTimes,
 ) -> pd.DataFrame:
     """These rows of `grains`, already in order of track and frame, with their trajectories' gaps bridged."""
     linked = np.flatnonzero(in_trajectory)
-    after, new_frame, new_place = bridge(track[linked], frame[linked], place[linked])
+    after, new_frame, new_place = bridge(track[linked], frame[linked], place[linked], times)
     after = linked[after]
     source = np.insert(rows, after + 1, -1)
     columns = {
@@ -135,6 +138,7 @@ def assemble(
     for name in grains.columns.difference(list(columns), sort=False):
         columns[name] = grains[name].array.take(source, allow_fill=True)
     table = pd.DataFrame(columns, copy=False)
+    times.stamp(table)
     table.attrs = copy.deepcopy(grains.attrs)
     return table
 

@@ -6,6 +6,8 @@ from typing import Any
 from napari_saltation.errors import InputError
 from napari_saltation.settings import Settings, setting
 
+SMALLEST_PIXEL_M = 1e-10
+
 
 class Calibration(Settings):
     """None is unknown: nothing is ever assumed."""
@@ -34,3 +36,13 @@ def calibration_of(known: Any, fps: float | None = None, pixel_size: Any = None)
             raise InputError(f"Give the pixel size as one number, or as height and width, not {pixel_size}.")
         fields |= {"pixel_height_m": sides[0], "pixel_width_m": sides[-1]}
     return Calibration.of(**fields)
+
+
+def check_pixel_size(calibration: Calibration, largest_m: float) -> None:
+    """Refuse a size that can only have been typed in another unit than metres."""
+    for size in filter(None, (calibration.pixel_height_m, calibration.pixel_width_m)):
+        if not SMALLEST_PIXEL_M <= size <= largest_m:
+            raise InputError(
+                f"The pixel size is in metres, and {size:g} is too {'large' if size > largest_m else 'small'}: "
+                "0.16 µm is 0.16e-6, and 76 µm is 76e-6."
+            )

@@ -10,6 +10,8 @@ MovieLike = Any
 """(T, Y, X), or (T, Y, X, 3) in RGB: a NumPy, memmap, dask or zarr array, or what `open_movie` returns."""
 
 LARGEST_FRAME_PX = 8192 * 8192
+LARGEST_PIXEL_VALUE = 1e15
+"""A larger value marks a pixel with no data, as -3.4e38 does. Sums of its square would overflow float32."""
 
 
 def check_movie(movie: MovieLike, fewest_frames: int) -> None:
@@ -37,12 +39,25 @@ def check_movie(movie: MovieLike, fewest_frames: int) -> None:
 def read_frames(movie: MovieLike, start: int, stop: int, step: int = 1) -> np.ndarray:
     """Those frames, less any alpha, as uint8, uint16 or float32: the types that our loops are compiled for.
 
-    Lazy arrays are slow frame by frame, so ask for several at once. Do not write to the result.
+    Lazy arrays are slow frame by frame, so ask for several at once. A pixel with no data is NaN.
+    Do not write to the result.
     """
-    frames = np.asarray(movie[start:stop:step])
+    frames = movie[start:stop:step]
+    frames = np.ma.filled(frames.astype(float), np.nan) if np.ma.isMaskedArray(frames) else np.asarray(frames)
     if frames.ndim == 4:
         frames = frames[..., :3]
+    frames = no_data_as_nan(frames)
     native = frames.dtype.newbyteorder("=")
     frames = np.ascontiguousarray(frames, native if native in (np.uint8, np.uint16) else np.float32).view()
     frames.flags.writeable = False  # or read-only memory maps would compile every loop a second time
     return frames
+
+
+def no_data_as_nan(pixels: np.ndarray) -> np.ndarray:
+    """The pixels, with NaN in place of infinities and of the huge values that programs write for "no data"."""
+    if pixels.dtype.kind != "f" or not pixels.size:
+        return pixels
+    limit = np.float64(LARGEST_PIXEL_VALUE)
+    if -limit < np.fmin.reduce(pixels, axis=None) and np.fmax.reduce(pixels, axis=None) < limit:
+        return pixels
+    return np.where(np.abs(pixels) < limit, pixels, np.nan)

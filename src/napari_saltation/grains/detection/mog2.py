@@ -12,6 +12,7 @@ from napari_saltation.grains.settings import DetectSettings
 _WARM_UP_HISTORIES = 4
 _LONGEST_WARM_UP = 512
 _FRAMES_A_PICTURE = 8
+_FRAMES_FOR_LEVELS = 16
 
 
 class Mog2Block:
@@ -50,10 +51,12 @@ class Mog2Block:
         return (scaled + 0.5).clip(0, 255).astype(np.uint8)
 
 
-def levels_of(frame: np.ndarray) -> tuple[float, float]:
-    """The values to show MOG2 as 0 and 255."""
-    if frame.dtype == np.uint8:
+def levels_of(source: Source, busy: range) -> tuple[float, float]:
+    """The values to show MOG2 as 0 and 255, from frames all through the movie and those of a block with grains."""
+    if source.frame(0).dtype == np.uint8:
         return 0.0, 255.0
-    finite = np.nan_to_num(frame, posinf=0, neginf=0)
-    black, white = float(finite.min()), float(finite.max())
-    return black, white if white > black else black + 1
+    spread = np.linspace(0, source.length - 1, _FRAMES_FOR_LEVELS).astype(int)
+    frames = source.frames(sorted({*spread.tolist(), *source.sample_of(busy)}))
+    ranges = np.array([(np.fmin.reduce(frame, axis=None), np.fmax.reduce(frame, axis=None)) for frame in frames], float)
+    ranges = ranges[ranges[:, 1] > ranges[:, 0]]  # A blank frame says nothing of the scene.
+    return (float(ranges.min()), float(ranges.max())) if len(ranges) else (0.0, 1.0)

@@ -7,7 +7,7 @@ import numpy as np
 from napari_saltation.compiled import inner
 from napari_saltation.grains.linking.kalman import Motion, surprise
 from napari_saltation.grains.linking.odds import Floor
-from napari_saltation.grains.linking.points import Points, arrange, nearest
+from napari_saltation.grains.linking.points import Points, nearest, select
 from napari_saltation.grains.linking.sweep import connect, number_tracks
 
 PROBES, PROBE_NEIGHBOURS, NEIGHBOUR_PROBES = 300, 100, 3000
@@ -42,14 +42,14 @@ def _straightest(points: Points, row: int, index: int, candidates: np.ndarray) -
 
     Returns its velocity and the mean squared miss.
     """
-    frame, y, x, _, starts = points
+    _, time, y, x, _, starts = points
     best, stop = (0.0, 0.0, np.inf), min(index + 5, len(starts) - 1)
     for candidate in candidates:
-        dt = frame[candidate] - frame[row]
+        dt = time[candidate] - time[row]
         vy, vx = (y[candidate] - y[row]) / dt, (x[candidate] - x[row]) / dt
         before, at, miss = row, candidate, 0.0
         for later in range(index + 2, stop):
-            onward = (frame[starts[later]] - frame[at]) / (frame[at] - frame[before])
+            onward = (time[starts[later]] - time[at]) / (time[at] - time[before])
             to_y, to_x = y[at] + onward * (y[at] - y[before]), x[at] + onward * (x[at] - x[before])
             found, distance2 = nearest(y, x, starts[later], starts[later + 1], to_y, to_x, best[2] - miss, -1)
             before, at, miss = at, found, miss + distance2
@@ -149,8 +149,7 @@ def _pilot(points: Points) -> Points:
     middles = np.searchsorted(points.starts, (np.arange(clips) + 0.5) / clips * len(points.y))
     firsts = np.clip(middles - span // 2, 0, max(frames - span, 0))
     rows = [np.arange(points.starts[first], points.starts[min(first + span, frames)]) for first in firsts]
-    chosen = np.unique(np.concatenate(rows))
-    return arrange(*(column[chosen] for column in points[:4]))
+    return select(points, np.unique(np.concatenate(rows)))
 
 
 def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
@@ -201,7 +200,7 @@ def learn(points: Points, floor: Floor, longest_gap: int, grain_size: float | No
     rows = rows[np.bincount(track, moves)[track[rows]] >= 5]
     if not len(rows):
         return motion
-    seen = np.column_stack([column[rows] for column in pilot[:4]])
+    seen = np.column_stack([column[rows] for column in (pilot.time, pilot.y, pilot.x, pilot.faintness)])
     seen[:, 0] = np.where(before[rows] < 0, 0, np.diff(seen[:, 0], prepend=0))
     steps = np.diff(seen[:, 1:3], axis=0, prepend=0)
     motion = _with_velocities(motion, steps[seen[:, 0] > 0] / seen[seen[:, 0] > 0, :1], least_spread)

@@ -8,7 +8,8 @@ from numba.extending import register_jitable
 
 
 class Points(NamedTuple):
-    frame: np.ndarray
+    frame: np.ndarray  # counts the pictures, for gaps
+    time: np.ndarray  # in frame intervals, for motion
     y: np.ndarray
     x: np.ndarray
     faintness: np.ndarray  # (typical SNR / SNR)², and 1 where the SNR is not known
@@ -19,10 +20,10 @@ def _starts(frame: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.flatnonzero(np.diff(frame)) + 1, [len(frame)]])
 
 
-def arrange(frame: np.ndarray, y: np.ndarray, x: np.ndarray, faintness: np.ndarray) -> Points:
+def arrange(frame: np.ndarray, time: np.ndarray, y: np.ndarray, x: np.ndarray, faintness: np.ndarray) -> Points:
     """From columns that are already in order."""
-    frame, y, x, faintness = (np.require(each, float, ["C", "W"]) for each in (frame, y, x, faintness))
-    return Points(frame, y, x, faintness, _starts(frame))
+    frame, time, y, x, faintness = (np.require(each, float, ["C", "W"]) for each in (frame, time, y, x, faintness))
+    return Points(frame, time, y, x, faintness, _starts(frame))
 
 
 def searching_order(frame: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -30,13 +31,13 @@ def searching_order(frame: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarr
     order = np.argsort(frame, kind="stable")
     key = (x + 1e-9 * y)[order]
     for low, high in pairwise(_starts(frame[order]).tolist()):
-        order[low:high] = order[low:high][key[low:high].argsort()]
+        order[low:high] = order[low:high][key[low:high].argsort(kind="stable")]
     return order
 
 
-def between(points: Points, first: int, stop: int) -> Points:
-    """The points in rows first to stop."""
-    return arrange(*(column[first:stop] for column in points[:4]))
+def select(points: Points, rows: slice | np.ndarray) -> Points:
+    """Only these rows."""
+    return arrange(*(column[rows] for column in points[:-1]))
 
 
 @register_jitable

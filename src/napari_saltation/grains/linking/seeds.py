@@ -34,7 +34,7 @@ def find_seeds(
     auction: Auction,
 ) -> None:
     """Set `before` along the new tracks whose third detection is in frame number `index`."""
-    frame, ys, xs, faintness, starts = points
+    _, time, ys, xs, faintness, starts = points
     rows, y, x, firsts = lone
     second = third = stop = 0
     for row in range(starts[index - 2], starts[index + 1]):
@@ -46,8 +46,8 @@ def find_seeds(
     if not 0 < second < third < stop:
         return
 
-    dt = frame[starts[index]] - frame[starts[index - 1]]
-    back = (frame[starts[index - 1]] - frame[starts[index - 2]]) / dt
+    dt = time[starts[index]] - time[starts[index - 1]]
+    back = (time[starts[index - 1]] - time[starts[index - 2]]) / dt
     reach2 = NEIGHBOURS * motion.area / (pi * (third - second))
     by_chance = log(second * (third - second) / motion.area**2)
     spread_y, spread_x = motion.velocity_var[0] * dt**2, motion.velocity_var[1] * dt**2

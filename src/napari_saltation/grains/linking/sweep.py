@@ -86,7 +86,7 @@ def _look_ahead(
     blends: Blends,
 ) -> int:
     """Predict, find the blends, and drop the heads that have ended. Returns how many are left."""
-    frame, ys, xs, _, _ = points
+    frame, time, ys, xs, _, _ = points
     _, length, estimates, taken = trails
     rows, misses, ahead, covers, leftmost, reach = heads
     (claims, blend_var), kept = blends, 0
@@ -94,16 +94,16 @@ def _look_ahead(
         claims[target], blend_var[target] = 0, 0.0
     for slot in range(alive):
         head = rows[slot]
-        dt = frame[low] - frame[head]
-        if taken[head] or abs(dt) > 1 + min(longest_gap, 2 + 2 * length[head]):
+        dt, unseen = time[low] - time[head], abs(frame[low] - frame[head]) - 1
+        if taken[head] or unseen > min(longest_gap, 2 + 2 * length[head]) or abs(dt) > longest_gap + 1.5:
             continue
         guess = predict(motion, load(estimates, head), dt)
         y, x, unrest = guess
         spread2 = unrest * (y[POSITION_VAR] + x[POSITION_VAR])
-        if abs(dt) > 1 and _out_of_sight(motion, floor, y[POSITION], x[POSITION]) > sqrt(spread2):
+        if unseen > 0 and _out_of_sight(motion, floor, y[POSITION], x[POSITION]) > sqrt(spread2):
             continue
         store(ahead, kept, guess)
-        gate = GATE if abs(dt) == 1 and length[head] > 1 else GATE_AFTER_GAP
+        gate = GATE if unseen == 0 and length[head] > 1 else GATE_AFTER_GAP
         reach[kept, 0] = motion.resolution + gate * sqrt(unrest * (y[POSITION_VAR] + noise(motion, 1.0, y[VELOCITY])))
         reach[kept, 1] = motion.resolution + gate * sqrt(unrest * (x[POSITION_VAR] + noise(motion, 1.0, x[VELOCITY])))
         row = first_at(xs, low, high, x[POSITION] - reach[kept, 1])
@@ -139,7 +139,7 @@ def _choose(
     auction: Auction,
 ) -> None:
     """Auction the detections to the heads. A gain is the log-odds against both being other grains."""
-    frame, ys, xs, _, starts = points
+    frame, _, ys, xs, _, starts = points
     rows, misses, ahead, covers, leftmost, reach = heads
     _, length, tails, _ = trails
     options, gains, counts, _, _ = auction
@@ -237,7 +237,7 @@ def _sweep(
         for row in range(starts[index - 1], high):
             head = before[row]
             if head >= 0 and length[row] == 1:
-                guess = predict(motion, load(estimates, head), frame[row] - frame[head])
+                guess = predict(motion, load(estimates, head), points.time[row] - points.time[head])
                 _extend(points, motion, trails, row, head, guess, 0.0)
 
 

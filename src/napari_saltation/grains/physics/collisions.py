@@ -37,7 +37,7 @@ def collisions(
 
 def measure_collisions(flights: Flights, hops: pd.DataFrame) -> pd.DataFrame:
     impacts, liftoffs = _ends(hops, "impact"), _ends(hops, "liftoff")
-    start, stop = np.multiply(flights.frames, flights.interval)
+    start, stop = flights.times.at(flights.frames) * flights.interval
     # With the lift-offs moved far in time, every meeting is a coincidence.
     moved = start + (liftoffs["time_s"] - start + SHIFT * (stop - start)) % (stop - start)
     pairs = _pairs(flights, impacts, liftoffs)

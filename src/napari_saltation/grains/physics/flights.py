@@ -11,10 +11,13 @@ from napari_saltation.errors import InputError
 from napari_saltation.grains.bed import Bed
 from napari_saltation.grains.flight_settings import SaltationSettings
 from napari_saltation.grains.tracks import as_tracks, bed_under, check_in_pixels, flag, runs
-from napari_saltation.io.calibration import calibration_of
+from napari_saltation.io.calibration import calibration_of, check_pixel_size
+from napari_saltation.io.frame_times import FrameTimes
 
 ALONG, UP = 0, 1
 FEWEST_POINTS = 3  # that a curve can be fitted to
+LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed in another unit.
+LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
 CUT_TRACKS = 6  # so many points in a table's first or last frame show that it was cut there
 
 
@@ -26,9 +29,11 @@ class Flights:
     first: np.ndarray
     stop: np.ndarray
     frame: np.ndarray
+    time: np.ndarray  # in frame intervals
     place: np.ndarray  # (N, 2): metres downwind along the bed, and above it
     bridged: np.ndarray
     frames: tuple[int, int]  # the first and stop frame filmed
+    times: FrameTimes
     corners: np.ndarray  # (4, 2): of the field of view, as places
     interval: float  # seconds a frame
     pixel: float  # metres a pixel, across the bed
@@ -70,8 +75,10 @@ def flights_of(
         raise InputError(f"Give the {missing}: the tracks do not record it, and nothing is assumed.")
     if interval > 1:
         raise InputError(f"The frame rate is in frames a second, and {1 / interval:g} is too slow to film a hop.")
-    if max(tall, wide) >= 0.1:
-        raise InputError(f"The pixel size is in metres, and {max(tall, wide):g} is too large: 76 µm is 76e-6.")
+    check_pixel_size(calibration, LARGEST_PIXEL_M)
+    times = FrameTimes.of_table(tracks)
+    if len(times.repeats):
+        tracks = tracks[~tracks["frame"].isin(times.repeats)]
 
     track = tracks["track_id"].to_numpy()
     first, stop = runs(track)
@@ -94,6 +101,7 @@ def flights_of(
     down, across = bed.y1 - bed.y0, bed.x1 - bed.x0
     pixel = float(tall * wide * np.hypot(down, across) / np.hypot(down * tall, across * wide))
     grain_size = (tracks.attrs.get("scene") or {}).get("grain_size") or 0
+    _check_diameter(settings.grain_diameter, pixel, grain_size)
     attrs = tracks.attrs | {
         "calibration": calibration.model_dump(mode="json"),
         "bed": list(bed.line),
@@ -104,10 +112,12 @@ def flights_of(
         track_id=track[kept][first],
         first=first,
         stop=stop,
-        frame=frame.astype(float),
+        frame=frame,
+        time=times.at(frame),
         place=place,
         bridged=flag(tracks, "bridged", False)[kept],
         frames=frames,
+        times=times,
         corners=corners,
         interval=interval,
         pixel=pixel,
@@ -115,6 +125,16 @@ def flights_of(
         settings=settings,
         attrs=attrs,
     )
+
+
+def _check_diameter(diameter: float | None, pixel: float, grain_size_px: float) -> None:
+    """Mass goes with the cube of the diameter, so one typed in millimetres would be a billion times too large."""
+    largest = min(pixel * (5 * grain_size_px or LARGEST_GRAIN_PX), LARGEST_GRAIN_M)
+    if diameter and diameter > largest:
+        raise InputError(
+            f"The grain diameter is in metres, and {diameter:g} m would be {diameter / pixel:,.0f} px across, which is "
+            "larger than these grains can be: 0.25 mm is 0.25e-3. Check it and the pixel size."
+        )
 
 
 def _places(bed: Bed, tall: float, wide: float, y: np.ndarray, x: np.ndarray) -> np.ndarray:

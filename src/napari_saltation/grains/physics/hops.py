@@ -63,20 +63,26 @@ class _Fitter:
         # Bridged points came from a fit themselves, and count only where a track has little else.
         detected = np.bincount(own, ~flights.bridged)
         used = ~flights.bridged | (detected < FEWEST_POINTS)[own]
-        self.own, self.frame, self.place = own[used], flights.frame[used], flights.place[used]
+        self.own, self.time, self.place = own[used], flights.time[used], flights.place[used]
         counts = np.bincount(self.own)
         self.stop = counts.cumsum()
         self.first = self.stop - counts
-        window = max(round(flights.settings.fit_time / flights.interval), FEWEST_FITTED)
+        # Where frames were dropped or slowed, fewer points fill the fit time.
+        ends = np.array([flights.first, flights.stop - 1])
+        spacing = np.ptp(flights.time[ends], axis=0) / np.ptp(
+            flights.times.exposures_before(flights.frame[ends]), axis=0
+        )
+        window = np.maximum(np.rint(flights.settings.fit_time / flights.interval / spacing).astype(int), FEWEST_FITTED)
         self.window = np.minimum(window, counts)
-        self.drag = learn_drag(self.frame, self.place, self.own, window, flights.near_bed)
+        usual_window = int(np.median(window)) if len(window) else FEWEST_FITTED
+        self.drag = learn_drag(self.time, self.place, self.own, usual_window, flights.near_bed)
         self.airborne = self._outruns_jitter()
 
     def _outruns_jitter(self) -> np.ndarray:
         """Whether a track's height changes by more than noise: a grain that lies or rolls makes no hop."""
         heights, counts = self.place[:, UP], self.stop - self.first
         inner = self.own[2:] == self.own[:-2]
-        before, after = np.diff(self.frame)[:-1][inner], np.diff(self.frame)[1:][inner]
+        before, after = np.diff(self.time)[:-1][inner], np.diff(self.time)[1:][inner]
         in_line = (heights[:-2][inner] * after + heights[2:][inner] * before) / (before + after)
         squares = np.bincount(self.own[2:][inner], (heights[1:-1][inner] - in_line) ** 2, len(counts))
         jitter = np.maximum(np.sqrt(squares / (counts - 2) / 1.5), STILLEST_PX * self.flights.pixel)
@@ -85,10 +91,10 @@ class _Fitter:
     def _fit(self, first: np.ndarray, row: np.ndarray) -> np.ndarray:
         """Position, velocity and acceleration at `row`, of the curves through the windows from `first`."""
         stop = first + self.window
-        travel = (self.place[stop - 1] - self.place[first]) / (self.frame[stop - 1] - self.frame[first])[:, None]
+        travel = (self.place[stop - 1] - self.place[first]) / (self.time[stop - 1] - self.time[first])[:, None]
         expected = self.drag.acceleration(self.place[first + self.window // 2, UP], travel)
         usual = np.stack([expected, np.broadcast_to(self.drag.trust, expected.shape)], axis=1)
-        return curves.fit(self.frame, self.place, first, stop, self.frame[row], usual).transpose(1, 0, 2)
+        return curves.fit(self.time, self.place, first, stop, self.time[row], usual).transpose(1, 0, 2)
 
     def end(self, name: str) -> dict[str, np.ndarray]:
         """Where the curve through a flight's first or last points meets the bed, if it came near it."""
@@ -99,7 +105,7 @@ class _Fitter:
         with np.errstate(invalid="ignore", divide="ignore"):
             at_bed = np.sqrt(sinking**2 - 2 * acceleration[:, UP] * height)
             wait = 2 * height / (sinking + at_bed)
-        span = self.frame[first + self.window - 1] - self.frame[first]
+        span = self.time[first + self.window - 1] - self.time[first]
         filmed = (abs(height) <= self.flights.near_bed + sinking) & (sinking > 0)
         filmed &= (abs(wait) <= FURTHEST_REACH * span) & self.airborne
         dt = np.where(filmed, way * wait, np.nan)
@@ -116,7 +122,7 @@ class _Fitter:
             f"{name}_angle_deg": np.degrees(np.arctan2(abs(up), along)),
             f"{name}_horizontal_m_s": along,
             f"{name}_vertical_m_s": abs(up),
-            f"{name}_time_s": (self.frame[row] + dt) * self.flights.interval,
+            f"{name}_time_s": (self.time[row] + dt) * self.flights.interval,
             f"{name}_position_m": path[2, :, ALONG],
         }
 
@@ -129,8 +135,8 @@ class _Fitter:
         with np.errstate(invalid="ignore", divide="ignore"):
             dt = -velocity / acceleration
             top = place + velocity * dt / 2
-        when = self.frame[row] + dt
-        inside = (when > self.frame[first]) & (when < self.frame[first + self.window - 1])
+        when = self.time[row] + dt
+        inside = (when > self.time[first]) & (when < self.time[first + self.window - 1])
         fell = top - np.minimum(heights[self.first], heights[self.stop - 1]) > self.flights.pixel
         return np.where(inside & fell & self.airborne & (acceleration < 0) & (top > 0), top, np.nan)
 

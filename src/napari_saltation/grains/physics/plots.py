@@ -26,7 +26,7 @@ def _say_empty(axes: Axes, text: str) -> None:
 
 
 def _histograms(axes: Axes, label: str, series: dict[str, pd.Series], empty: str = "none filmed") -> None:
-    """Counts on shared bins. What lies far out in a tail falls in the outermost bin, so none is hidden."""
+    """Counts on shared bins. The legend counts the outliers that lie beyond the axis."""
     axes.set(xlabel=label, ylabel="Count")
     values = {name: column.dropna().to_numpy(float) for name, column in series.items()}
     pooled = np.concatenate(list(values.values()))
@@ -37,9 +37,10 @@ def _histograms(axes: Axes, label: str, series: dict[str, pd.Series], empty: str
     bins = int(np.clip(np.sqrt(2 * len(pooled)), 12, 40))
     edges = np.asarray(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(min(low, 0), max(high, 1e-9)))
     for colour, (name, each) in zip(COLOURS, values.items(), strict=False):
-        counts = np.histogram(each.clip(edges[0], edges[-1]), edges)[0]
+        counts = np.histogram(each, edges)[0]
+        beyond = f", {len(each) - counts.sum():,} off the axis" if counts.sum() < len(each) else ""
         axes.stairs(counts, edges, fill=True, color=colour, alpha=0.2)
-        axes.stairs(counts, edges, color=colour, label=f"{name} (n = {len(each):,})".removeprefix(" "))
+        axes.stairs(counts, edges, color=colour, label=f"{name} (n = {len(each):,}{beyond})")
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.legend(handlelength=1)
 

@@ -50,7 +50,8 @@ def measure_profiles(flights: Flights, progress: Progress = silent) -> pd.DataFr
     inside = (layer >= 0) & (layer < len(middle))
     layer, velocity = layer[inside].astype(np.int64), _velocities(flights, progress)[inside]
     # Tracks marked on every third frame have a third of the points.
-    frames = max(np.ceil((flights.frames[1] - flights.frames[0]) / frame_stride(flights.frame)), 1)
+    start, stop = flights.times.exposures_before(flights.frames)
+    frames = max(np.ceil((stop - start) / frame_stride(flights.times.exposures_before(flights.frame))), 1)
     count = np.bincount(layer, minlength=len(middle))
     crowding = count / frames / area
     flow = np.bincount(layer, velocity[:, ALONG], len(middle)) / frames / area
@@ -116,7 +117,7 @@ def _velocities(flights: Flights, progress: Progress) -> np.ndarray:
             np.minimum(rows - VELOCITY_POINTS // 2, flights.stop[own] - VELOCITY_POINTS), flights.first[own]
         )
         stop = np.minimum(first + VELOCITY_POINTS, flights.stop[own])
-        velocity[rows] = curves.fit(flights.frame, flights.place, first, stop, flights.frame[rows])[:, 1]
+        velocity[rows] = curves.fit(flights.time, flights.place, first, stop, flights.time[rows])[:, 1]
     return velocity / flights.interval
 
 
