@@ -2,6 +2,8 @@
 
 import dataclasses
 import importlib
+import subprocess
+import sys
 
 import pytest
 from npe2 import PluginManifest
@@ -61,3 +63,27 @@ def test_the_demo_opens_on_its_result_with_its_plots(window, finish, subject, ro
     assert analysis.tracks.layer is window.layers[role]
     assert dict(analysis.calibration.value) == pytest.approx(demo.tables["tracks"].attrs["calibration"])
     assert (window.dims.current_step[0], window.dims.nsteps[0]) == (len(demo.movie) // 2, len(demo.movie))
+
+
+QUITS_DURING_A_RUN = """
+import threading
+from qtpy.QtWidgets import QApplication
+from napari_saltation.gui.runner import Runner
+
+def work(progress):
+    try:
+        began.set()
+        while True:
+            progress("Working", 0, 0)
+    finally:
+        print("stopped")
+
+app, began, runner = QApplication([]), threading.Event(), Runner()
+runner.run(work, print)
+began.wait()
+"""
+
+
+def test_a_run_is_stopped_before_python_ends():
+    ended = subprocess.run([sys.executable, "-c", QUITS_DURING_A_RUN], capture_output=True, text=True, timeout=300)
+    assert (ended.returncode, ended.stdout.strip()) == (0, "stopped")

@@ -1,5 +1,6 @@
 """Work off the GUI thread, with a progress bar, a Cancel button and a line of plain words."""
 
+import atexit
 import math
 import threading
 import time
@@ -57,6 +58,16 @@ class _Job(threading.Thread):
 
     def _count_compiles(self, started: bool) -> None:
         self.compiling, self.compiled_at = max(self.compiling + (1 if started else -1), 0), time.monotonic()
+
+
+@atexit.register
+def _stop_jobs() -> None:
+    """Python aborts if it ends while a thread is inside OpenCV, as it may when napari is closed during a run."""
+    jobs = [thread for thread in threading.enumerate() if isinstance(thread, _Job)]
+    for job in jobs:
+        job.cancelled = True
+    for job in jobs:
+        job.join()
 
 
 class Runner(QWidget):
