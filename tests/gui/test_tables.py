@@ -190,3 +190,29 @@ def test_tracks_can_be_coloured_by_what_is_no_number(viewer, values):
     layer = show_tracks(viewer, make_tracks().assign(state=values * 30), "tracks", add_movie(viewer))
     layer.color_by = "state"
     assert len(np.unique(layer.track_colors, axis=0)) == 2
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1.0, np.nan, 3.0], [1.0, np.inf, 3.0], pd.array([1, None, 3], "Int64"), ["run", None, "pause"]],
+    ids=["nan", "infinite", "integers", "text"],
+)
+@pytest.mark.parametrize("second_run", [False, True])
+def test_tracks_coloured_by_a_column_with_gaps_stay_visible(viewer, values, second_run):
+    placement, table = add_movie(viewer), make_tracks()
+    if second_run:
+        show_tracks(viewer, table.assign(speed=1.0), "tracks", placement).color_by = "speed"
+    table["speed"] = pd.Series(values).repeat(20).reset_index(drop=True)
+    layer = show_tracks(viewer, table, "tracks", placement)
+    layer.color_by = "speed"
+    assert (layer.track_colors[:, 3] == 1).all()
+    assert len(np.unique(layer.track_colors, axis=0)) == 3
+
+
+def test_a_column_with_gaps_takes_the_colormap_that_is_chosen(viewer):
+    table = make_tracks().assign(speed=np.repeat([1, np.nan, 3], 20), empty=np.nan)
+    layer = show_tracks(viewer, table, "tracks", add_movie(viewer), color_by="speed")
+    layer.colormap = "red"
+    np.testing.assert_allclose(layer.track_colors[::20], [[0, 0, 0, 1], [0.6, 0.6, 0.6, 1], [1, 0, 0, 1]], atol=0.01)
+    layer.color_by = "empty"
+    assert (layer.track_colors[:, 3] == 1).all()

@@ -1,5 +1,6 @@
 """Choosing the layers that a widget works on."""
 
+import zlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,12 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QSpinBox, QVBoxLayout, QWidget
 
 from napari_saltation.errors import InputError
+from napari_saltation.gui.frame_times import frame_times
 from napari_saltation.gui.layers import ROLE
 from napari_saltation.gui.placement import Placement, conversion
 from napari_saltation.gui.shared import Shared
 from napari_saltation.gui.step import Panel, note
 from napari_saltation.gui.tables import attrs_of
-from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.frames import MovieLike, check_movie
 
 
@@ -101,8 +102,8 @@ class LayerChooser(QComboBox):
 class _Channel:
     """One channel, plane or position of a stack with extra axes, read only when its frames are asked for."""
 
-    def __init__(self, stack: Any, index: tuple[int | None, ...]) -> None:
-        self._stack, self._index = stack, index
+    def __init__(self, stack: Any, index: tuple[int | None, ...], time_frames: np.ndarray | None) -> None:
+        self._stack, self._index, self.time_frames = stack, index, time_frames
         self.shape = (stack.shape[index.index(None)], *stack.shape[len(index) :])
         self.dtype, self.ndim = stack.dtype, len(self.shape)
 
@@ -120,17 +121,32 @@ class Movie:
 
     layer: Image
     data: MovieLike
-    placement: Placement
-    calibration: Calibration
-    stack: Any = None
+    index: tuple[int | None, ...]
+    shared: Shared
+    stack: Any
     """The layer's own array, which `data` is all of or a part of."""
+    revision: int
+
+    @property
+    def placement(self) -> Placement:
+        """Where the layer lies now. Ask again after a run, during which the user may have moved or scaled it."""
+        return Placement.of(self.layer, self.index)
 
     def is_same(self, other: "Movie") -> bool:
-        return self.stack is other.stack and self.placement.key == other.placement.key
+        same_pixels = self.stack is other.stack and self.revision == other.revision
+        return same_pixels and self.layer is other.layer and self.index == other.index
+
+    def checksum(self, frame: int) -> int:
+        """It changes if this frame is written to. A movie that cannot be written to is not read for it."""
+        if not hasattr(self.stack, "__setitem__"):
+            return 0
+        if hasattr(self.stack, "dask"):  # which is slow to read, and takes a new name when written to
+            return hash(self.stack.name)
+        return zlib.crc32(np.ascontiguousarray(self.data[frame]).data)
 
     def calibrated(self, table: Any) -> Any:
-        """The table, with this movie's calibration in its attrs."""
-        table.attrs["calibration"] = self.calibration.model_dump(mode="json")
+        """The table, with the calibration that this movie has now in its attrs. Call it on the GUI thread."""
+        table.attrs["calibration"] = self.shared.calibration(self.layer, self.index).model_dump(mode="json")
         return table
 
 
@@ -196,10 +212,11 @@ class MovieChooser(QWidget):
     def require(self) -> Movie:
         layer = self.layers.require()
         stack = layer.data[0] if layer.multiscale else layer.data
-        data = _Channel(stack, self.index) if layer.ndim > 3 else stack
+        times = frame_times(layer, self.index)
+        as_it_is = layer.ndim <= 3 and (times is None or hasattr(stack, "time_frames"))
+        data = stack if as_it_is else _Channel(stack, self.index, times)
         check_movie(data, fewest_frames=1)
-        calibration = self._shared.calibration(layer, self.index)
-        return Movie(layer, data, Placement.of(layer, self.index), calibration, stack)
+        return Movie(layer, data, self.index, self._shared, stack, self._shared.revisions[layer.unique_id])
 
     def require_for(self, result: Layer) -> Movie:
         """Turn to the movie and channel that a result was made on. Only if that is not known does the choice stand."""

@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from napari.layers import Layer, Tracks
+from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from napari.utils.colormaps.standardize_color import transform_color
 
 _GOLDEN_RATIO = 1.618034
+_GREY = 0.6, 0.6, 0.6, 1.0
 
 
 class _Hues:
@@ -27,6 +30,47 @@ class _Categories:
         return colours[codes % len(colours)]
 
 
+class _WithGaps:
+    """One missing or infinite value makes napari's range NaN, and every track transparent. Here it is grey."""
+
+    def __init__(self, colormap: str) -> None:
+        self.colormap = colormap
+
+    def map(self, values: np.ndarray) -> np.ndarray:
+        numbers = pd.Series(values).astype("Float64").to_numpy(float, na_value=np.nan)
+        known = np.isfinite(numbers)
+        colours = np.tile(_GREY, (len(numbers), 1))
+        if known.any():
+            shares = (numbers[known] - numbers[known].min()) / (np.ptp(numbers[known]) or 1)
+            colours[known] = AVAILABLE_COLORMAPS[self.colormap].map(shares)
+        return colours
+
+
+def follow_colormap(layer: Layer) -> None:
+    """napari ignores the colormap that the user picks for any column that has colours of its own."""
+    if isinstance(layer, Tracks):
+        layer.events.colormap.connect(_on_colormap)
+
+
+def _on_colormap(event: Any) -> None:
+    recolour(event.source, event.source.colormaps_dict)
+
+
+def recolour(layer: Tracks, colours: dict[str, Any]) -> None:
+    """Give a layer this `colormaps_dict`, in the layer's own colormap."""
+    layer.colormaps_dict = {
+        name: _WithGaps(layer.colormap) if isinstance(each, _WithGaps) else each for name, each in colours.items()
+    }
+    layer.color_by = layer.color_by  # which makes napari work the colours out again
+
+
 def track_colours(table: pd.DataFrame) -> dict[str, Any]:
     """The `colormaps_dict` of a Tracks layer of this table."""
-    return {"track_id": _Hues()} | {name: _Categories() for name in table.iloc[:0].select_dtypes(exclude="number")}
+    numeric = set(table.iloc[:0].select_dtypes("number", exclude="timedelta"))
+    colours: dict[str, Any] = {}
+    for name in table:
+        if name not in numeric:
+            colours[name] = _Categories()
+        elif not np.isfinite(table[name].to_numpy(float, na_value=np.nan)).all():
+            colours[name] = _WithGaps("turbo")
+    return colours | {"track_id": _Hues()}

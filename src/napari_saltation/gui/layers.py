@@ -89,7 +89,7 @@ def follow_image(viewer: Any, image: Layer) -> None:
     """Keep our layers on an image that has been scaled or moved."""
     for layer in viewer.layers:
         old = layer.metadata.get(KEY)
-        if old and old.source == image.unique_id and old.ndim == image.ndim:
+        if old and layer is not image and old.source == image.unique_id and old.ndim == image.ndim:
             new = layer.metadata[KEY] = old.moved_with(image)
             transform = new.transform(layer.ndim)
             if isinstance(layer, Image | Labels) and layer.ndim > 2:

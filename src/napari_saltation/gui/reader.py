@@ -12,6 +12,7 @@ import numpy as np
 from napari.layers import Image
 
 from napari_saltation.errors import InputError
+from napari_saltation.gui.frame_times import FRAME_TIMES
 from napari_saltation.gui.layers import ROLE
 from napari_saltation.gui.placement import Placement
 from napari_saltation.gui.samples import image_data
@@ -52,19 +53,33 @@ def _with_choices(path: str, name: str, sizes: dict[str, int]) -> list[LayerData
         movies = [open_movie(path, **choice) for choice in choices]
     except ChoiceNeeded as needed:  # each series has channels or planes of its own
         return _with_choices(path, name, sizes | needed.sizes)
-    if math.prod(sizes.values()) <= _MOST_LAYERS or len({(movie.shape, movie.dtype) for movie in movies}) > 1:
+    if math.prod(sizes.values()) <= _MOST_LAYERS or not all(_are_alike(movie, movies[0]) for movie in movies):
         labels = (", ".join(f"{axis} {index}" for axis, index in choice.items()) for choice in choices)
         return [_image(movie, f"{name} ({label})") for movie, label in zip(movies, labels, strict=True)]
     _, properties, kind = _image(movies[0], name)
     extra = {"scale": (1.0,) * len(sizes), "units": ("pixel",) * len(sizes), "axis_labels": tuple(sizes)}
     properties = {key: value for key, value in properties.items() if key not in ("translate", "affine")}
     properties |= {key: (*before, *properties[key]) for key, before in extra.items()}
+    properties["metadata"] |= _times({tuple(each.values()): movie for each, movie in zip(choices, movies, strict=True)})
     stacks = da.stack([da.from_array(movie, (1, *movie.shape[1:]), name=False) for movie in movies])
     return [(stacks.reshape(*sizes.values(), *movies[0].shape), properties, kind)]
 
 
+def _are_alike(one: Movie, other: Movie) -> bool:
+    """A layer has one calibration. Intervals that were measured differ a little from channel to channel."""
+    sizes = zip(dict(one.calibration).values(), dict(other.calibration).values(), strict=True)
+    same_sizes = all(math.isclose(a or 0, b or 0, rel_tol=1e-3) for a, b in sizes)
+    return same_sizes and (one.shape, one.dtype) == (other.shape, other.dtype)
+
+
+def _times(movies: dict[tuple[int, ...], Movie]) -> dict[str, Any]:
+    uneven = {index: movie.time_frames for index, movie in movies.items() if movie.time_frames is not None}
+    return {FRAME_TIMES: uneven} if uneven else {}
+
+
 def _image(movie: Movie, name: str) -> LayerData:
     data, properties, kind = image_data(movie, name, movie.calibration)
+    properties["metadata"] |= _times({(): movie})
     if movie.dtype != np.uint8:  # napari would read far more than one frame to find these
         frame = movie[0]
         values = frame[np.isfinite(frame)]
@@ -76,6 +91,8 @@ def _image(movie: Movie, name: str) -> LayerData:
 def read_layer(path: str) -> list[LayerData]:
     """Points or tracks, laid on the movie that is open if they can belong to it."""
     viewer = napari.current_viewer()
+    if viewer:
+        Shared.of(viewer)  # which looks after the layer, even if no widget is open
     images = [layer for layer in reversed(viewer.layers) if _is_movie(layer)] if viewer else []
     images.sort(key=lambda layer: layer not in viewer.layers.selection)
     if images:

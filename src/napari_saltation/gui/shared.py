@@ -3,17 +3,20 @@
 import inspect
 import math
 import weakref
+from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, ClassVar
 
 import pandas as pd
-from napari.layers import Image, Layer, Points, Shapes
+from napari.layers import Image, Layer, Points, Shapes, Tracks
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_saltation.errors import InputError
 from napari_saltation.gui import bed
+from napari_saltation.gui.colours import follow_colormap
+from napari_saltation.gui.frame_times import frame_times
 from napari_saltation.gui.layers import ROLE, follow_image, with_role
 from napari_saltation.gui.placement import KEY, Placement, conversion
 from napari_saltation.gui.tables import attrs_of, save_whole, stamp, table_of
@@ -61,6 +64,8 @@ class Shared(QObject):
     """Tracks were made again, or corrected."""
     slider_moved = Signal()
     calibration_changed = Signal()
+    pixels_changed = Signal(object)
+    """This Image layer was given data, or was refreshed, as it is after its pixels are changed in place."""
 
     _of_viewer: ClassVar[dict[int, "Shared"]] = {}
 
@@ -78,6 +83,9 @@ class Shared(QObject):
         self.removing = False
         self._live: dict[Hashable, Live] = {}
         self._typed: dict[Hashable, dict[str, float]] = {}
+        self.revisions: Counter[Hashable] = Counter()
+        """How often `pixels_changed` has been sent for each layer's `unique_id`."""
+        self._drawn_at: dict[Hashable, tuple[float, ...]] = {}
         for layer in viewer.layers:
             self._watch(layer)
         events = viewer.layers.events
@@ -153,6 +161,15 @@ class Shared(QObject):
     def table(self, layer: Layer) -> pd.DataFrame:
         """A layer's table with what the user sees now: its edits, its calibration and the line of the bed."""
         table = table_of(layer)
+        if isinstance(movie := self.source_of(layer), Image):
+            times = frame_times(movie, Placement.of(layer).index)
+            if times is not None:  # a point that was placed by hand has no time of its own
+                of_movie = table["frame"].map(pd.Series(times))
+                table["time_frames"] = table["time_frames"].fillna(of_movie) if "time_frames" in table else of_movie
+        return self.as_now(table, layer)
+
+    def as_now(self, table: pd.DataFrame, layer: Layer) -> pd.DataFrame:
+        """A table that was made from this layer, with the calibration and the bed that the layer has now."""
         table.attrs["calibration"] = self.calibration(layer).model_dump(mode="json")
         if line := bed.bed_line(self.viewer, Placement.of(layer)):
             table.attrs["bed"] = list(line)
@@ -163,12 +180,29 @@ class Shared(QObject):
 
     def _watch(self, layer: Layer) -> None:
         save_whole(layer)
+        follow_colormap(layer)
         layer.events.name.connect(self._on_renamed)
         if isinstance(layer, Points | Shapes):
             layer.events.data.connect(self._on_edited)
-        if isinstance(layer, Image) and KEY not in layer.metadata:
+        is_movie = isinstance(layer, Image) and KEY not in layer.metadata
+        if is_movie:
+            self._drawn_at[layer.unique_id] = self.viewer.dims.point
+            layer.events.data.connect(self._on_pixels)
+            layer.events.set_data.connect(self._on_drawn)
+        if is_movie or (isinstance(layer, Points | Tracks) and layer.ndim > 2):
             for name in ("scale", "translate", "rotate", "shear", "affine", "units"):
                 getattr(layer.events, name).connect(self._on_image_moved)
+
+    def _on_drawn(self, event: Any) -> None:
+        """napari has no event for `refresh`. It shows as a frame that is drawn again with the sliders unmoved."""
+        image, point = event.source, self.viewer.dims.point
+        before, self._drawn_at[image.unique_id] = self._drawn_at[image.unique_id], point
+        if point == before and hasattr(image.data, "__setitem__") and not image.multiscale:
+            self._on_pixels(event)
+
+    def _on_pixels(self, event: Any) -> None:
+        self.revisions[event.source.unique_id] += 1
+        self.pixels_changed.emit(event.source)
 
     def _on_renamed(self) -> None:
         self.layers_changed.emit()
@@ -185,7 +219,10 @@ class Shared(QObject):
         self.layer_edited.emit(event.source)
 
     def _on_image_moved(self, event: Any) -> None:
+        """Points or tracks that were made on no movie stand in for one."""
         image = event.source
+        if Placement.of(image).source != image.unique_id:
+            return
         follow_image(self.viewer, image)
         if event.type in ("scale", "units"):  # a calibration that is corrected holds for earlier results too
             for layer in self._tables_of(image.unique_id):

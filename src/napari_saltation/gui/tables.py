@@ -13,7 +13,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_saltation.errors import InputError
 from napari_saltation.gui import pages
-from napari_saltation.gui.colours import track_colours
+from napari_saltation.gui.colours import follow_colormap, recolour, track_colours
 from napari_saltation.gui.layers import ROLE, find, retire
 from napari_saltation.gui.placement import KEY, Placement
 from napari_saltation.io.calibration import Calibration
@@ -114,6 +114,9 @@ def _rows(data: np.ndarray, features: pd.DataFrame, placement: Placement | None,
         # A point placed by hand copies another's measurements, which are not its own.
         by_hand = (rows[POSITION].to_numpy(float) != np.column_stack(list(position.values()))).any(axis=1)
         rows.loc[by_hand, rows.select_dtypes("floating").columns] = np.nan
+        if "time_frames" in rows and by_hand.any():  # its time is that of the other points of its frame
+            times = features["time_frames"].groupby(features["frame"]).first()
+            rows.loc[by_hand, "time_frames"] = times.reindex(position["frame"][by_hand]).to_numpy()
     return _ordered(rows.assign(**position))
 
 
@@ -180,6 +183,8 @@ def _fill(layer: Points | Tracks, data: np.ndarray, content: dict[str, Any]) -> 
         colour_by, layer.color_by = layer.color_by, "track_id"  # new data wipes the features
         layer.data = data
         layer.features = content["features"]
+        if "colormaps_dict" in content:
+            recolour(layer, content["colormaps_dict"])
         layer.color_by = colour_by if colour_by in layer.features else "track_id"
         return
     layer.selected_data = set()
@@ -206,6 +211,7 @@ def _show(viewer: Any, table: pd.DataFrame, role: str, placement: Placement, old
         if kind == "points":
             layer.current_size = properties["size"]
     save_whole(layer)
+    follow_colormap(layer)
     if _is_paged(layer):
         _turn_pages_with_slider(viewer)
         _turn_page(viewer, layer)
@@ -240,6 +246,10 @@ def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame, role: s
     record = layer.metadata.get(_RECORD)
     style = record.style if record else {}
     role = layer.metadata.get(ROLE, role)
+    # The table was taken earlier, and the user may have changed these since.
+    current = {name: value for name, value in attrs_of(layer).items() if name in ("calibration", "bed")}
+    table = table.copy(deep=False)
+    table.attrs |= current
     layer = _show(viewer, table, role, Placement.of(layer), layer, tracks="track_id" in table, **style)
     layer.metadata[_RECORD].edited = True
     return layer
@@ -272,7 +282,7 @@ def _whole_layer_data(layer: Points | Tracks) -> LayerData:
     data, content = _content(table, record, layer.metadata[KEY], kind)
     content["properties"] = {name: column.to_numpy() for name, column in content["features"].items()}
     content |= {"name": layer.name, "metadata": layer.metadata | {_RECORD: record}}
-    style = RINGS if kind == "points" else {}
+    style = RINGS if kind == "points" else {"colormaps_dict": layer.colormaps_dict}
     return data, style | content | Placement.of(layer).transform(layer.ndim), kind
 
 

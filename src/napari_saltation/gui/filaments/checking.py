@@ -58,6 +58,7 @@ class Checking(Panel):
         step.shared.slider_moved.connect(self._draw)
         step.shared.layer_edited.connect(self._on_edit)
         step.shared.calibration_changed.connect(self._tabulate)
+        step.shared.calibration_changed.connect(self._draw)
         self.hide()
         self.forget()
 
@@ -76,7 +77,7 @@ class Checking(Panel):
         placement = Placement.of(self.tracks.require())
         if self._overlay and self._overlay.placement.key != placement.key:
             self.remove_overlay()
-        self._overlay = Overlay(self._viewer, tracks, placement)
+        self._overlay = Overlay(self._viewer, tracks, self.tracks.require())
 
     def remove_overlay(self) -> None:
         if self._overlay:

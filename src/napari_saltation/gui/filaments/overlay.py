@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from napari.layers import Layer
 
 from napari_saltation.gui.layers import add, discard, find, keeping_selection
 from napari_saltation.gui.placement import Placement
@@ -15,8 +16,9 @@ COLOURS = {"window": "#ffd23f", "centreline": "#ff4fa3", "bridged": "#9a9a9a"}
 class Overlay:
     """One frame at a time, since a Shapes layer of every frame takes seconds to make."""
 
-    def __init__(self, viewer: Any, tracks: pd.DataFrame, placement: Placement) -> None:
-        self._viewer, self.placement = viewer, placement
+    def __init__(self, viewer: Any, tracks: pd.DataFrame, layer: Layer) -> None:
+        self._viewer, self._layer = viewer, layer
+        placement = self.placement
         self._tracks = tracks.copy(deep=False)
         self._tracks.attrs = {}
         self._rows = self._tracks.groupby("frame").indices
@@ -33,6 +35,11 @@ class Overlay:
                 if find(viewer, role, placement) is None:
                     add(viewer, kind, empty, role, placement, **placement.transform(2), **style)
         self.draw()
+
+    @property
+    def placement(self) -> Placement:
+        """That of the tracks' layer as it is now, since it follows the image."""
+        return Placement.of(self._layer)
 
     def remove(self) -> None:
         for role in (LINES, NUMBERS):

@@ -100,17 +100,21 @@ class DetectWidget(PreviewStep):
 
     def detect(self) -> None:
         job, keep_rejected, masks = self.job(), self.rejected.isChecked(), self.masks.isChecked()
-        placement, shape = job.movie.placement, tuple(job.movie.data.shape[:3])
+        shape = tuple(job.movie.data.shape[:3])
         frames = range(shape[0])[slice(*job.settings.frames or (None,))]
 
         def work(progress: Progress) -> tuple[Any, ...]:
             detector = job.detector(progress)
             candidates = detector.run(keep_rejected=keep_rejected, progress=progress)
             stack = _masks(detector, shape, frames) if masks else None
-            return detector, stack, *_sorted_out(job.movie.calibrated(candidates))
+            return detector, stack, *_sorted_out(candidates)
 
         def done(result: tuple[Any, ...]) -> str:
             detector, stack, grains, rejected = result
+            placement = job.movie.placement
+            for table in (grains, rejected):
+                if table is not None:
+                    job.movie.calibrated(table)
             self.live.setChecked(False)
             self.show_measured(detector)
             if masks:

@@ -17,7 +17,6 @@ from napari_saltation.progress import Progress
 
 if TYPE_CHECKING:
     from napari_saltation.grains.detect import Detector, FrameView
-    from napari_saltation.grains.model import Model
 
 
 def ring_size(grain_size: float) -> float:
@@ -32,15 +31,22 @@ class _LastDetector:
         self._lock = threading.Lock()
         self._movie: Movie | None = None
         self._detector: Any = None
+        self._checksums: dict[int, int] = {}
 
-    def get(self, movie: Movie, settings: DetectSettings, model: "Model | None", progress: Progress) -> "Detector":
+    def get(self, job: "Job", progress: Progress, *, afresh: bool) -> "Detector":
+        """Pixels can be written with no word from napari, so a few frames are checked before the survey is reused."""
         from napari_saltation.grains.detect import Detector
 
+        movie, last = job.movie, job.movie.data.shape[0] - 1
         with self._lock:
-            if self._movie and self._movie.is_same(movie):
-                self._detector = self._detector.retuned(settings, model)
+            now = {frame: movie.checksum(frame) for frame in {0, last // 2, last, job.frame}}
+            unchanged = all(self._checksums.get(frame, checksum) == checksum for frame, checksum in now.items())
+            if not afresh and unchanged and self._movie and self._movie.is_same(movie):
+                self._detector = self._detector.retuned(job.settings, job.model)
+                self._checksums |= now
             else:
-                self._movie, self._detector = movie, Detector(movie.data, settings, model, progress)
+                self._detector = Detector(movie.data, job.settings, job.model, progress)
+                self._movie, self._checksums = movie, now
             return self._detector
 
     def forget(self, layer: Layer) -> None:
@@ -56,11 +62,19 @@ class Job:
         self.movie, self.settings, self.model, self.frame, self._last = movie, settings, model, frame, last
 
     def detector(self, progress: Progress) -> "Detector":
+        """For what the user has pressed a button for. It surveys anew, since any pixel may have been changed."""
         bed.prepare_shapes()
-        return self._last.get(self.movie, self.settings, self.model, progress)
+        return self._last.get(self, progress, afresh=True)
 
     def inspect(self, progress: Progress) -> "tuple[Detector, FrameView]":
-        detector = self.detector(progress)
+        return self._look(self.detector(progress), progress)
+
+    def preview(self, progress: Progress) -> "tuple[Detector, FrameView]":
+        """As `inspect`, with the last survey unless the movie is seen to have changed."""
+        bed.prepare_shapes()
+        return self._look(self._last.get(self, progress, afresh=False), progress)
+
+    def _look(self, detector: "Detector", progress: Progress) -> "tuple[Detector, FrameView]":
         progress(f"Looking at frame {self.frame}", 0, 0)
         return detector, detector.inspect(self.frame)
 
@@ -142,6 +156,8 @@ class PreviewStep(DetectorStep):
         for signal in (self.live.toggled, self.movie.changed, self.settings.changed, self.model.changed):
             signal.connect(self.refresh)
         self.shared.slider_moved.connect(self._on_slider)
+        self.shared.calibration_changed.connect(self._on_slider)  # a new scale puts another frame under the slider
+        self.shared.pixels_changed.connect(self._on_pixels)
         self.shared.layer_removed.connect(self._on_removed)
 
     def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
@@ -162,6 +178,10 @@ class PreviewStep(DetectorStep):
         if self._wanted:
             with self.runner.plainly():
                 self._ask(self.job())
+
+    def _on_pixels(self, layer: Layer) -> None:
+        if self._wanted and not self._drawing and layer is self.movie.layer:
+            self.refresh()
 
     def _on_slider(self) -> None:
         if self._wanted and self._asked is not None and self.movie.layer in self.viewer.layers:
@@ -184,7 +204,7 @@ class PreviewStep(DetectorStep):
                 self._drawing = False
 
         self._asked = job.frame
-        self.runner.preview(job.inspect, done, uses=[job.movie.layer])
+        self.runner.preview(job.preview, done, uses=[job.movie.layer])
 
     def _clear(self) -> None:
         placement, self._shown_on = self._shown_on, None

@@ -6,6 +6,7 @@ import pandas as pd
 
 from napari_saltation.errors import InputError
 from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui.choosers import Movie
 from napari_saltation.gui.forms import TextField
 from napari_saltation.gui.grains.annotations import ANNOTATED, CLICKED, Annotations
 from napari_saltation.gui.grains.detector import DetectorStep, ring_size
@@ -56,6 +57,22 @@ class EvaluateWidget(DetectorStep):
         for source in (self.movie, self.annotations.chooser, self.model, self.settings):
             source.changed.connect(self._outdated)
         self.shared.layer_edited.connect(self._on_marks)
+        self._scored: tuple[Movie, int, int] | None = None
+        self.shared.pixels_changed.connect(self._on_pixels)
+        self.shared.layer_removed.connect(self._forget_scored)
+
+    def _on_pixels(self, layer: Any) -> None:
+        """A mere redraw sends this too, so a frame that was scored is compared with what it was."""
+        if self._scored and layer is self._scored[0].layer:
+            movie, frame, checksum = self._scored
+            stack = layer.data[0] if layer.multiscale else layer.data
+            if stack is not movie.stack or movie.checksum(frame) != checksum:
+                self._outdated()
+
+    def _forget_scored(self, layer: Any) -> None:
+        """Let a closed movie's memory go."""
+        if self._scored and layer is self._scored[0].layer:
+            self._scored = None
 
     def _on_marks(self, layer: Any) -> None:
         if layer is self.annotations.layer:
@@ -88,6 +105,7 @@ class EvaluateWidget(DetectorStep):
             with keeping_selection(self.viewer):
                 show_points(self.viewer, evaluation.marks, OUTCOMES, job.movie.placement, **style)
             frames = evaluation.marks["frame"].unique()
+            self._scored = job.movie, int(frames.min()), job.movie.checksum(int(frames.min()))
             if job.frame not in frames:
                 job.movie.placement.go_to(self.viewer, frames.min())
             last = evaluation.scores.iloc[-1]

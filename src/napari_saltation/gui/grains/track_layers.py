@@ -7,7 +7,7 @@ from napari.layers import Layer
 
 from napari_saltation.gui.layers import discard, find
 from napari_saltation.gui.placement import Placement
-from napari_saltation.gui.tables import edit_table, show_points, show_tracks
+from napari_saltation.gui.tables import attrs_of, edit_table, show_points, show_tracks
 
 TRAJECTORIES, UNLINKED, BRIDGED, PICKED = "trajectories", "unlinked", "bridged", "picked tracks"
 TRACKS_STYLE = {"tail_length": 60, "blending": "translucent"}
@@ -26,6 +26,8 @@ def show_trajectories(viewer: Any, tracks: pd.DataFrame, placement: Placement, e
         layer = show_tracks(viewer, tracks, TRAJECTORIES, placement, **TRACKS_STYLE)
     else:
         layer = edit_table(viewer, edit_of, tracks, TRAJECTORIES)
+        tracks = tracks.copy(deep=False)
+        tracks.attrs = attrs_of(layer)
 
     owners = {each.unique_id: each for each in viewer.layers}
     for points in [each for each in viewer.layers if _OWNER in each.metadata]:

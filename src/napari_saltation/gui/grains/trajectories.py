@@ -39,8 +39,7 @@ class TrajectoriesWidget(Step):
 
     def _link_grains(self) -> None:
         layer = self.grains.require()
-        grains, placement = self.shared.table(layer), Placement.of(layer)
-        settings = self.shared.settings(LinkSettings).value
+        grains, settings = self.shared.table(layer), self.shared.settings(LinkSettings).value
 
         def work(progress: Progress) -> tuple[pd.DataFrame, str]:
             from napari_saltation.grains.link import link
@@ -50,7 +49,8 @@ class TrajectoriesWidget(Step):
             return tracks, summary(tracks)
 
         def done(result: tuple[pd.DataFrame, str]) -> str:
-            self.editor.tracks.layer = show_trajectories(self.viewer, result[0], placement)
+            tracks = self.shared.as_now(result[0], layer)
+            self.editor.tracks.layer = show_trajectories(self.viewer, tracks, Placement.of(layer))
             self.editor.forget()
             self.shared.tracks_changed.emit()
             return f"{result[1]}."
