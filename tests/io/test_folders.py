@@ -52,11 +52,32 @@ def test_two_recordings_in_one_folder_are_not_joined(tmp_path, runs):
         open_movie(tmp_path)
 
 
-def test_a_lost_file_is_named(tmp_path):
-    frames = fill(tmp_path, [f"{n}.png" for n in range(12) if n != 7])
-    with pytest.raises(InputError, match=r"frame 7: the numbers jump from 6\.png to 8\.png"):
-        open_movie(tmp_path)
-    np.testing.assert_array_equal(open_movie(tmp_path, first_frames=7), frames[:7])
+@pytest.mark.parametrize(
+    ("numbers", "times"),
+    [
+        ([1, 2, 4, 5], [0, 1, 3, 4]),
+        ([-20, -10, 0, 30, 40], [0, 1, 2, 5, 6]),
+        ([0, 500, 1000, 2000], [0, 1, 2, 4]),
+        ([125957, 125958, 125959, 130000, 130001, 130002], None),
+        ([1000, 1033, 1067, 1100, 1133, 1167], None),
+    ],
+)
+def test_a_lost_file_is_a_gap_in_time(tmp_path, numbers, times):
+    frames = fill(tmp_path, [f"f{n}.png" for n in numbers])
+    np.testing.assert_array_equal(movie := open_movie(tmp_path), frames)
+    assert (movie.time_frames if times is None else movie.time_frames.tolist()) == times
+    assert open_movie(tmp_path, first_frames=2).time_frames is None
+    assert open_movie(tmp_path, evenly_spaced=True).time_frames is None
+
+
+@pytest.mark.parametrize("white", [255, 4095, 65535])
+@pytest.mark.parametrize(("suffix", "mark", "shape"), [("pgm", "P5", (9, 11)), ("ppm", "P6", (9, 11, 3))])
+def test_netpbm_frames_keep_their_numbers(tmp_path, suffix, mark, shape, white):
+    frames = np.random.default_rng(0).integers(0, white, (3, *shape), np.min_scalar_type(white))
+    for number, frame in enumerate(frames):
+        pixels = frame.astype(frame.dtype.newbyteorder(">")).tobytes()
+        (tmp_path / f"沙{number}.{suffix}").write_bytes(f"{mark}\n11 9\n{white}\n".encode() + pixels)
+    np.testing.assert_array_equal(open_movie(tmp_path)[:], frames, strict=True)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "bmp"])

@@ -255,3 +255,46 @@ def test_what_is_not_a_movie_gets_a_plain_message(tmp_path, name, content, messa
         open_movie(tmp_path / name)
     with pytest.raises(InputError, match="Cannot open"):
         open_movie(tmp_path / "missing.tif")
+
+
+@pytest.mark.parametrize("dpi", [72, 96, 120, 144, 180, 240, 300])
+@pytest.mark.parametrize("digits", [0, 2, 6])
+def test_a_print_resolution_is_no_pixel_size(tmp_path, dpi, digits):
+    dots = round(dpi / 2.54, digits)
+    tifffile.imwrite(path := tmp_path / "a.tif", GREY, resolution=(dots, dots), resolutionunit="centimeter")
+    assert open_movie(path).calibration.pixel_width_m is None
+
+
+def test_a_print_resolution_that_was_passed_on_is_no_pixel_size(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", GREY, imagej=True, resolution=(118.11, 118.11), metadata={"unit": "cm"})
+    tifffile.imwrite(tmp_path / "b.tif", GREY, ome=True, metadata={"PhysicalSizeX": 352.78})
+    assert [open_movie(tmp_path / name).calibration.pixel_width_m for name in ("a.tif", "b.tif")] == [None, None]
+
+
+def write_timed(path, stamps, axes="TYX", shape=GREY.shape):
+    metadata = {"axes": axes, "TimeIncrement": 0.2, "Plane": {"DeltaT": list(stamps)}}
+    tifffile.imwrite(path, GREY.reshape(shape), ome=True, photometric="minisblack", metadata=metadata)
+    return path
+
+
+def test_each_channel_has_the_times_that_were_recorded_for_it(tmp_path):
+    stamps = np.column_stack([0.34 * np.arange(6), 7 + 0.5 * np.array([0, 1, 2, 4, 5, 6])])
+    path = write_timed(tmp_path / "a.tif", stamps.ravel().tolist(), "TCYX", (6, 2, 20, 24))
+    first, second = open_movie(path, channel=0), open_movie(path, channel=1)
+    assert (first.calibration.frame_interval_s, first.time_frames) == (0.34, None)
+    np.testing.assert_allclose(first.times, stamps[:, 0])
+    assert second.times.tolist() == [0, 0.5, 1, 2, 2.5, 3]
+    assert open_movie(path, channel=1, fps=1).times.tolist() == [0, 1, 2, 4, 5, 6]
+
+
+def test_stamps_that_are_all_zero_were_not_recorded(tmp_path):
+    movie = open_movie(write_timed(tmp_path / "a.tif", [0.0] * 12))
+    assert (movie.calibration.frame_interval_s, movie.time_frames) == (0.2, None)
+
+
+def test_stamps_that_run_backwards_are_refused_with_a_way_out(tmp_path):
+    path = write_timed(tmp_path / "a.tif", [*range(7), *range(5)])
+    with pytest.raises(InputError, match=r"frame 7 has an earlier time than frame 6.*--evenly-spaced"):
+        open_movie(path)
+    assert open_movie(path, evenly_spaced=True).times.tolist() == list(range(12))
+    assert len(open_movie(path, first_frames=7)) == 7

@@ -15,16 +15,23 @@ from tifffile import TiffFile
 from napari_saltation.errors import InputError
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.lazy import check_frame_size, damaged
+from napari_saltation.io.opening import Opening
 from napari_saltation.io.tiff_metadata import ome_pixels, tiff_calibration
 from napari_saltation.io.tiffs import decode_page, is_thumbnail
+from napari_saltation.io.timing import timing_of
 
 FRAME_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm")
 _NUMBER = re.compile(r"(-?)(\d+)")
+_LARGEST_STEP = 100  # between the numbers of frames: larger steps that vary are clock readings
+_MOST_ODD_STEPS = 0.2  # the share of steps that may differ in numbering that is otherwise even
+_CLOCK_DIGITS = 6  # hours, minutes and seconds
 
 
 class FolderSource:
-    def __init__(self, folder: Path, first_frames: int | None) -> None:
-        self._folder, self._names = folder, frame_names(folder, first_frames)
+    def __init__(self, folder: Path, opening: Opening) -> None:
+        names, numbers = _frames_in(folder)
+        self._folder, self._names = folder, names[: opening.first_frames]
+        self.time_frames = timing_of(folder, _as_stamps(numbers)[: len(self._names)], opening.evenly_spaced).time_frames
         self.frames = len(self._names)
         self.calibration = Calibration()
         first = self._frame(0)
@@ -84,7 +91,19 @@ def _read_picture(path: Path) -> np.ndarray:
         check_frame_size(path, (picture.height, picture.width))
         if picture.format == "PNG" and picture.mode in ("RGB", "RGBA"):
             return png_decode(path.read_bytes())  # Pillow keeps only 8 bits of these
+        if picture.format == "PPM":
+            return _read_netpbm(path)
         return np.asarray(picture.convert("RGB") if picture.mode in ("P", "CMYK") else picture)
+
+
+def _read_netpbm(path: Path) -> np.ndarray:
+    """Pillow cuts deep colour to 8 bits, and stretches deep grey."""
+    import cv2
+
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None:
+        raise ValueError("it cannot be decoded")
+    return image[..., ::-1] if image.ndim == 3 else image
 
 
 def _pictures(folder: Path) -> list[str]:
@@ -97,8 +116,11 @@ def holds_frames(folder: Path) -> bool:
     return bool(_pictures(folder))
 
 
-def frame_names(folder: Path, first_frames: int | None = None) -> list[str]:
-    """The folder's one run of pictures whose names differ only in their numbers, in order."""
+def _frames_in(folder: Path) -> tuple[list[str], list[int]]:
+    """The folder's one run of pictures whose names differ only in their numbers, in order, and those numbers.
+
+    There are no numbers unless exactly one part of the name counts up.
+    """
     runs = defaultdict(list)
     for name in _pictures(folder):
         runs[_NUMBER.sub("#", name.lower()).replace(".tiff", ".tif")].append(name)
@@ -106,7 +128,7 @@ def frame_names(folder: Path, first_frames: int | None = None) -> list[str]:
         raise InputError(f"{folder} holds no frames: no file ends in {', '.join(FRAME_SUFFIXES)}.")
     names, *others = sorted(runs.values(), key=len, reverse=True)
     if len(names) == 1:  # there are no numbers to go by
-        return natsorted(names + [run[0] for run in others], alg=ns.IGNORECASE)[:first_frames]
+        return natsorted(names + [run[0] for run in others], alg=ns.IGNORECASE), []
     if others and len(others[0]) > max(1, len(names) / 4):
         raise _several_runs(folder, min(names), min(others[0]))
 
@@ -121,10 +143,7 @@ def frame_names(folder: Path, first_frames: int | None = None) -> list[str]:
     *fields, names = map(list, zip(*sorted(zip(*fields, names, strict=True)), strict=True))
     if len(fields) > 1 and math.prod(len(set(field)) for field in fields) == len(names):
         raise _several_runs(folder, names[0], names[-1])
-    names = names[:first_frames]
-    if len(fields) == 1:
-        _check_numbering(folder, names, np.diff(fields[0][:first_frames]))
-    return names
+    return names, fields[0] if len(fields) == 1 else []
 
 
 def _several_runs(folder: Path, one: str, another: str) -> InputError:
@@ -134,10 +153,22 @@ def _several_runs(folder: Path, one: str, another: str) -> InputError:
     )
 
 
-def _check_numbering(folder: Path, names: list[str], steps: np.ndarray) -> None:
-    """A lost file would put every later frame at the wrong time."""
-    usual = np.median(steps) if len(steps) else 1
-    uneven = np.flatnonzero(steps != usual)
-    if 0 < len(uneven) <= len(steps) / 5 and usual <= 100:  # larger steps are clock readings
-        last = int(uneven[0])
-        raise damaged(folder, last + 1, f"the numbers jump from {names[last]} to {names[last + 1]}")
+def _as_stamps(numbers: list[int]) -> np.ndarray:
+    """The numbers as times if they are even but for gaps, so that a lost file does not make later frames early."""
+    if len(numbers) < 2:
+        return np.empty(0)
+    numbers = _in_seconds_if_clock(numbers)
+    stamps = np.array([number - numbers[0] for number in numbers], float)
+    steps = np.diff(stamps)
+    usual, least = np.median(steps), steps.min()
+    mostly_even = usual <= _LARGEST_STEP and np.mean(steps != usual) <= _MOST_ODD_STEPS
+    whole_gaps = least > 0 and not (steps % least).any() and np.mean(steps == least) > _MOST_ODD_STEPS
+    return stamps if mostly_even or whole_gaps else np.empty(0)
+
+
+def _in_seconds_if_clock(numbers: list[int]) -> list[int]:
+    """From 125959 to 130000 is one second, and not a gap."""
+    parts = [(number // 10**4, number // 100 % 100, number % 100) for number in numbers]
+    if all(len(str(n)) >= _CLOCK_DIGITS - 1 and n > 0 for n in numbers) and all(max(p[1:]) < 60 for p in parts):
+        return [3600 * hours + 60 * minutes + seconds for hours, minutes, seconds in parts]
+    return numbers

@@ -20,6 +20,7 @@ class Source(Protocol):
     frame_shape: tuple[int, ...]
     dtype: np.dtype
     calibration: Calibration
+    time_frames: np.ndarray | None
 
     @property
     def files(self) -> list[Path]: ...
@@ -50,11 +51,15 @@ class Movie:
     """(T, Y, X), or (T, Y, X, 3) in RGB. Indexing reads frames and gives a NumPy array.
 
     Threads may share it. Pickling keeps only how it was opened, so other processes read the file themselves.
+
+    It holds only the frames that were stored. `time_frames` is each one's time since the first, in frame
+    intervals, so a dropped frame gives 0, 1, 2, 4. It is None if they are evenly spaced.
     """
 
     def __init__(self, path: Path, source: Source, calibration: Calibration, reopen: Callable[[], "Movie"]):
         self.path = path
         self.calibration = calibration
+        self.time_frames = source.time_frames
         self.shape = (source.frames, *source.frame_shape)
         self.dtype = source.dtype
         self.ndim = len(self.shape)
@@ -67,6 +72,13 @@ class Movie:
     def files(self) -> list[Path]:
         """Every file that the frames come from."""
         return self._source.files
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each frame's time since the first in seconds, or None if the frame interval is not known."""
+        if (interval := self.calibration.frame_interval_s) is None:
+            return None
+        return interval * (np.arange(len(self)) if self.time_frames is None else self.time_frames)
 
     def __len__(self) -> int:
         return self.shape[0]

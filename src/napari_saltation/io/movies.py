@@ -19,7 +19,8 @@ def open_movie(path: PathLike, *, fps: float | None = None, pixel_size: Any = No
 
     `fps` and `pixel_size` (metres: one number, or height and width) override the file's calibration.
     A TIFF with extra axes needs a `channel`, `plane` or `position`, counted from 0, and `axes` names its
-    axes if it does not. `first_frames` rescues the start of a file that was cut short.
+    axes if it does not. `first_frames` rescues the start of a file that was cut short. `evenly_spaced`
+    sets aside its time stamps. With uneven stamps, `fps` is the fastest rate that the movie keeps up.
     """
     whole_path = Path(path).expanduser().absolute()
     try:
@@ -42,11 +43,15 @@ def _source(path: Path, opening: Opening) -> Source:
     if path.is_dir():
         from napari_saltation.io.folders import FolderSource
 
-        return FolderSource(path, opening.first_frames)
+        return FolderSource(path, opening)
+    if path.is_file() and path.suffix.lower() == ".cine":
+        from napari_saltation.io.cine import CineSource
+
+        return CineSource(path, opening)
     if path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
         from napari_saltation.io.videos import VideoSource
 
-        return VideoSource(path, opening.first_frames)
+        return VideoSource(path, opening)
     raise InputError(
         f"{path} is not a movie. Give a folder of frames, or a file that ends in "
         f"{', '.join(TIFF_SUFFIXES + VIDEO_SUFFIXES)}."

@@ -19,3 +19,6 @@ class Opening(Settings):
     first_frames: int | None = setting(
         None, "First frames", "Use only this many frames, as of a file that was cut short.", ge=1
     )
+    evenly_spaced: bool = setting(
+        False, "Evenly spaced", "Take the frames as evenly spaced in time, whatever their time stamps say."
+    )

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
@@ -11,7 +12,11 @@ from tifffile import RESUNIT, TiffFile
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.units import in_metres, in_seconds
 
-_PRINTING_DPI = (2.54, 72, 96, 100, 150, 200, 300, 600)  # what programs write when they do not know
+# What screens, printers and scanners use, and so what programs write when they do not know.
+_COMMON_DPI = (72, 96, 120, 144, 150, 180, 240, 300, 600)
+_OTHER_DPI = (2.54, 75, 90, 100, 110, 160, 168, 192, 200, 220, 250, 288, 330, 350, 360, 400, 480, 500, 720, 1200, 2400)
+_CM_AN_INCH = 2.54
+_DPI_ROUNDING = 1e-3  # as a share: 72 dots an inch is stored as 28.35 or 28.34 a centimetre
 
 
 def ome_pixels(tiff: TiffFile) -> list[ElementTree.Element]:
@@ -54,7 +59,7 @@ def declared_layout(tiff: TiffFile, ome: list[ElementTree.Element]) -> tuple[str
 
 
 def tiff_calibration(tiff: TiffFile, ome: ElementTree.Element | None = None) -> Calibration:
-    """ImageJ's `fps` is not used: it is the speed of playback."""
+    """With the interval that was asked for. ImageJ's `fps` is not used: it is the speed of playback."""
     across, down = tiff.pages.first.resolution
     interval = height = width = None
     if ome is not None:
@@ -63,27 +68,37 @@ def tiff_calibration(tiff: TiffFile, ome: ElementTree.Element | None = None) -> 
             for axis in "YX"
         )
         interval = _product(ome.get("TimeIncrement"), in_seconds(ome.get("TimeIncrementUnit", "s")))
-        interval = interval or _interval_between_planes(ome)
     elif imagej := tiff.imagej_metadata:
         interval = _product(imagej.get("finterval"), in_seconds(imagej.get("tunit", "s")))
         if "XResolution" in tiff.pages.first.tags and across and down:
             width = _product(1 / across, in_metres(imagej.get("unit")))
             height = _product(1 / down, in_metres(imagej.get("yunit", imagej.get("unit"))))
-    elif (
-        tiff.pages.first.resolutionunit == RESUNIT.CENTIMETER
-        and across
-        and down
-        and not np.isclose(across * 2.54, _PRINTING_DPI, rtol=1e-3).any()
-    ):
-        height, width = 0.01 / down, 0.01 / across
+    elif tiff.pages.first.resolutionunit == RESUNIT.CENTIMETER and across and down:
+        # Some programs keep only whole dots a centimetre.
+        cut = any(across in (math.floor(dpi / _CM_AN_INCH), round(dpi / _CM_AN_INCH)) for dpi in _COMMON_DPI)
+        if not cut and not _is_for_print(0.01 / across, _OTHER_DPI):
+            height, width = 0.01 / down, 0.01 / across
+    if width and _is_for_print(width, _COMMON_DPI):  # ImageJ and OME converters pass these on too
+        height = width = None
     return Calibration(frame_interval_s=interval, pixel_height_m=height, pixel_width_m=width)
 
 
-def _interval_between_planes(ome: ElementTree.Element) -> float | None:
-    planes = [plane for plane in ome.findall("{*}Plane") if "DeltaT" in plane.attrib]
-    times = {int(p.attrib["TheT"]): float(p.attrib["DeltaT"]) for p in reversed(planes)}
-    steps = [times[frame + 1] - times[frame] for frame in times if frame + 1 in times]
-    return _product(np.median(steps), in_seconds(planes[0].get("DeltaTUnit", "s"))) if steps else None
+def _is_for_print(pixel_m: float, dpi: tuple[float, ...]) -> bool:
+    return bool(np.isclose(0.01 * _CM_AN_INCH / pixel_m, dpi, rtol=_DPI_ROUNDING).any())
+
+
+def ome_stamps(ome: ElementTree.Element, places: list[tuple[int, ...]]) -> np.ndarray:
+    """When the plane at each (T, Z, C) was taken, in seconds, or NaN if that was not recorded."""
+    times = {}
+    for plane in ome.findall("{*}Plane[@DeltaT]"):
+        with suppress(ValueError):
+            place = tuple(int(plane.get(f"The{axis}", 0)) for axis in "TZC")
+            times[place] = float(plane.attrib["DeltaT"]) * (in_seconds(plane.get("DeltaTUnit", "s")) or np.nan)
+    if not any(place in times for place in places) and len({place[0] for place in places}) > 1:
+        # Some programs time only the first plane of each time point.
+        times = {place[:1]: time for place, time in sorted(times.items(), reverse=True)}
+        places = [place[:1] for place in places]
+    return np.array([times.get(place, np.nan) for place in places])
 
 
 def _product(amount: Any, unit: float | None) -> float | None:

@@ -3,21 +3,26 @@
 import logging
 import math
 import weakref
-from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from io import RawIOBase
 from pathlib import Path
 from threading import RLock
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 from tifffile import TiffFile, TiffPage
 
 from napari_saltation.errors import InputError
+from napari_saltation.io import micromanager
 from napari_saltation.io.axes import Axes, choose
+from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.lazy import check_frame_size, damaged
 from napari_saltation.io.opening import Opening
-from napari_saltation.io.tiff_metadata import declared_layout, ome_pixels, tiff_calibration
+from napari_saltation.io.tiff_metadata import declared_layout, ome_pixels, ome_stamps, tiff_calibration
+from napari_saltation.io.timing import timing_of
+
+_MILLISECOND_S = 1e-3  # microscopes often round their time stamps to this
 
 # tifffile logs the damage that it finds, and carries on. We raise an error for it instead.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -41,9 +46,16 @@ class TiffSource:
 
     def _open(self, opening: Opening) -> None:
         tiff = self._handles.enter_context(TiffFile(self.path))
-        ome = ome_pixels(tiff)
+        run = micromanager.Run(tiff, self._handles) if micromanager.is_run(tiff) else None
+        ome = []
+        with suppress(*[ParseError] if run else []):  # a run writes its description last, if it gets that far
+            ome = ome_pixels(tiff)
         series = 0
-        if (layout := declared_layout(tiff, ome)) and (layout := self._follow_pages(tiff, *layout)):
+        if run:
+            self._use(run, tiff.pages.first)
+            self.files = run.files
+            names, shape = run.names + self._first.axes, run.shape + self._first.shape
+        elif (layout := declared_layout(tiff, ome)) and (layout := self._follow_pages(tiff, *layout)):
             names, shape = layout
         else:
             choices = [series for series in tiff.series if not series.keyframe.is_reduced] or tiff.series
@@ -51,7 +63,6 @@ class TiffSource:
                 series = choose(self.path, {"position": len(choices)}, opening)["position"]
                 opening = Opening.of(opening, position=None)
             names, shape = self._follow_series(choices[series])
-        self.calibration = tiff_calibration(tiff, ome[min(series, len(ome) - 1)] if ome else None)
         self._axes = Axes(self.path, names, shape, opening)
         self.frame_shape, self.dtype = self._axes.frame_shape, np.dtype(self._first.dtype)
         check_frame_size(self.path, self._axes.frame_shape)
@@ -59,11 +70,66 @@ class TiffSource:
         self._pages_an_image, rest = divmod(math.prod(self._axes.stored_shape), self._first.size)
         if rest:
             raise InputError(f"{self.path} stores several frames in one page. Save it with a page to a frame.")
-        self.frames = min(self._axes.frames, opening.first_frames or self._axes.frames)
-        # A damaged header can claim any number of frames.
-        self._starts = self._axes.images(min(self.frames, self._present + 1)) * self._pages_an_image
-        if (missing := self._starts + self._pages_an_image > self._present).any():
+        if run:
+            self._starts = np.array([*filter(run.was_taken, self._axes.images(self._axes.frames).tolist())], int)
+            self._starts = self._starts[: opening.first_frames]
+            missing = np.array([run.is_cut_off(start) for start in self._starts.tolist()])
+            if not len(self._starts):
+                raise InputError(f"{self.path} has no frames of that channel, plane and position. Choose another.")
+        else:
+            # A damaged header can claim any number of frames.
+            frames = min(self._axes.frames, opening.first_frames or self._axes.frames, self._present + 1)
+            self._starts = self._axes.images(frames) * self._pages_an_image
+            missing = self._starts + self._pages_an_image > self._present
+        if missing.any():
             raise damaged(self.path, int(missing.argmax()), "the file ends there")
+        self.frames = len(self._starts)
+
+        places = self._places(names, shape)
+        if run:
+            places = {name: run.numbers[name][index] for name, index in places.items()}
+            series = int(places["P"][0]) if len(ome) > places["P"][0] else 0
+        self._time(tiff, ome[min(series, len(ome) - 1)] if ome else None, places, opening)
+
+    def _places(self, names: str, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+        """Each frame's index along the file's own axes, whatever the user calls them."""
+        outer = next(n for n in range(len(shape), -1, -1) if math.prod(shape[n:]) >= self._first.size)
+        indices = np.unravel_index(self._starts, shape[:outer]) if outer else ()
+        return dict.fromkeys("TZC", 0 * self._starts) | dict(zip(names, indices, strict=False))
+
+    def _time(self, tiff: TiffFile, ome: Element | None, places: dict[str, np.ndarray], opening: Opening) -> None:
+        """The times that were recorded win over the interval that was asked for."""
+        asked = tiff_calibration(tiff, ome)
+        stamps = np.full(self.frames, np.nan)
+        if ome is not None:
+            stamps = ome_stamps(ome, list(zip(*(places[name].tolist() for name in "TZC"), strict=True)))
+        if tiff.is_micromanager and (np.isnan(stamps).any() or not stamps.any()):
+            elapsed = self._elapsed_s()
+            stamps = stamps if np.isnan(elapsed).all() else elapsed
+        rounded = np.allclose(stamps / _MILLISECOND_S, np.round(stamps / _MILLISECOND_S), rtol=0)
+        interval, self.time_frames = timing_of(self.path, stamps, opening.evenly_spaced, tick=_MILLISECOND_S * rounded)
+        if interval:  # to 12 figures, which drops the noise of the arithmetic
+            self.calibration = Calibration.of(asked, frame_interval_s=float(f"{interval:.12g}"))
+            return
+        self.calibration = asked
+        if isinstance(self._pages, micromanager.Run):  # it may still have skipped time points
+            skipped, self.time_frames = timing_of(self.path, places["T"].astype(float), opening.evenly_spaced)
+            if skipped and asked.frame_interval_s:
+                self.calibration = Calibration.of(asked, frame_interval_s=skipped * asked.frame_interval_s)
+
+    def _elapsed_s(self) -> np.ndarray:
+        """Micro-Manager's own time for each frame."""
+        stamps = np.full(self.frames, np.nan)
+        tagged: dict[Any, dict[int, Any]] = {}
+        for frame, start in enumerate(self._starts.tolist()):
+            with suppress(Exception):  # a damaged page is named when it is read
+                page = self._pages[start]
+                if page.is_virtual:  # NDTiff's index says where the pixels are, but not the tags
+                    if page.parent not in tagged:
+                        tagged[page.parent] = {other.dataoffsets[0]: other.index for other in page.parent.pages}
+                    page = page.parent.pages[tagged[page.parent][page.dataoffsets[0]]]
+                stamps[frame] = micromanager.elapsed_s(page.aspage())
+        return stamps
 
     def _follow_pages(self, tiff: TiffFile, names: str, shape: tuple[int, ...]) -> Any:
         """Find the pages of a plain stack, and return its true layout, or None if it is not one after all."""
@@ -111,7 +177,7 @@ class TiffSource:
                     self.files.append(Path(handle.path))
         return series.axes, series.shape
 
-    def _use(self, pages: Sequence[Any], first: TiffPage) -> None:
+    def _use(self, pages: Any, first: TiffPage) -> None:
         self._pages, self._first = pages, first
         self._offset = None
         self._page_offsets: dict[int, int] = {}

@@ -1,7 +1,7 @@
-"""The frames of a video or a Phantom .cine file, exact in any order.
+"""The frames of a video, exact in any order.
 
 A frame's number is its place in the order of showing, counted from a key frame. Time stamps are not
-trusted for that: an AVI has none, and a phone's are uneven.
+trusted for that: an AVI's are in the order of decoding, and a phone's are uneven.
 """
 
 import itertools
@@ -13,16 +13,19 @@ from typing import Any
 
 import av
 import numpy as np
+from av.bitstream import BitStreamFilterContext
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from napari_saltation.errors import InputError
+from napari_saltation.io.bayer import demosaic
 from napari_saltation.io.calibration import Calibration
 from napari_saltation.io.lazy import check_frame_size, damaged
+from napari_saltation.io.opening import Opening
+from napari_saltation.io.packets import MOST_REORDERED, Packets
+from napari_saltation.io.timing import timing_of
 
 _KEPT_BYTES = 128 << 20  # of decoded frames: the detector reads each several times, and napari steps back
-_MOST_REORDERED = 18  # H.264 and HEVC hold back at most 16 frames
-_CONTAINERS = "cine,avi,mov,mp4,matroska"  # not playlists, which name other files and addresses
-_BAYER = {"rggb": "BG", "bggr": "RG", "grbg": "GB", "gbrg": "GR"}  # OpenCV names the second row's pixels
+_CONTAINERS = "avi,mov,mp4,matroska"  # not playlists, which name other files and addresses
 
 
 def _open(path: Path) -> Any:
@@ -32,7 +35,7 @@ def _open(path: Path) -> Any:
 
 
 class VideoSource:
-    def __init__(self, path: Path, first_frames: int | None) -> None:
+    def __init__(self, path: Path, opening: Opening) -> None:
         self.path, self.files = path, [path]
         self._lock = Lock()
         self._idle: list[_Cursor] = []
@@ -40,7 +43,7 @@ class VideoSource:
         self._most_kept = 0
         try:
             with _open(path) as container:
-                self._index(container, first_frames)
+                self._index(container, opening)
         except (av.FFmpegError, IndexError) as error:
             raise InputError(
                 f"{path} holds no video, or is damaged before frame 0 ({getattr(error, 'strerror', error)}). "
@@ -50,8 +53,8 @@ class VideoSource:
         cursor = _Cursor(self)
         first = self._decoded(cursor, 0)
         self._format = _format_for(first)
-        # A phone films sideways, and notes which way. Ask once: it ties the picture into a reference cycle.
-        self._turns = round(first.rotation / 90)
+        # Ask once: it ties the picture into a reference cycle.
+        self._transposed, self._steps = _orientation(first)
         if first.format.name.startswith(("yuv", "nv")):
             # Most codecs cannot store grey, and pad it with a constant colour.
             samples = [self._decoded(cursor, frame) for frame in (self.frames // 2, self.frames - 1)]
@@ -62,30 +65,24 @@ class VideoSource:
         self._most_kept = _KEPT_BYTES // sum(plane.buffer_size for plane in first.planes)
         self._idle.append(cursor)
 
-    def _index(self, container: Any, first_frames: int | None) -> None:
-        """List the packets, one to a frame, in the order of decoding."""
-        stream = container.streams.video[0]
-        if stream.codec_context is None:
+    def _index(self, container: Any, opening: Opening) -> None:
+        decoder = container.streams.video[0].codec_context
+        if decoder is None:
             raise InputError(f"{self.path} is damaged before frame 0, or FFmpeg lacks its codec.")
-        check_frame_size(self.path, (stream.height or 1, stream.width or 1))
-        cine = container.format.name == "cine"
-        # Any other video states the rate at which to play it, which is rarely the camera's.
-        self.calibration = Calibration(frame_interval_s=float(stream.time_base) if cine else None)
-        self.reorders = bool(stream.codec_context.has_b_frames)
-        rows = [(e.pos, e.size, e.timestamp, e.is_keyframe, e.is_discard) for e in stream.index_entries]
-        stated = len(rows)
-        if not cine and not 0 < stream.frames <= len(rows):
-            rows, ends_early = _scan(container, stream)
-            stated = len(rows) + ends_early
-        self.places, sizes, self.times, keys, hidden = np.array(rows, np.int64).reshape(-1, 5).T
-        self.keys = np.union1d(np.flatnonzero(keys), [0])
-        # A video that was trimmed without recoding keeps frames that it does not show.
-        self.hidden = int(np.count_nonzero(hidden[self.times < 0]))
-        self.frames = min(stated - int(hidden.sum()), first_frames or stated)
-        ends = self.places + (np.diff(self.places).min() if cine and len(rows) > 1 else sizes)
-        whole = int(np.logical_and.accumulate(ends <= self.path.stat().st_size).sum()) - self.hidden
+        check_frame_size(self.path, (decoder.height or 1, decoder.width or 1))
+        self.packets = packets = Packets(self.path, container)
+        self.hidden = packets.hidden
+        self.frames = min(packets.frames, opening.first_frames or packets.frames)
+        present = packets.places + packets.sizes <= self.path.stat().st_size
+        whole = int(np.logical_and.accumulate(present).sum()) - self.hidden
         if whole < max(self.frames, 1):
             raise damaged(self.path, max(whole, 0), "the file ends there")
+        # A video's clock is that of playback, which is rarely the camera's. It still shows what was dropped.
+        self.calibration = Calibration()
+        stamps, tick = packets.stamps()
+        self.time_frames = timing_of(
+            self.path, stamps[: self.frames], opening.evenly_spaced, tick=tick, stated=packets.stated_interval
+        ).time_frames
 
     def read(self, frames: list[int], out: np.ndarray) -> None:
         if not frames:
@@ -119,7 +116,8 @@ class VideoSource:
 
     def _as_array(self, cursor: "_Cursor", picture: Any) -> np.ndarray:
         if self._format == "bayer":
-            image = _demosaic(picture)
+            # FFmpeg's own conversion keeps only 8 bits.
+            image = demosaic(_samples(picture, 0), picture.format.name.removeprefix("bayer_")[:4])
         elif self._format == "palette":
             indices, palette = picture.to_ndarray()
             image = palette[:, 1][indices]
@@ -127,7 +125,7 @@ class VideoSource:
             image = _samples(picture, 0)
         else:
             image = cursor.reformatter.reformat(picture, format=self._format, threads=1).to_ndarray()
-        return np.rot90(image, self._turns)
+        return (image.swapaxes(0, 1) if self._transposed else image)[:: self._steps[0], :: self._steps[1]]
 
 
 class _Cursor:
@@ -136,8 +134,8 @@ class _Cursor:
     def __init__(self, source: VideoSource) -> None:
         self.reformatter = VideoReformatter()
         self.next = self.failed_at = 0
-        self._path, self._places, self._times = source.path, source.places, source.times
-        self._keys, self._reorders = source.keys, source.reorders
+        self._path, self._listed = source.path, source.packets
+        self._keys, self._reorders = source.packets.keys, source.packets.reorders
         self._container: Any = None
         self._pictures: Iterator[Any] | None = None
 
@@ -162,15 +160,19 @@ class _Cursor:
         if self._reorders and first:
             # Frames stored just after a key frame may be shown before it. They are dropped, but they count.
             pictures = itertools.dropwhile(lambda picture: picture.pts != first, pictures)
-            ahead = list(itertools.islice(pictures, _MOST_REORDERED))
-            self.next = min((picture.pts for picture in ahead[1:]), default=len(self._places)) - 1
+            ahead = list(itertools.islice(pictures, MOST_REORDERED))
+            self.next = min((picture.pts for picture in ahead[1:]), default=len(self._listed.places)) - 1
             pictures = itertools.chain(ahead, pictures)
         self._pictures = pictures
 
     def _decode(self, first: int) -> Iterator[Any]:
         """Pictures in the order of showing, each with its packet's number as its `pts`."""
         packets = self._packets(first)
-        decoder = self._container.streams.video[0].codec_context
+        stream = self._container.streams.video[0]
+        decoder = stream.codec_context
+        if self._listed.packed:  # give each B-frame a packet of its own, to carry its number
+            unpacker = BitStreamFilterContext("mpeg4_unpack_bframes", stream)
+            packets = itertools.chain.from_iterable(map(unpacker.filter, packets))
         for number, packet in enumerate(packets, first):
             self.failed_at = number
             if packet.is_discard:
@@ -181,7 +183,7 @@ class _Cursor:
 
     def _packets(self, first: int) -> Iterator[Any]:
         """From this packet on. A seek can land early or late, so see where it did."""
-        for aim in (first, max(first - _MOST_REORDERED, 0), 0):
+        for aim in (first, max(first - MOST_REORDERED, 0), 0):
             if self._container is None or not aim:
                 self._container = _open(self._path)
                 decoder = self._container.streams.video[0].codec_context
@@ -190,10 +192,10 @@ class _Cursor:
                 decoder.thread_count = 1
             stream = self._container.streams.video[0]
             if aim:
-                self._container.seek(int(self._times[aim]), stream=stream)
-            packets = (packet for packet in self._container.demux(stream) if packet.size)
+                self._container.seek(int(self._listed.times[aim]), stream=stream)
+            packets = (p for p in self._container.demux(stream) if p.size and p.pos not in self._listed.empty)
             for packet in packets:
-                number = np.searchsorted(self._places, packet.pos, "right") - 1
+                number = np.searchsorted(self._listed.places, packet.pos, "right") - 1
                 if number == first:
                     return itertools.chain([packet], packets)
                 if number > first:
@@ -201,20 +203,18 @@ class _Cursor:
         raise ValueError("it cannot be found")
 
 
-def _scan(container: Any, stream: Any) -> tuple[list[tuple[int, int, int, bool, bool]], bool]:
-    """List the packets of a file whose own list is incomplete, and say whether it ends before it should."""
-    rows, end = [], 0
-    for packet in container.demux(stream):
-        if packet.size and not packet.is_corrupt:
-            time = packet.pts or 0 if packet.dts is None else packet.dts
-            rows.append((packet.pos, packet.size, time, packet.is_keyframe, packet.is_discard))
-            end = max(end, (packet.pts or time) + (packet.duration or 0))
-    stated = 0.0
-    if container.format.name == "avi":  # its clock counts frames, the empty ones too
-        stated = stream.frames
-    elif "matroska" in container.format.name and len(container.streams) == 1:
-        stated = (container.duration or 0) / av.time_base / stream.time_base - 1  # both are rounded
-    return rows, not rows or stated - end > 0.75 * end / len(rows)  # by most of a frame
+def _orientation(picture: Any) -> tuple[bool, tuple[int, int]]:
+    """Whether to swap rows and columns, and then which way to step through each, to show it as a player does.
+
+    A phone films sideways or mirrored, and notes that in a matrix: x' = a x + c y, and y' = b x + d y.
+    """
+    matrix = picture.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, (1, 1)
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    transposed = abs(b) > abs(a)
+    down, across = (b, c) if transposed else (d, a)
+    return transposed, (-1 if down < 0 else 1, -1 if across < 0 else 1)
 
 
 def _format_for(picture: Any) -> str:
@@ -248,11 +248,3 @@ def _samples(picture: Any, index: int) -> np.ndarray:
     dtype = np.dtype((">u2" if stored.is_big_endian else "<u2") if deep else "u1")
     rows = np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
     return (rows[::-1] if plane.line_size < 0 else rows).astype(dtype.newbyteorder("="), copy=False)
-
-
-def _demosaic(picture: Any) -> np.ndarray:
-    """FFmpeg's own conversion keeps only 8 bits."""
-    import cv2
-
-    pattern = _BAYER[picture.format.name.removeprefix("bayer_")[:4]]
-    return cv2.cvtColor(np.ascontiguousarray(_samples(picture, 0)), getattr(cv2, f"COLOR_Bayer{pattern}2RGB"))
