@@ -1,6 +1,8 @@
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 
 from napari_saltation import InputError, open_movie
 
@@ -8,7 +10,12 @@ from napari_saltation import InputError, open_movie
 def fill(folder, names, shape=(9, 11), dtype=np.uint8):
     frames = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (len(names), *shape), dtype)
     for name, frame in zip(names, frames, strict=True):
-        imagecodecs.imwrite(folder / name, frame, codec=name.rpartition(".")[2].lower())
+        if name.lower().endswith(".tif"):
+            tifffile.imwrite(folder / name, frame)
+        elif name.endswith(".png"):  # Pillow cannot write deep colour
+            (folder / name).write_bytes(imagecodecs.png_encode(frame))
+        else:
+            Image.fromarray(frame).save(folder / name, quality=95)
     return frames
 
 

@@ -75,6 +75,9 @@ def test_a_run_in_several_files_is_one_movie_in_any_folder(tmp_path, name):
     write_stack(folder / "run_MMStack_Pos1.ome.tif", GREY[8:], [(t, 0, 1) for t in range(4)])
     np.testing.assert_array_equal(open_movie(path, position=0), GREY[:8])
     np.testing.assert_array_equal(open_movie(path, position=1), GREY[8:])
+    (folder / "run_MMStack_Pos2.ome.tif").touch()
+    with pytest.raises(InputError, match=r"Pos2\.ome\.tif is part of the same run"):
+        open_movie(path, position=0)
 
 
 def test_a_copy_that_was_cut_short_is_not_taken_for_a_short_run(tmp_path):

@@ -239,3 +239,19 @@ def test_packed_b_frames_are_the_same_on_a_jump_as_in_play(tmp_path, b_frames, w
     order = np.random.default_rng(1).permutation(len(movie))
     np.testing.assert_array_equal([movie[frame] for frame in order], played[order])
     np.testing.assert_array_equal(movie[:], played)
+
+
+def test_an_uncoded_picture_is_a_dropped_frame(tmp_path):
+    plain = encode(tmp_path / "plain.avi", COLOUR[:20], "mpeg4", "yuv420p", {"g": "6"})
+    with av.open(str(plain)) as source, av.open(str(tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream_from_template(source.streams.video[0])
+        stored = [(bytes(packet), packet.is_keyframe) for packet in source.demux(video=0) if packet.size]
+        stored.insert(8, (b"\0\0\1\xb6\x50\x4f", False))
+        for slot, (content, key) in enumerate(stored):
+            packet = av.Packet(content)
+            packet.stream, packet.time_base, packet.pts, packet.dts = stream, Fraction(1, 25), slot, slot
+            packet.is_keyframe = key
+            container.mux(packet)
+    movie = open_movie(tmp_path / "a.avi")
+    np.testing.assert_array_equal(movie.time_frames, np.delete(np.arange(21), 8))
+    np.testing.assert_array_equal([movie[frame] for frame in range(19, -1, -1)], play(plain)[::-1])

@@ -1,13 +1,16 @@
 """The images of a Micro-Manager run, found from what its files hold rather than from what was planned."""
 
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import TiffFile, TiffPage, read_micromanager_metadata
+from tifffile import TiffFile, TiffFileError, TiffPage, read_micromanager_metadata
+
+from napari_saltation.errors import InputError
 
 _AXES = "TPZC"
 _INDEX_COLUMNS = [2, 3, 1, 0, 4]  # the index map lists channel, slice, frame, position and the page's place
@@ -34,7 +37,7 @@ class Run:
         numbers, places = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
         self.numbers = dict(zip(_AXES, numbers, strict=True))
         self.names, self.shape = _AXES, tuple(map(len, numbers))
-        flat = np.ravel_multi_index(places, self.shape).tolist()
+        flat = np.asarray(np.ravel_multi_index(places, self.shape)).tolist()
         self._pages = {index: (part, row[-1]) for index, (part, row) in zip(flat, listed, strict=True)}
         self._image_bytes = tiff.pages.first.nbytes
 
@@ -79,7 +82,13 @@ def _other_files(tiff: TiffFile, handles: ExitStack) -> Iterator[TiffFile]:
     summary = _header(tiff, "Summary", {})
     for other in sorted(path.parent.iterdir()) if mark else ():
         if other != path and other.name.startswith(prefix + mark) and other.suffix == path.suffix:
-            part = handles.enter_context(TiffFile(other))
+            try:
+                part = handles.enter_context(TiffFile(other))
+            except (TiffFileError, struct.error):
+                raise InputError(
+                    f"{other} is part of the same run as {path.name}, and is damaged. Copy it again, or move it "
+                    "away to use the rest."
+                ) from None
             theirs = _header(part, "Summary", {})
             if all(theirs.get(key) == summary.get(key) for key in _RUN_KEYS):
                 yield part

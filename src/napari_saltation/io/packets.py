@@ -1,5 +1,6 @@
 """Where each frame of a video is stored, and when it is shown."""
 
+import itertools
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -26,7 +27,6 @@ class Packets:
         self.packed = False  # whether B-frames share a packet with the frame before, as DivX has it
         self.empty: set[int] = set()  # the places of packets that hold no frame
         self._mpeg4, self._avi = stream.codec_context.name == "mpeg4", container.format.name == "avi"
-        self._delay = stream.codec_context.reorder_depth
         self._tick_s = float(stream.time_base)
         # Only Matroska states a rate apart from its time stamps.
         rate = stream.average_rate if "matroska" in container.format.name else None
@@ -34,6 +34,7 @@ class Packets:
 
         entries = getattr(stream, "index_entries", ())  # new in PyAV 17
         listed = len(entries) if 0 < stream.frames <= len(entries) else 0
+        rows: list[tuple[int, ...]]
         # An index gives the times of decoding, and does not say which MPEG-4 packets are empty.
         if listed and not self._mpeg4 and (self._avi or not self.reorders):
             rows = [(e.pos, e.size, e.timestamp, e.timestamp, e.is_keyframe, e.is_discard) for e in entries]
@@ -46,6 +47,7 @@ class Packets:
         self.hidden = int(np.count_nonzero(hidden[self.times < 0]))
         self._shown = self._shown[hidden == 0]
         self.frames = len(self._shown) + ends_early
+        self._delay = _decoding_delay(container) if self._avi and self.reorders else 0
 
     def stamps(self) -> tuple[np.ndarray, float]:
         """Each frame's time in the order of showing, and the step to which it was rounded, in the file's ticks."""
@@ -104,6 +106,13 @@ class Packets:
         elif seen < stream.frames and not hasattr(stream, "index_entries"):
             stated = stream.duration or 0
         return rows, stated - end > _MOST_OF_A_FRAME * end / len(rows)
+
+
+def _decoding_delay(container: Any) -> int:
+    """How many frames the decoder holds back before it gives up the first."""
+    container.seek(0)
+    packets = itertools.islice(container.demux(video=0), MOST_REORDERED)
+    return next((number for number, packet in enumerate(packets) if packet.decode()), 0)
 
 
 def _is_whole_avi(path: Path) -> bool:

@@ -26,12 +26,15 @@ from napari_saltation.io.timing import timing_of
 
 _KEPT_BYTES = 128 << 20  # of decoded frames: the detector reads each several times, and napari steps back
 _CONTAINERS = "avi,mov,mp4,matroska"  # not playlists, which name other files and addresses
+_PYAV = int(av.__version__.split(".")[0])
+# Before version 19, PyAV must be told to put up with a title that is not UTF-8.
+_LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if _PYAV < 19 else {}
+# From version 17 it converts pixels on every core, and our callers already use them all.
+_ONE_THREAD: dict[str, Any] = {"threads": 1} if _PYAV >= 17 else {}
 
 
 def _open(path: Path) -> Any:
-    # Before version 19, PyAV must be told to put up with a title that is not UTF-8.
-    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-    return av.open(f"file:{path}", container_options={"format_whitelist": _CONTAINERS}, **lenient)
+    return av.open(f"file:{path}", container_options={"format_whitelist": _CONTAINERS}, **_LENIENT)
 
 
 class VideoSource:
@@ -124,7 +127,7 @@ class VideoSource:
         elif self._format == "samples":
             image = _samples(picture, 0)
         else:
-            image = cursor.reformatter.reformat(picture, format=self._format, threads=1).to_ndarray()
+            image = cursor.reformatter.reformat(picture, format=self._format, **_ONE_THREAD).to_ndarray()
         return (image.swapaxes(0, 1) if self._transposed else image)[:: self._steps[0], :: self._steps[1]]
 
 
