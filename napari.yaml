@@ -5,31 +5,31 @@ contributions:
   commands:
     - id: napari-saltation.background
       title: Background
-      python_name: napari_saltation.gui.grains.background:BackgroundWidget
+      python_name: napari_saltation.gui.widgets.grains.background:BackgroundWidget
     - id: napari-saltation.kernel
       title: Segmentation kernel
-      python_name: napari_saltation.gui.grains.kernel:KernelWidget
+      python_name: napari_saltation.gui.widgets.grains.kernel:KernelWidget
     - id: napari-saltation.detect
       title: Detect grains
-      python_name: napari_saltation.gui.grains.detect:DetectWidget
+      python_name: napari_saltation.gui.widgets.grains.detect:DetectWidget
     - id: napari-saltation.train
       title: Train SVM
-      python_name: napari_saltation.gui.grains.train:TrainWidget
+      python_name: napari_saltation.gui.widgets.grains.train:TrainWidget
     - id: napari-saltation.evaluate
       title: Evaluate detector
-      python_name: napari_saltation.gui.grains.evaluate:EvaluateWidget
+      python_name: napari_saltation.gui.widgets.grains.evaluate:EvaluateWidget
     - id: napari-saltation.trajectories
       title: Trajectories
-      python_name: napari_saltation.gui.grains.trajectories:TrajectoriesWidget
+      python_name: napari_saltation.gui.widgets.grains.trajectories:TrajectoriesWidget
     - id: napari-saltation.saltation
       title: Saltation analysis
-      python_name: napari_saltation.gui.grains.saltation:SaltationWidget
+      python_name: napari_saltation.gui.widgets.grains.saltation:SaltationWidget
     - id: napari-saltation.camshift
       title: Camshift tracking
-      python_name: napari_saltation.gui.filaments.camshift:CamshiftWidget
+      python_name: napari_saltation.gui.widgets.filaments.camshift:CamshiftWidget
     - id: napari-saltation.transport
       title: Transport analysis
-      python_name: napari_saltation.gui.filaments.transport:TransportWidget
+      python_name: napari_saltation.gui.widgets.filaments.transport:TransportWidget
     - id: napari-saltation.sand_sample
       title: Simulated wind-blown sand
       python_name: napari_saltation.gui.samples:sand

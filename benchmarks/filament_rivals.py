@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from napari_saltation.filaments.ridges import band_pass, noise_of
+from napari_saltation.filaments.axon.ridges import band_pass, noise_of
 
 
 @dataclass(frozen=True)

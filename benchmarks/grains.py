@@ -63,8 +63,8 @@ def published_svm(model: ns.Model, movie, truth: pd.DataFrame) -> pd.DataFrame:
 
 
 def run() -> dict[str, pd.DataFrame]:
-    lesson, marks = simulate(LESSON, SEED + 1)
-    models = {preset: ns.train(lesson, clicks(marks, 10), preset=preset) for preset in ("default", "paper")}
+    trained, marks = simulate(LESSON, SEED + 1)
+    models = {preset: ns.train(trained, clicks(marks, 10), preset=preset) for preset in ("default", "paper")}
     rows, sweeps = [], []
     for scene in SCENES:
         movie, truth = simulate(scene, SEED)

@@ -45,9 +45,9 @@ class Window:
         self.viewer.open(path, plugin="napari-saltation")
 
     def open(self, name: str):
-        from napari_saltation.gui.step import open_step
+        from napari_saltation.gui.base.widget import open_widget
 
-        widget = open_step(self.viewer, name)
+        widget = open_widget(self.viewer, name)
         self.wait(widget)
         return widget
 

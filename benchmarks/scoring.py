@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from napari_saltation.grains.evaluate import match
+from napari_saltation.grains.training.evaluation import match
 
 MATCH_PX = 3.0
 

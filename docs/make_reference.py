@@ -8,10 +8,11 @@ import re
 from pathlib import Path
 
 import click
+import docstring_parser
 
 import napari_saltation as ns
 from napari_saltation.cli.main import COMMANDS, saltation
-from napari_saltation.settings import Settings
+from napari_saltation.core.settings import Settings
 
 PAGE = Path(__file__).with_name("reference.md")
 MARK = "<!-- Written by make_reference.py from here on. -->\n"
@@ -61,7 +62,25 @@ def public(name: str) -> str:
         signature = inspect.signature(thing)
         bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
         call = re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(bare)))
-    return f"### `ns.{name}{call}`\n\n{inspect.getdoc(thing)}\n"
+    members = [
+        f"\n#### `{name}.{member}`\n\n{markdown(text)}"
+        for member in (vars(thing) if inspect.isclass(thing) else ())
+        if not member.startswith("_") and inspect.isroutine(method := getattr(thing, member))
+        if "---" in (text := inspect.cleandoc(method.__doc__ or ""))
+    ]
+    return f"### `ns.{name}{call}`\n\n{markdown(inspect.getdoc(thing))}" + "".join(members)
+
+
+def markdown(numpydoc: str) -> str:
+    prose, _, example = numpydoc.replace("``", "`").partition("Examples\n--------\n")
+    parsed = docstring_parser.parse(prose, docstring_parser.Style.NUMPYDOC)
+    parts = list(filter(None, (parsed.short_description, parsed.long_description)))
+    entries = [(f"`{each.arg_name}`", each) for each in parsed.params]
+    entries += [("*Yields*" if each.is_generator else "*Returns*", each) for each in parsed.many_returns]
+    entries += [("*Raises*", each) for each in parsed.raises]
+    if rows := [(name, each.type_name or "", " ".join((each.description or "").split())) for name, each in entries]:
+        parts.append(table(("Name", "Type", "Meaning"), *rows).rstrip())
+    return "\n\n".join(parts + [f"```pycon\n{example.strip()}\n```"] * bool(example)) + "\n"
 
 
 def page() -> str:
@@ -71,8 +90,9 @@ def page() -> str:
         *map(settings, GROUPS),
         "## Commands\n\nEach also takes the settings of its step.\n",
         *map(command, COMMANDS),
-        "## Python\n\n`import napari_saltation as ns`. A `progress` function is called with a stage's name, the work "
-        "done and the total, and may raise to cancel.\n",
+        "## Python\n\nThe examples need `import napari_saltation as ns`, NumPy as `np`, pandas as `pd`, and "
+        "`sand_movie` from `napari_saltation.samples.movies`. A `progress` function is called with a stage's name, "
+        "the work done and the total, and may raise to cancel.\n",
         *(public(name) for name in sorted(ns.__all__, key=str.lower) if is_documented_here(name)),
     ]
     return PAGE.read_text("utf-8").split(MARK)[0] + MARK + "\n" + "\n".join(sections)

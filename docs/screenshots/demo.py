@@ -1,7 +1,7 @@
 """The README's pictures: what `saltation demo` opens."""
 
+from napari_saltation.core.progress import silent
 from napari_saltation.gui.demo import fill
-from napari_saltation.progress import silent
 from napari_saltation.samples import demos
 
 

@@ -56,5 +56,5 @@ def shoot(studio):
 
     kernel = studio.open("Segmentation kernel")
     studio.save("grains-kernel", kernel)
-    press(kernel, kernel.sweep_button)
+    press(kernel, kernel.compare_button)
     studio.save("grains-sweep", kernel)

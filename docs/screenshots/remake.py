@@ -41,10 +41,10 @@ class Studio:
 
     def open(self, name: str):
         """Dock the widget with this name in napari.yaml, and return it."""
-        from napari_saltation.gui.step import open_step
+        from napari_saltation.gui.base.widget import open_widget
 
         first = not self.viewer.window.dock_widgets
-        widget = open_step(self.viewer, name)
+        widget = open_widget(self.viewer, name)
         self.pause()
         if first:  # the dock has taken room from the canvas
             self.viewer.fit_to_view()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.gui.placement import Placement
+from napari_saltation.grains.analysis.settings import SaltationSettings
+from napari_saltation.gui.layers.placement import Placement
 
 FRAME = 120
 
@@ -29,7 +29,7 @@ def shoot(studio):
     linker.editor.picked.clear()
 
     analyser = studio.open("Saltation analysis")
-    settings = analyser.shared.settings(SaltationSettings)
+    settings = analyser.state.settings(SaltationSettings)
     settings.update(grain_diameter=175e-6, grain_density=2650, sheet_thickness=1e-3)
     analyser.measure_button.click()
     studio.finish(analyser)

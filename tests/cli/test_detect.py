@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import napari_saltation as ns
 from napari_saltation.cli.main import saltation
-from napari_saltation.grains.detect import Detector
-from napari_saltation.io.resume import Checkpoint
+from napari_saltation.grains.detection.detector import Detector
+from napari_saltation.io.outputs.resume import Checkpoint
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,7 @@ def test_an_unknown_calibration_is_asked_for(run, tmp_path):
     run("link grains.csv -o tracks.csv --bed 113.5")
     result = run("hops tracks.csv -o hops.csv --fps 3000")
     assert result.exit_code == 1
-    assert "Give the pixel size in metres:" in result.output
+    assert "Give the pixel size in metres," in result.output
     assert not (tmp_path / "hops.csv").exists()
 
 

@@ -16,8 +16,8 @@ from PIL import Image
 
 import napari_saltation as ns
 from napari_saltation.cli.main import saltation
-from napari_saltation.grains.detect import Detector
-from napari_saltation.io.identity import movie_identity
+from napari_saltation.grains.detection.detector import Detector
+from napari_saltation.io.outputs.identity import movie_identity
 from napari_saltation.samples.axon import Axon, simulate
 
 HOPS = "hops tracks.csv -o out/a.csv --fps 3000 --pixel-size 76e-6 --bed 113.5 --profiles --collisions"
@@ -181,7 +181,7 @@ def test_an_interrupted_runs_work_is_kept_from_another_input(run, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("napari_saltation.io.outputs.seal", interrupt)
+        patch.setattr("napari_saltation.io.outputs.claims.seal", interrupt)
         run("detect run.tif -o a.csv", exit_code=1)
     kept = saved(".a.csv.unfinished")
     assert "interrupted run on another input" in run("detect tuesday.tif -o a.csv", exit_code=1)

@@ -14,19 +14,19 @@ def axon():
     """`axon(seed, **changes)` is a small simulated movie and its truth."""
 
     @cache
-    def film(seed=0, **changes):
+    def grey(seed=0, **changes):
         movie, truth = simulate(replace(SMALL, **changes), seed)
         movie.flags.writeable = False
         return movie, truth
 
-    return film
+    return grey
 
 
 @pytest.fixture(scope="session")
 def drawn():
     """`drawn(lines_at, frames)` films the curves `lines_at(t)`, on no axon."""
 
-    def film(lines_at, frames=20, shape=(110, 130), photons=120):
+    def grey(lines_at, frames=20, shape=(110, 130), photons=120):
         rng, movie = np.random.default_rng(0), []
         for t in range(frames):
             light = np.zeros(shape)
@@ -35,4 +35,4 @@ def drawn():
             movie.append(photograph(Axon(photons=photons), light, rng))
         return np.array(movie)
 
-    return film
+    return grey

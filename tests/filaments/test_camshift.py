@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_saltation.filaments import curves
-from napari_saltation.filaments.camshift import Window, back_project, binarise, camshift, model_of
+from napari_saltation.filaments import polylines
+from napari_saltation.filaments.tracking.camshift import Window, back_project, binarise, camshift, model_of
 
 
 @given(st.floats(-1.5, 1.5), st.floats(20, 50), st.floats(-0.3, 0.3))
@@ -28,4 +28,4 @@ def test_the_smoother_solves_its_least_squares_problem(order, count, stiffness):
     values, weights = np.random.default_rng(count).uniform(0.1, 2, (2, count))
     differences = np.diff(np.eye(count), order, axis=0)
     expected = np.linalg.solve(np.diag(weights) + stiffness * differences.T @ differences, weights * values)
-    assert curves.smooth(values, weights, stiffness, order) == pytest.approx(expected)
+    assert polylines.smooth(values, weights, stiffness, order) == pytest.approx(expected)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.filaments import curves
-from napari_saltation.filaments.follow import summary
+from napari_saltation.filaments import polylines
+from napari_saltation.filaments.tracking.follow import summary
 
 ALONG = np.linspace(-0.5, 0.5, 241)
 
@@ -85,7 +85,7 @@ OFF_AXON = {
     "beating": lambda t: rod((50, 50 + t), 0.3, 70, 4 * np.sin(t / 5)),
     "curled": lambda t: rod((35 + t, 45 + t), 0.05 * t, 70, 5.3),
     "hopping": lambda t: rod((55 + 28 * np.sin(1.1 * t), 65 + 40 * np.cos(0.8 * t)), 0.1 * t, 20),
-    "through a loop": lambda t: curves.points_at(LOOP, 50 + 5 * t + 70 * ALONG),
+    "through a loop": lambda t: polylines.points_at(LOOP, 50 + 5 * t + 70 * ALONG),
 }
 
 
@@ -94,8 +94,8 @@ def test_a_bent_or_free_filament_has_its_midpoint_and_length_along_the_curve(dra
     tracks = ns.follow(drawn(lambda t: [line_at(t)]), [(0, *line_at(0)[100])])
     assert tracks.frame.tolist() == list(range(20))
     assert np.abs(tracks[["y", "x"]].to_numpy() - [line_at(t)[120] for t in range(20)]).max() < 1.5
-    assert tracks.length_px.median() == pytest.approx(curves.arc_lengths(line_at(0))[-1], rel=0.03)
-    assert curves.nearest(line_at(19), curves.from_text(tracks.centreline_yx_px.iloc[-1]))[1].mean() < 0.5
+    assert tracks.length_px.median() == pytest.approx(polylines.arc_lengths(line_at(0))[-1], rel=0.03)
+    assert polylines.nearest(line_at(19), polylines.from_text(tracks.centreline_yx_px.iloc[-1]))[1].mean() < 0.5
 
 
 def test_a_dim_beating_filament_is_not_taken_for_a_short_one_that_slides(drawn):

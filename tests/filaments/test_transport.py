@@ -130,10 +130,10 @@ def test_the_kymograph_is_bright_between_the_tracked_ends(axon, cell_body):
 def test_missing_calibration_and_bad_tables_are_explained():
     table = track(THERE_AND_BACK)
     for tracks, options, message in (
-        (table, {"fps": 1}, "need the pixel size"),
+        (table, {"fps": 1}, "Give the pixel size"),
         (table, UNITS | {"fps": 1}, "not both"),
-        (table.drop(columns="track_id"), UNITS, "needs a track_id"),
-        (pd.concat([table, table]), UNITS, "two positions in frame 0"),
+        (table.drop(columns="track_id"), UNITS, "no track_id"),
+        (pd.concat([table, table]), UNITS, "two points in frame 0"),
         (table.assign(centreline_yx_px="1 2 3"), UNITS, "not pairs"),
         (table, UNITS | {"pixel_size": 0.16}, "in metres"),
         (table[:0], UNITS, "no tracks"),

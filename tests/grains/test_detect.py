@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.grains.detect import Detector
 from napari_saltation.grains.detection import finder
 from napari_saltation.grains.detection.background import _sorting_network
+from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.detection.kernels import blank_masks, kernel, offsets, open_and_close, within_margins
-from napari_saltation.grains.evaluate import match
+from napari_saltation.grains.training.evaluation import match
 from napari_saltation.samples.sand import Sand, simulate
 
 PLACE = ["frame", "y", "x"]
@@ -301,3 +301,13 @@ def test_any_small_movie_gives_grains_inside_it(seed, height, width, odd):
     movie[rng.random(movie.shape) < rng.random() ** 4] = odd
     grains = ns.detect(movie, split_touching=bool(seed % 2))
     assert (grains["y"].between(-0.5, height) & grains["x"].between(-0.5, width)).all()
+
+
+@pytest.mark.parametrize("region", [None, (20, 30, 120, 150)])
+def test_the_signal_of_a_frame_is_the_one_that_its_grains_were_found_in(sand, region):
+    detector = ns.Detector(sand[0], ns.DetectSettings(region=region))
+    grains = detector.run(frames=[7, 30])
+    for frame, signal, noise in detector.signals([30, 7]):
+        found = grains[grains.frame == frame].nlargest(3, "snr")
+        at = found.y.round().astype(int), found.x.round().astype(int)
+        assert (signal / noise)[at] == pytest.approx(found.snr.to_numpy(), rel=0.1)

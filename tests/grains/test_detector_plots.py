@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from napari_saltation.grains.detector_plots import plot_gates, plot_sweep
+from napari_saltation.grains.plots import plot_gates, plot_kernel_comparison
 
 
 def test_each_gate_has_its_histogram_and_its_range():
@@ -18,7 +18,9 @@ def test_each_gate_has_its_histogram_and_its_range():
 def test_the_sweep_has_a_bar_for_each_kernel_over_its_size():
     sizes = {f"{step}_{side}_px": [3, 5, 3, 5] for step in ("opening", "closing") for side in ("width", "height")}
     shapes = ["cross", "cross", "square", "square"]
-    (axes,) = plot_sweep(pd.DataFrame({"kernel_shape": shapes, **sizes, "grains_per_frame": [9, 8, 7, 6]})).axes
+    (axes,) = plot_kernel_comparison(
+        pd.DataFrame({"kernel_shape": shapes, **sizes, "grains_per_frame": [9, 8, 7, 6]})
+    ).axes
     assert [bar.get_height() for bar in axes.patches] == [9, 8, 7, 6]
     assert [bar.get_center()[0] for bar in axes.patches] == pytest.approx([-0.2, 0.8, 0.2, 1.2])
     assert axes.get_xticklabels()[1].get_text() == "5×5\n5×5"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import napari_saltation as ns
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
 from napari_saltation.grains.linking.assign import TOLERANCE, assign, empty_auction
 
 
@@ -161,8 +161,8 @@ def test_row_order_and_linking_again_change_nothing():
 def test_blocks_leave_no_seams(monkeypatch):
     grains = stream(20, (0, 6), frames=300).sample(frac=0.9, random_state=0)
     whole = ns.link(grains)
-    monkeypatch.setattr("napari_saltation.grains.link.BLOCK_FRAMES", 40)
-    monkeypatch.setattr("napari_saltation.grains.link.BLOCK_POINTS", 1)
+    monkeypatch.setattr("napari_saltation.grains.linking.link.BLOCK_FRAMES", 40)
+    monkeypatch.setattr("napari_saltation.grains.linking.link.BLOCK_POINTS", 1)
     reports = []
     pd.testing.assert_frame_equal(ns.link(grains, progress=lambda *report: reports.append(report)), whole)
     assert len(reports) > 7

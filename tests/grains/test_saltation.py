@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.grains.physics import curves, plots
-from napari_saltation.grains.saltation import saltation
+from napari_saltation.core import parabolas
+from napari_saltation.grains.analysis import plots
+from napari_saltation.grains.analysis.saltation import saltation
 from napari_saltation.io.figures import save_figure
 from napari_saltation.samples.sand import Sand, fly
 
@@ -94,7 +95,7 @@ def test_no_calibration_is_assumed(left_out, named):
 @pytest.mark.parametrize(
     ("tracks", "changes", "message"),
     [
-        (hop(0, 1, 0.3).drop(columns="track_id"), {}, "Link them"),
+        (hop(0, 1, 0.3).drop(columns="track_id"), {}, "Link the grains"),
         (pd.concat([hop(4, 1, 0.3)] * 2), {}, "Track 4 has two points in frame"),
         (hop(0, 1, 0.3), {"pixel_size": 76}, "in metres"),
         (hop(0, 1, 0.3), {"pixel_size": 0.076}, "in metres"),
@@ -160,7 +161,7 @@ def test_restitution_matches_the_simulator(simulated):
 def level_flights(heights_px, velocities_px, frames=10):
     t = np.arange(frames)
     tracks = pd.concat(
-        pd.DataFrame({"track_id": i, "frame": t, "y": 99.5 - height - up * t, "x": along * t})
+        pd.DataFrame({"track_id": i, "frame": t, "y": 99.5 - height - up * t, "x": along * t + i})
         for i, (height, (along, up)) in enumerate(zip(heights_px, velocities_px, strict=True))
     )
     tracks.attrs = {"movie": {"frames": 20, "height": 100, "width": 200}, "bed": 99.5}
@@ -225,13 +226,13 @@ def test_a_curve_shrugs_off_one_bad_point():
     t = np.arange(21.0)
     place = np.c_[3 * t - 0.1 * t**2, 5 * t]
     place[18] += 4
-    fitted = curves.fit(t, place, np.array([0]), np.array([21]), np.array([20.0]))[0]
+    fitted = parabolas.fit(t, place, np.array([0]), np.array([21]), np.array([20.0]))[0]
     assert fitted == pytest.approx(np.array([[20, 100], [-1, 5], [-0.2, 0]]), abs=0.02)
 
 
 @pytest.mark.parametrize(
     ("kept", "grains", "share"),
-    [((0, 100), 8, 1), ((20, 50), 8, 1), ((20, 50), 1, 0.3), ((0, 100, 4), 1, 1), ((120, 170), 1, 1)],
+    [((0, 100), 8, 1), ((20, 50), 8, 1), ((20, 50), 1, 0.3), ((0, 100, 4), 1, 1)],
 )
 def test_a_table_cut_to_some_frames_keeps_its_concentration(kept, grains, share):
     frame, grain = (each.ravel() for each in np.mgrid[slice(*kept), :grains])

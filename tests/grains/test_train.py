@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.grains.evaluate import match
-from napari_saltation.grains.train import study
+from napari_saltation.grains.training.evaluation import match
 from napari_saltation.grains.training.gates import fit_gates
+from napari_saltation.grains.training.train import train_and_match
 from napari_saltation.samples.sand import Sand, simulate
 
 PLACE = ["frame", "y", "x"]
@@ -80,7 +80,7 @@ def test_the_report_is_on_held_out_frames_and_training_repeats(sand, model):
 def test_clicks_on_nothing_are_returned_and_no_click_is_changed(sand):
     points = np.vstack([clicks(sand[1]), [7, 124, 100]])
     before = points.copy()
-    assert [7, 124, 100] in study(sand[0], points).unmatched.to_numpy().tolist()
+    assert [7, 124, 100] in train_and_match(sand[0], points).unmatched.to_numpy().tolist()
     np.testing.assert_array_equal(points, before)
 
 

@@ -9,17 +9,17 @@ from napari.layers import Layer
 
 import napari_saltation as ns
 from napari_saltation.gui import reader
-from napari_saltation.gui.choosers import MovieChooser
-from napari_saltation.gui.filaments.camshift import CamshiftWidget
-from napari_saltation.gui.grains.background import BackgroundWidget
-from napari_saltation.gui.grains.detect import DetectWidget
-from napari_saltation.gui.grains.evaluate import EvaluateWidget
-from napari_saltation.gui.grains.saltation import SaltationWidget
-from napari_saltation.gui.grains.train import TrainWidget
-from napari_saltation.gui.grains.trajectories import TrajectoriesWidget
-from napari_saltation.gui.placement import Placement
-from napari_saltation.gui.shared import Shared
-from napari_saltation.gui.tables import show_points, table_of
+from napari_saltation.gui.base.choosers import MovieChooser
+from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.tables import show_points, table_of
+from napari_saltation.gui.widgets.filaments.camshift import CamshiftWidget
+from napari_saltation.gui.widgets.grains.background import BackgroundWidget
+from napari_saltation.gui.widgets.grains.detect import DetectWidget
+from napari_saltation.gui.widgets.grains.evaluate import EvaluateWidget
+from napari_saltation.gui.widgets.grains.saltation import SaltationWidget
+from napari_saltation.gui.widgets.grains.train import TrainWidget
+from napari_saltation.gui.widgets.grains.trajectories import TrajectoriesWidget
 from napari_saltation.samples.axon import Axon, simulate
 
 BEFORE = {"scale": (0.5, 4, 4), "units": ("s", "um", "um")}
@@ -85,7 +85,7 @@ def test_a_preview_keeps_its_survey_only_until_the_pixels_change(viewer, sand, f
     finish(widget)
     before = viewer.layers["background"].data.mean()
     with monkeypatch.context() as patch:
-        patch.delattr("napari_saltation.grains.detect.survey")
+        patch.delattr("napari_saltation.grains.detection.detector.survey")
         viewer.dims.set_current_step(0, 5)
         assert finish(widget).startswith("Frame 5:")
     image.data[...] = sand[0][..., 0] // 2
@@ -128,7 +128,7 @@ def test_grains_and_tracks_land_on_an_image_that_is_scaled_during_their_run(view
 
     link.editor.picked.setText("0")
     link.editor.delete_button.click()
-    link.shared.calibrate(image, frame_interval_s=0.002)
+    link.state.calibrate(image, frame_interval_s=0.002)
     assert finish(link) == "Deleted track 0."
     for name in ("trajectories", "unlinked"):
         assert table_of(viewer.layers[name]).attrs["calibration"] == AFTER | {"frame_interval_s": 0.002}
@@ -138,7 +138,7 @@ def test_a_frame_rate_typed_during_a_run_is_saved_with_the_grains(viewer, sand, 
     viewer.add_image(sand[0], **BEFORE)
     widget = DetectWidget(viewer)
     widget.detect_button.click()
-    widget.shared.calibrate(viewer.layers[0], frame_interval_s=0.001)
+    widget.state.calibrate(viewer.layers[0], frame_interval_s=0.001)
     finish(widget)
     assert table_of(viewer.layers["grains"]).attrs["calibration"]["frame_interval_s"] == 0.001
 
@@ -214,7 +214,7 @@ def test_each_frames_time_reaches_the_science(viewer, open_uneven, channels, loa
     layer = open_uneven(channels)
     if loaded:
         layer.data = np.asarray(layer.data)
-    chooser = MovieChooser(Shared.of(viewer))
+    chooser = MovieChooser(ViewerState.of(viewer))
     if channels == 9:
         chooser.time_axis.setCurrentIndex(1)
         assert chooser.require().data.time_frames is None
@@ -226,7 +226,7 @@ def test_uneven_frames_that_were_cut_short_are_refused(viewer, open_uneven):
     layer = open_uneven(1)
     layer.data = layer.data[2:]
     with pytest.raises(ns.InputError, match="times are not known"):
-        MovieChooser(Shared.of(viewer)).require()
+        MovieChooser(ViewerState.of(viewer)).require()
 
 
 def test_a_point_placed_by_hand_has_the_time_of_its_frame(viewer, open_uneven):
@@ -234,4 +234,4 @@ def test_a_point_placed_by_hand_has_the_time_of_its_frame(viewer, open_uneven):
     layer = show_points(viewer, table, "grains", Placement.of(open_uneven(1)))
     layer.add([[3, 5, 5], [5, 5, 5]])
     assert table_of(layer)["time_frames"][2] == 4
-    assert Shared.of(viewer).table(layer)["time_frames"].tolist() == [0, 4, 4, 6]
+    assert ViewerState.of(viewer).table(layer)["time_frames"].tolist() == [0, 4, 4, 6]

@@ -5,8 +5,10 @@ import tifffile
 from napari.layers import Layer, Points, Tracks
 
 from napari_saltation import InputError, read_table, write_table
-from napari_saltation.gui import pages, reader, writer
-from napari_saltation.io.lazy import Movie
+from napari_saltation.core.recording import Recording
+from napari_saltation.gui import reader, writer
+from napari_saltation.gui.layers import pages
+from napari_saltation.io.movies.movie import Movie
 
 PLUGIN = "napari-saltation"
 FRAMES = np.random.default_rng(0).integers(0, 4096, (6, 20, 24), np.uint16)
@@ -54,7 +56,7 @@ def test_tables_open_and_save_whole(tmp_path, monkeypatch, suffix, kind, write, 
     write(str(path), *layer.as_layer_data_tuple()[:2])
     saved = read_table(path)
     pd.testing.assert_frame_equal(saved.sort_values("area_px2", ignore_index=True), table)
-    assert saved.attrs == table.attrs
+    assert Recording.of(saved) == Recording.of(table)
 
 
 def test_a_few_channels_become_layers_and_many_become_sliders(viewer, tmp_path):

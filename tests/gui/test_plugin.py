@@ -9,10 +9,10 @@ import pytest
 from npe2 import PluginManifest
 from qtpy.QtWidgets import QAbstractSpinBox, QCheckBox, QComboBox, QLineEdit, QPushButton
 
+from napari_saltation.core.progress import silent
+from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.base.widget import open_widget
 from napari_saltation.gui.demo import fill
-from napari_saltation.gui.shared import Shared
-from napari_saltation.gui.step import open_step
-from napari_saltation.progress import silent
 from napari_saltation.samples import demos
 
 MANIFEST = PluginManifest.from_distribution("napari-saltation")
@@ -29,8 +29,8 @@ def explained(control, widget):
 def test_every_widget_opens_once_fits_a_dock_and_explains_itself(window):
     for name in NAMES:
         _, widget = window.window.add_plugin_dock_widget("napari-saltation", name)
-        assert open_step(window, name) is widget
-        assert {widget.next_step, *widget.side_steps} <= {None, *NAMES}
+        assert open_widget(window, name) is widget
+        assert {widget.next_widget, *widget.optional_widgets} <= {None, *NAMES}
         widget.fold.expand(animate=False)
         assert widget.scroller.widget().minimumSizeHint().width() < LAPTOP_DOCK_PX[0], name
         assert widget.minimumSizeHint().height() < LAPTOP_DOCK_PX[1], name
@@ -51,7 +51,7 @@ def test_samples_open_calibrated(window, monkeypatch, key, kind):
     (layer,) = window.open_sample("napari-saltation", key)
     assert window.dims.nsteps[0] == 12
     assert [str(unit) for unit in layer.units] == ["second", "micrometer", "micrometer"]
-    assert dict(Shared.of(window).calibration(layer)) == pytest.approx(dict(scenes[0].calibration))
+    assert dict(ViewerState.of(window).calibration(layer)) == pytest.approx(dict(scenes[0].calibration))
 
 
 @pytest.mark.parametrize(("subject", "role"), [("sand", "trajectories"), ("filaments", "filaments")])
@@ -68,7 +68,7 @@ def test_the_demo_opens_on_its_result_with_its_plots(window, finish, subject, ro
 QUITS_DURING_A_RUN = """
 import threading
 from qtpy.QtWidgets import QApplication
-from napari_saltation.gui.runner import Runner
+from napari_saltation.gui.base.runner import Runner
 
 def work(progress):
     try:

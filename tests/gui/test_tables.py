@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from napari.components import Dims, ViewerModel
 from napari.layers import Points, Tracks
 
-from napari_saltation.errors import InputError
-from napari_saltation.gui import pages
-from napari_saltation.gui.placement import Placement
-from napari_saltation.gui.tables import edit_table, show_points, show_tracks, table_of, table_of_data
-from napari_saltation.io.calibration import Calibration
+from napari_saltation.core.calibration import Calibration
+from napari_saltation.core.errors import InputError
+from napari_saltation.gui.layers import pages
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.tables import edit_table, show_points, show_tracks, table_of, table_of_data
 
 
 def make_tracks(frames=20, tracks=3):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from napari_saltation import InputError, read_table
-from napari_saltation.io.points import as_points
+from napari_saltation.core.points import as_points
 
 POINTS = [[0, 20.5, 300.25], [4, 180, 41]]
 TRACKMATE = """LABEL,ID,TRACK_ID,POSITION_X,POSITION_Y,POSITION_Z,POSITION_T,FRAME

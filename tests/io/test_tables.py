@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_saltation import InputError, read_table, write_table
-from napari_saltation.io.tables import read_attrs, write_blocks
+from napari_saltation.core.recording import Recording
+from napari_saltation.io.tables.storage import read_recording, write_blocks
 
 SUFFIXES = pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 
@@ -25,7 +26,9 @@ def tracks():
             "note": ["007", "NA", '风沙, "big"'],
         }
     )
-    table.attrs = {"calibration": {"frame_interval_s": 1 / 3000}, "settings": {"detect": {"opening": [3, 3]}}}
+    Recording.from_attrs(
+        {"calibration": {"frame_interval_s": 1 / 3000}, "settings": {"detect": {"opening": [3, 3]}}}
+    ).attach(table)
     return table
 
 
@@ -39,14 +42,14 @@ def assert_same(found, expected):
 def test_a_table_comes_back_whole(tmp_path, suffix, rows):
     write_table(tracks()[:rows], path := tmp_path / f"轨迹 1{suffix.upper()}")
     assert_same(read_table(path), tracks()[:rows])
-    assert read_attrs(path) == tracks().attrs
+    assert read_recording(path) == Recording.of(tracks())
     assert list(tmp_path.iterdir()) == [path]
 
 
 @SUFFIXES
 def test_blocks_join_into_one_table(tmp_path, suffix):
     table = tracks()
-    write_blocks([table[:0], table[:2], table[:0], table[2:]], path := tmp_path / f"a{suffix}", table.attrs)
+    write_blocks([table[:0], table[:2], table[:0], table[2:]], path := tmp_path / f"a{suffix}", Recording.of(table))
     assert_same(read_table(path), table)
 
 
@@ -121,7 +124,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, suffix):
 
     (path := tmp_path / f"a{suffix}").write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_blocks(failing(), path, {})
+        write_blocks(failing(), path, Recording())
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 

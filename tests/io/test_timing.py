@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_saltation import InputError
-from napari_saltation.io.timing import timing_of
+from napari_saltation.io.movies.timing import timing_of
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from napari_saltation import InputError, open_movie
-from napari_saltation.io import videos
+from napari_saltation.io.movies import video
 
 _texture = np.random.default_rng(0).integers(0, 256, (20, 42, 3), np.uint8).repeat(4, 0).repeat(4, 1)
 COLOUR = np.stack([_texture[:, shift : shift + 96] for shift in range(70)])
@@ -18,7 +18,7 @@ DEEP = GREY.astype(np.uint16) * 251
 @pytest.fixture(autouse=True)
 def _keep_no_frames(monkeypatch):
     """Or these short clips would be decoded once, and no seek would be tested."""
-    monkeypatch.setattr(videos, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(video, "_KEPT_BYTES", 0)
 
 
 def encode(path, frames, codec, pixels, options=None, muxing=None, first_time=0, times=None, rate=25):

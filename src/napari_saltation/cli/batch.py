@@ -10,10 +10,10 @@ from pathlib import Path
 
 import click
 
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.progress import COMPILING, Progress
 from napari_saltation.io.files import check_output
-from napari_saltation.io.outputs import Outputs
-from napari_saltation.progress import COMPILING, Progress
+from napari_saltation.io.outputs.claims import Outputs
 
 _INPUTS = ("movie", "movies", "tables", "points", "seeds", "not_grains", "model", "settings_file")
 
@@ -23,7 +23,7 @@ def progress_bar(label: str = "") -> Iterator[Progress]:
     """A bar for each stage, on the standard error stream."""
     from tqdm import tqdm
 
-    from napari_saltation.compiled import noticing_compiles
+    from napari_saltation.core.compiled import noticing_compiles
 
     bars: dict[str, tqdm] = {}
 

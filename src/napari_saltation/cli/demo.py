@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from napari_saltation.cli.batch import progress_bar
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
 
 
 @click.command()
@@ -52,7 +52,7 @@ def _unused(folder: Path) -> Path:
 def _write(result: Any, folder: Path) -> None:
     from napari_saltation.io.figures import save_figure
     from napari_saltation.io.files import check_output
-    from napari_saltation.io.tables import write_table
+    from napari_saltation.io.tables.storage import write_table
 
     check_output(folder / "tracks.csv", ())
     for name, table in result.tables.items():

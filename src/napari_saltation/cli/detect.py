@@ -8,10 +8,10 @@ import click
 
 from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, model_option, movie_options, output_option, settings_options
-from napari_saltation.cluster import connected, on_cluster
+from napari_saltation.core.cluster import connected, on_cluster
+from napari_saltation.core.parallel import in_threads
+from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.parallel import in_threads
-from napari_saltation.progress import Progress
 
 
 @click.command()
@@ -35,10 +35,10 @@ def detect(
 
     If the run is interrupted, give the same command again: it goes on from where it stopped.
     """
-    from napari_saltation.grains.detect import Detector
-    from napari_saltation.io.identity import movie_identity
-    from napari_saltation.io.movies import open_movie
-    from napari_saltation.io.resume import Checkpoint, fingerprint
+    from napari_saltation.grains.detection.detector import Detector
+    from napari_saltation.io.movies.formats import open_movie
+    from napari_saltation.io.outputs.identity import movie_identity
+    from napari_saltation.io.outputs.resume import Checkpoint, fingerprint
 
     chosen = DetectSettings.of(model and model.settings, **settings)
     finished: list[Checkpoint] = []
@@ -53,7 +53,7 @@ def detect(
             return in_threads(detector.block, blocks, threads or detector.threads)
 
         return checkpoint.write(
-            detector.blocks, compute, detector.attrs, lambda done: progress("Detecting grains", done, frames)
+            detector.blocks, compute, detector.recording, lambda done: progress("Detecting grains", done, frames)
         )
 
     def work(source: Path, target: Path, progress: Progress) -> str:

@@ -7,7 +7,7 @@ import click
 
 from napari_saltation.cli.batch import files_read, outputs_from, progress_bar
 from napari_saltation.cli.options import PATH, model_option, movie_options, overwrite_option, settings_options
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.io.files import check_output
 
@@ -38,10 +38,10 @@ def evaluate(
     opening: dict[str, Any],
 ) -> None:
     """Score the detector against POINTS that mark every grain in some frames of MOVIE."""
-    from napari_saltation.grains.evaluate import evaluate as score
-    from napari_saltation.io.identity import combined, movie_identity, table_identity
-    from napari_saltation.io.movies import open_movie
-    from napari_saltation.io.tables import SUFFIXES, read_points, write_table
+    from napari_saltation.grains.training.evaluation import evaluate as score
+    from napari_saltation.io.movies.formats import open_movie
+    from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
+    from napari_saltation.io.tables.storage import SUFFIXES, read_points, write_table
 
     if output and marks and output.resolve() == marks.resolve():
         raise InputError("Give the scores and the marks different files.")

@@ -7,9 +7,9 @@ import click
 
 from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, movie_options, output_option, settings_options
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.progress import Progress
 from napari_saltation.filaments.settings import FollowSettings
-from napari_saltation.progress import Progress
 
 
 @click.command()
@@ -31,11 +31,11 @@ def follow(
     opening: dict[str, Any],
 ) -> None:
     """Follow filaments through a time-lapse."""
-    from napari_saltation.filaments import follow as following
-    from napari_saltation.io.axes import ChoiceNeeded
-    from napari_saltation.io.identity import combined, movie_identity, table_identity
-    from napari_saltation.io.movies import open_movie
-    from napari_saltation.io.tables import read_points, write_table
+    from napari_saltation.filaments.tracking import follow as following
+    from napari_saltation.io.movies.axes import ChoiceNeeded
+    from napari_saltation.io.movies.formats import open_movie
+    from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
+    from napari_saltation.io.tables.storage import read_points, write_table
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         changes, part = settings, opening

@@ -7,9 +7,9 @@ import click
 
 from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
-from napari_saltation.grains.flight_settings import LinkSettings
-from napari_saltation.io.calibration import calibration_of
-from napari_saltation.progress import Progress
+from napari_saltation.core.calibration import calibration_of
+from napari_saltation.core.progress import Progress
+from napari_saltation.grains.linking.settings import LinkSettings
 
 
 @click.command()
@@ -24,18 +24,17 @@ def link(tables: tuple[Path, ...], output: str, calibration: dict[str, Any], set
     only a table whose headings give a unit, as in X (µm), needs the pixel size here.
     """
     import napari_saltation as ns
-    from napari_saltation.grains.tracks import summary
-    from napari_saltation.io.identity import table_identity
+    from napari_saltation.grains.linking.link import summary
+    from napari_saltation.io.outputs.identity import table_identity
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         with outputs_from(table_identity(source)) as outputs:
             claimed = outputs.claim(target)
             grains = ns.read_table(source, calibration=calibration_of(None, **calibration))
-            tracks = ns.link(grains, progress=progress, **settings)
+            tracks = ns.link(
+                grains, recording=ns.Recording.of(grains).calibrated(**calibration), progress=progress, **settings
+            )
             del grains
-            if calibration:
-                known = calibration_of(tracks.attrs.get("calibration"), **calibration)
-                tracks.attrs["calibration"] = known.model_dump(mode="json")
             ns.write_table(tracks, claimed)
         return summary(tracks)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
 
 COMMANDS = ["demo", "detect", "train", "evaluate", "link", "hops", "follow", "transport"]
 

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import click
 from pydantic.fields import FieldInfo
 
-from napari_saltation.errors import InputError
-from napari_saltation.io.calibration import calibration_of
-from napari_saltation.io.opening import Opening
+from napari_saltation.core.calibration import calibration_of
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.settings import Settings
+from napari_saltation.io.movies.opening import Opening
 from napari_saltation.io.saved import load_json
-from napari_saltation.settings import Settings
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -82,7 +82,7 @@ def model_option(command: Command) -> Command:
 
 
 def calibration_options(command: Command) -> Command:
-    """`--fps` and `--pixel-size`, as `calibration`: a dict of those given, to pass on as keywords."""
+    """`--fps`, `--frame-interval` and `--pixel-size`, as `calibration`: those given, as keywords."""
 
     def gather(**given: Any) -> dict[str, Any]:
         calibration_of(None, **given)  # to refuse bad values before any work
@@ -90,6 +90,9 @@ def calibration_options(command: Command) -> Command:
 
     options: dict[str, Decorator] = {
         "fps": click.option("--fps", type=float, help="Frames a second, as filmed. Overrides the file's."),
+        "frame_interval": click.option(
+            "--frame-interval", type=float, metavar="SECONDS", help="The same as --fps, as a time."
+        ),
         "pixel_size": click.option(
             "--pixel-size",
             type=lambda text: numbers[0] if len(numbers := _numbers(text)) == 1 else numbers,
@@ -106,7 +109,7 @@ def movie_options(command: Command) -> Command:
     @functools.wraps(command)
     def merged(part: dict[str, Any], calibration: dict[str, Any], **others: Any) -> Any:
         opening = Opening.of(**{name.removeprefix("movie_"): value for name, value in part.items()})
-        return command(opening=opening.model_dump(exclude_none=True) | calibration, **others)
+        return command(opening=opening.model_dump(exclude_defaults=True) | calibration, **others)
 
     # The detector has a --channel of its own, for the colours of an RGB movie.
     fields = {f"movie_{n}" if n == "channel" else n: info for n, info in Opening.model_fields.items()}
@@ -150,9 +153,9 @@ def _option(name: str, info: FieldInfo) -> Decorator:
 def _load_settings(kind: type[Settings], path: Path) -> Settings:
     if path.suffix.lower() not in (".csv", ".parquet"):
         return load_json(kind, path)
-    from napari_saltation.io.tables import read_attrs
+    from napari_saltation.io.tables.storage import read_recording
 
     step = kind.__name__.removesuffix("Settings").lower()
-    if (recorded := read_attrs(path).get("settings", {}).get(step)) is None:
+    if (recorded := read_recording(path).settings.get(step)) is None:
         raise InputError(f"{path} records no {step} settings. Give a table that this step wrote.")
     return kind.of(**recorded)

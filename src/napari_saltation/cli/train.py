@@ -30,10 +30,10 @@ def train(
     opening: dict[str, Any],
 ) -> None:
     """Learn what your grains look like, from POINTS clicked on some of them in MOVIE."""
-    from napari_saltation.grains.train import train as train_model
-    from napari_saltation.io.identity import combined, movie_identity, table_identity
-    from napari_saltation.io.movies import open_movie
-    from napari_saltation.io.tables import read_points
+    from napari_saltation.grains.training.train import train as train_model
+    from napari_saltation.io.movies.formats import open_movie
+    from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
+    from napari_saltation.io.tables.storage import read_points
 
     check_output(output, files_read(), suffixes=(".json",))
     frames = open_movie(movie, **opening)

@@ -7,16 +7,15 @@ import click
 
 from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
-from napari_saltation.errors import InputError
+from napari_saltation.core.calibration import calibration_of
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.progress import Progress
 from napari_saltation.filaments.settings import TransportSettings
-from napari_saltation.io.calibration import calibration_of
-from napari_saltation.progress import Progress
 
 
 @click.command()
 @click.argument("tables", nargs=-1, required=True, type=PATH)
 @output_option("the runs")
-@click.option("--frame-interval", type=float, metavar="SECONDS", help="The same as --fps, as a time.")
 @calibration_options
 @click.option("--plots", type=click.Choice(["png", "svg"]), help="Also plot position against time.")
 @click.option("--movie", type=PATH, help="The movie that was tracked: also draw each track's kymograph.")
@@ -25,7 +24,6 @@ from napari_saltation.progress import Progress
 def transport(
     tables: tuple[Path, ...],
     output: str,
-    frame_interval: float | None,
     calibration: dict[str, Any],
     plots: str | None,
     movie: Path | None,
@@ -36,27 +34,28 @@ def transport(
 
     Beside runs.csv it writes runs.filaments.csv, runs.pauses.csv and runs.positions.csv, and any plots.
     """
+    from napari_saltation.core.recording import Recording
+    from napari_saltation.core.tracks import as_tracks
     from napari_saltation.filaments import plots as plotting
-    from napari_saltation.filaments import transport as analysis
-    from napari_saltation.filaments.course import as_tracks
-    from napari_saltation.filaments.kymograph import kymograph
+    from napari_saltation.filaments.analysis import transport as analysis
+    from napari_saltation.filaments.analysis.track_kymograph import kymograph
     from napari_saltation.io.figures import save_figure
-    from napari_saltation.io.identity import combined, movie_identity, table_identity
-    from napari_saltation.io.movies import open_movie
-    from napari_saltation.io.tables import read_table, write_table
+    from napari_saltation.io.movies.formats import open_movie
+    from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
+    from napari_saltation.io.tables.storage import read_table, write_table
 
     if movie and len(tables) > 1:
         raise InputError("--movie belongs to one table of tracks. Give the tables one at a time.")
     frames = open_movie(movie, channel=movie_channel) if movie else None
-    options: dict[str, Any] = calibration | settings | {"frame_interval": frame_interval}
+    options: dict[str, Any] = calibration | settings
 
     def read_tracks(source: Path) -> Any:
         if frames is None:
             return read_table(source, calibration=calibration_of(None, **calibration))
         known = calibration_of(frames.calibration, **calibration)
         tracks = read_table(source, calibration=known, movie_shape=frames.shape)
-        tracks.attrs.setdefault("calibration", frames.calibration.model_dump(mode="json"))
-        return tracks
+        recording = Recording.of(tracks)
+        return recording.updated(calibration=recording.calibration.over(frames.calibration)).attach(tracks)
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         def beside(name: str) -> Path:
@@ -77,7 +76,7 @@ def transport(
                     kymographs[number] = outputs.claim(path, "kymograph", origin=origin, lock=False)
             result = analysis.transport(tracks, progress=progress, **options)
             for name, sheet in sheets.items():
-                write_table(getattr(result, name), sheet)
+                write_table(result.tables()[name], sheet)
             if picture:
                 save_figure(plotting.plot_positions(result), picture)
             for number in result.filaments["track_id"] if kymographs else ():

@@ -5,8 +5,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from napari_saltation.filaments.kymograph import Kymograph
-from napari_saltation.filaments.transport import Transport
+from napari_saltation.filaments.analysis.transport import Transport
+from napari_saltation.filaments.axon.kymograph import Kymograph
 from napari_saltation.io.figures import COLOURS, paper_style
 
 _STATES = {
@@ -52,9 +52,10 @@ def plot_kymograph(kymograph: Kymograph) -> Figure:
     extent = position[0] - half_place, position[-1] + half_place, time[-1] + half_frame, time[0] - half_frame
     darkest, brightest = np.nanpercentile(image, [1, 99.8]) if np.isfinite(image).any() else (0, 1)
     axes.imshow(image, cmap="gray", vmin=darkest, vmax=brightest, extent=extent, aspect="auto")
-    has_ends = np.isfinite(kymograph.ends).any()
-    axes.plot(kymograph.ends if has_ends else kymograph.middle, time, color=COLOURS[4], linewidth=0.8)
+    if kymograph.ends is not None and kymograph.middle is not None:
+        marks = kymograph.ends if np.isfinite(kymograph.ends).any() else kymograph.middle
+        axes.plot(marks, time, color=COLOURS[4], linewidth=0.8)
+        axes.set_title(f"Track {kymograph.track_id}", parse_math=False)
     name = "Distance anterograde" if kymograph.oriented else "Position along the axon"
     axes.set(xlabel=f"{name} ({kymograph.position_unit})", ylabel=f"Time ({kymograph.time_unit})")
-    axes.set_title(f"Track {kymograph.track_id}", parse_math=False)
     return figure

@@ -3,23 +3,27 @@
 Filaments pause for most of the time, so their positions cannot show a repeat. The camera's noise does.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from napari_saltation.filaments.film import Film
-from napari_saltation.io.frame_times import FrameTimes
+from napari_saltation.core.frame_times import FrameTimes
+
+if TYPE_CHECKING:
+    from napari_saltation.filaments.grey_movie import GreyMovie
 
 _PIXELS_COMPARED = 4096
 _COPY_SHARE_OF_CHANGE = 0.2  # Compression changes a copy a little, but far less than a new exposure does.
 _FEWEST_FOR_A_CADENCE = 3
 
 
-def frame_times(film: Film) -> FrameTimes:
+def frame_times(grey: "GreyMovie") -> FrameTimes:
     """The movie's own times, corrected for any repeated frames."""
-    frames = np.arange(len(film))
-    times = frames.astype(float) if film.time_frames is None else film.time_frames
-    stride = max(round(np.sqrt(film.shape[1] * film.shape[2] / _PIXELS_COMPARED)), 1)
-    samples = [film.read(*block)[:, ::stride, ::stride].astype(np.float32) for block in film.blocks()]
-    change = np.diff(np.concatenate(samples).reshape(len(film), -1), axis=0)
+    frames = np.arange(len(grey))
+    times = frames.astype(float) if grey.time_frames is None else grey.time_frames
+    stride = max(round(np.sqrt(grey.shape[1] * grey.shape[2] / _PIXELS_COMPARED)), 1)
+    samples = [grey.read(*block)[:, ::stride, ::stride].astype(np.float32) for block in grey.blocks()]
+    change = np.diff(np.concatenate(samples).reshape(len(grey), -1), axis=0)
     size = np.sqrt(np.square(change).mean(axis=1))
     lit = np.array([np.ptp(sample) > 0 for block in samples for sample in block])[1:]
 
@@ -29,7 +33,7 @@ def frame_times(film: Film) -> FrameTimes:
     # In a drawing with no noise, equal frames are only a pause.
     if (equal := lit & (size == 0)).any() and (change[size.argmax()] != 0).mean() > 0.5:
         return FrameTimes.with_repeats(frames, times, np.r_[False, equal], fill_gaps=True)
-    return FrameTimes(frames[:0], times[:0]) if film.time_frames is None else FrameTimes(frames, times)
+    return FrameTimes(frames[:0], times[:0]) if grey.time_frames is None else FrameTimes(frames, times)
 
 
 def _is_regular(repeated: np.ndarray) -> bool:

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_saltation.errors import InputError
-from napari_saltation.filaments import curves
-from napari_saltation.filaments.camshift import window_round
-from napari_saltation.filaments.ridges import USUAL_SIGMA, Ridge, band_pass, patch, probe
-from napari_saltation.io.points import COORDINATES, as_points
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.imaging import FWHM_PER_SIGMA
+from napari_saltation.core.points import COORDINATES, as_points
+from napari_saltation.filaments import polylines
+from napari_saltation.filaments.axon.ridges import USUAL_SIGMA, Ridge, band_pass, patch, probe
+from napari_saltation.filaments.grey_movie import GreyMovie
+from napari_saltation.filaments.tracking.camshift import window_round
 
 MOST_SEEDS = 2000
+SURE_SNR = 4.5  # Noise alone rarely gives a ridge this strong near a click.
+_SEEDS_FOR_WIDTH = 9
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,8 @@ class Seed:
         if len(self.outline) == 1:
             return probe(image, self.outline[0], sigma)
         if not self.is_box:
-            length = curves.arc_lengths(self.outline)[-1]
-            points = curves.points_at(self.outline, length * np.array([0.5, 0.3, 0.7]))
+            length = polylines.arc_lengths(self.outline)[-1]
+            points = polylines.points_at(self.outline, length * np.array([0.5, 0.3, 0.7]))
             ridges = [probe(image, point, sigma) for point in points]
             return ridges[int(np.argmax([ridge.snr for ridge in ridges] * np.array([1.5, 1, 1])))]
         part, corner = patch(image, self.outline, 20)
@@ -75,3 +79,11 @@ def as_seeds(given: Any, shape: tuple[int, int, int]) -> list[Seed]:
     # A box may overhang the frame, so it is the middle of each seed that must lie in it.
     as_points([(seed.frame, *seed.outline.mean(axis=0)) for seed in seeds], "seeds", shape=shape)
     return seeds
+
+
+def measure_sigma(grey: GreyMovie, seeds: list[Seed], width_px: float | None) -> float:
+    """The sigma of the filaments' cross-section, from their width if that is given, and otherwise from the seeds."""
+    if width_px:
+        return width_px / FWHM_PER_SIGMA
+    ridges = [seed.ridge(grey.frame(seed.frame), None) for seed in seeds[:_SEEDS_FOR_WIDTH]]
+    return float(np.median([ridge.sigma for ridge in ridges if ridge.snr > SURE_SNR] or USUAL_SIGMA))

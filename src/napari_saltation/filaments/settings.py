@@ -4,13 +4,19 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from napari_saltation.settings import Numbers, Settings, setting
+from napari_saltation.core.settings import Numbers, Settings, setting
 
 Side = Literal["left", "right", "top", "bottom"]
 
 
 class FollowSettings(Settings):
-    """What is left at None or "auto" is measured from the movie."""
+    """The settings of `follow`. Any that is left at None or "auto" is measured from the movie.
+
+    Examples
+    --------
+    >>> ns.FollowSettings(max_gap=10).preset
+    'default'
+    """
 
     model_config = pydantic.ConfigDict(title="filament tracking settings")
 
@@ -61,7 +67,13 @@ class FollowSettings(Settings):
 
 
 class TransportSettings(Settings):
-    """What counts as a run, and which way is anterograde."""
+    """The settings of `transport`, which say what counts as a run and which way is anterograde.
+
+    Examples
+    --------
+    >>> ns.TransportSettings(cell_body=(120, 0)).cell_body
+    (120.0, 0.0)
+    """
 
     model_config = pydantic.ConfigDict(title="transport settings")
 

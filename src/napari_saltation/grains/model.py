@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
 from napari_saltation.io.files import PathLike
 from napari_saltation.io.saved import load_json, save_json
@@ -115,7 +115,28 @@ class Report(_Part):
 
 
 class Model(_Part):
-    """What `train` learned. Give it to `detect`."""
+    """What `train` learned, for `detect` to apply.
+
+    Attributes
+    ----------
+    settings : DetectSettings
+        Those that it was trained under, which `detect` starts from.
+    training : TrainSettings
+    footage : Footage
+        The depth, polarity and colour of the movie. It refuses a movie that differs in these.
+    report : Report
+        How it did on frames that were held out.
+    svms, gates
+        The SVMs and the ranges of the statistical check, as plain numbers.
+
+    Examples
+    --------
+    >>> movie = sand_movie()
+    >>> model = ns.train(movie, ns.detect(movie, frames=(0, 5)))
+    >>> model.save("model.json")
+    >>> ns.Model.load("model.json") == model
+    True
+    """
 
     model_config = pydantic.ConfigDict(title="model")
 
@@ -136,10 +157,26 @@ class Model(_Part):
         return self
 
     def save(self, path: PathLike) -> None:
+        """Write the model as JSON.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
         save_json(self, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read a model that `save` wrote, in this release or an earlier one.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Returns
+        -------
+        Model
+        """
         return load_json(cls, path)
 
     @property
@@ -171,6 +208,12 @@ class Model(_Part):
         return passed
 
     def summary(self) -> str:
+        """Say what it was trained on, and how it did on the frames that were held out.
+
+        Returns
+        -------
+        str
+        """
         report = self.report
         text = f"Trained on {report.clicks - report.unmatched:,} of {report.clicks:,} clicks"
         text += f" and {report.counter_examples:,} counter-examples." if report.counter_examples else "."

@@ -1,20 +1,52 @@
 """The settings of the grain detector and of its training."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
-from napari_saltation.settings import Numbers, Settings, setting
+from napari_saltation.core.settings import Numbers, Settings, setting
 
 KernelShape = Literal["cross", "square", "ellipse"]
 KernelSide = Annotated[int, pydantic.Field(ge=1, le=31)]
 KernelSize = Annotated[tuple[KernelSide, KernelSide], Numbers]
 Line = tuple[float, float, float, float]
 Index = pydantic.NonNegativeInt
+BedChoice = Annotated[
+    Annotated[Literal["auto", "none"] | float | Line, Numbers],
+    setting(
+        "auto",
+        "Bed",
+        "The bed's surface: auto (as found in the movie), none, its row, or two points y0,x0,y1,x1.",
+        unit="px",
+    ),
+]
+"""The `bed` setting of every step. `Bed.chosen` turns it into a bed."""
+
+
+def _check_frames(frames: tuple[int, int] | None) -> tuple[int, int] | None:
+    if frames and frames[0] >= frames[1]:
+        raise ValueError("The frame range is empty: its stop must come after its start")
+    return frames
+
+
+def _check_region(box: tuple[int, int, int, int] | None) -> tuple[int, int, int, int] | None:
+    if box and (box[0] >= box[2] or box[1] >= box[3]):
+        raise ValueError("The region is empty: give it as top, left, bottom, right")
+    return box
+
+
+FrameRange = Annotated[tuple[Index, Index] | None, Numbers, pydantic.AfterValidator(_check_frames)]
+Region = Annotated[tuple[Index, Index, Index, Index] | None, Numbers, pydantic.AfterValidator(_check_region)]
 
 
 class DetectSettings(Settings):
-    """What is left at None or "auto" is measured from the movie."""
+    """The settings of `detect`. Any that is left at None or "auto" is measured from the movie.
+
+    Examples
+    --------
+    >>> ns.DetectSettings(preset="paper").method
+    'mog2'
+    """
 
     model_config = pydantic.ConfigDict(title="detection settings")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -91,13 +123,9 @@ class DetectSettings(Settings):
         unit="grey levels",
         gt=0,
     )
-    bed: Annotated[Literal["auto", "none"] | float | Line, Numbers] = setting(
-        "auto", "Bed", "The bed's surface: auto, none, its row, or two points y0,x0,y1,x1.", unit="px"
-    )
-    frames: Annotated[tuple[Index, Index] | None, Numbers] = setting(
-        None, "Frames", "Only these frames: start,stop, counted from 0 and without the stop."
-    )
-    region: Annotated[tuple[Index, Index, Index, Index] | None, Numbers] = setting(
+    bed: BedChoice = "auto"
+    frames: FrameRange = setting(None, "Frames", "Only these frames: start,stop, counted from 0 and without the stop.")
+    region: Region = setting(
         None, "Region", "Only this box: top,left,bottom,right, without the last row and column.", unit="px"
     )
 
@@ -108,16 +136,16 @@ class DetectSettings(Settings):
             raise ValueError("Both sides must be odd, since an even kernel shifts every grain")
         return size
 
-    @pydantic.model_validator(mode="after")
-    def _not_empty(self) -> Self:
-        if self.frames and self.frames[0] >= self.frames[1]:
-            raise ValueError(f"The frame range {self.frames} is empty: its stop must come after its start.")
-        if self.region and (self.region[0] >= self.region[2] or self.region[1] >= self.region[3]):
-            raise ValueError(f"The region {self.region} is empty: give it as top, left, bottom, right.")
-        return self
-
 
 class TrainSettings(Settings):
+    """The settings of `train`, beside those of the detector.
+
+    Examples
+    --------
+    >>> ns.TrainSettings(level=0.05).level
+    0.05
+    """
+
     level: float = setting(
         0.01,
         "Level",

@@ -7,14 +7,14 @@ from napari.layers import Layer
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QGuiApplication
 
-from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.gui.bed import prepare_shapes
-from napari_saltation.gui.grains.detect import show_grains
-from napari_saltation.gui.grains.track_layers import show_trajectories
-from napari_saltation.gui.placement import Placement
+from napari_saltation.grains.analysis.settings import SaltationSettings
+from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.base.widget import open_widget
+from napari_saltation.gui.layers.bed import prepare_shapes
+from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.samples import axon_image, sand_image
-from napari_saltation.gui.shared import Shared
-from napari_saltation.gui.step import open_step
+from napari_saltation.gui.widgets.grains.detect import show_grains
+from napari_saltation.gui.widgets.grains.track_layers import show_trajectories
 from napari_saltation.samples.demos import SIMULATED_SAND, Demo
 
 
@@ -25,12 +25,12 @@ def fill(viewer: Any, subject: str, demo: Demo) -> Any:
     if subject == "sand":
         show_grains(viewer, demo.tables["grains"], placement)
         show_trajectories(viewer, demo.tables["tracks"], placement)
-        Shared.of(viewer).settings(SaltationSettings).value = SIMULATED_SAND
-        *_, last = [open_step(viewer, name) for name in ("Detect grains", "Trajectories", "Saltation analysis")]
+        ViewerState.of(viewer).settings(SaltationSettings).value = SIMULATED_SAND
+        *_, last = [open_widget(viewer, name) for name in ("Detect grains", "Trajectories", "Saltation analysis")]
     else:
-        tracking = open_step(viewer, "Camshift tracking")
+        tracking = open_widget(viewer, "Camshift tracking")
         tracking.runner.say(tracking.show_result(tracking.movie.require(), demo.tables["tracks"]))
-        last = open_step(viewer, "Transport analysis")
+        last = open_widget(viewer, "Transport analysis")
     last.measure()
     placement.go_to(viewer, len(demo.movie) // 2)
     QTimer.singleShot(200, viewer.fit_to_view)  # once the dock has taken its room

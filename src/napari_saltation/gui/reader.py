@@ -11,19 +11,21 @@ import napari
 import numpy as np
 from napari.layers import Image
 
-from napari_saltation.errors import InputError
-from napari_saltation.gui.frame_times import FRAME_TIMES
-from napari_saltation.gui.layers import ROLE
-from napari_saltation.gui.placement import Placement
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.frames import no_data_as_nan
+from napari_saltation.core.points import COORDINATES, as_points
+from napari_saltation.core.recording import Recording
+from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.layers.frame_times import FRAME_TIMES
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.roles import ROLE
+from napari_saltation.gui.layers.tables import LayerData, layer_data
 from napari_saltation.gui.samples import image_data
-from napari_saltation.gui.shared import Shared
-from napari_saltation.gui.tables import LayerData, layer_data
-from napari_saltation.io.axes import ChoiceNeeded
-from napari_saltation.io.folders import holds_frames
-from napari_saltation.io.lazy import Movie
-from napari_saltation.io.movies import open_movie
-from napari_saltation.io.points import COORDINATES, as_points
-from napari_saltation.io.tables import SUFFIXES, read_table
+from napari_saltation.io.movies.axes import ChoiceNeeded
+from napari_saltation.io.movies.folder import holds_frames
+from napari_saltation.io.movies.formats import open_movie
+from napari_saltation.io.movies.movie import Movie
+from napari_saltation.io.tables.storage import SUFFIXES, read_table
 
 _MOST_LAYERS = 8  # from one file: more channels, planes and positions than this become sliders
 
@@ -81,7 +83,7 @@ def _image(movie: Movie, name: str) -> LayerData:
     data, properties, kind = image_data(movie, name, movie.calibration)
     properties["metadata"] |= _times({(): movie})
     if movie.dtype != np.uint8:  # napari would read far more than one frame to find these
-        frame = movie[0]
+        frame = no_data_as_nan(movie[0])
         values = frame[np.isfinite(frame)]
         if values.size and values.min() < values.max():
             properties["contrast_limits"] = float(values.min()), float(values.max())
@@ -92,19 +94,19 @@ def read_layer(path: str) -> list[LayerData]:
     """Points or tracks, laid on the movie that is open if they can belong to it."""
     viewer = napari.current_viewer()
     if viewer:
-        Shared.of(viewer)  # which looks after the layer, even if no widget is open
+        ViewerState.of(viewer)  # which looks after the layer, even if no widget is open
     images = [layer for layer in reversed(viewer.layers) if _is_movie(layer)] if viewer else []
     images.sort(key=lambda layer: layer not in viewer.layers.selection)
     if images:
-        calibration = Shared.of(viewer).calibration(images[0])
+        calibration = ViewerState.of(viewer).calibration(images[0])
         table = read_table(path, calibration=calibration, movie_shape=_shape(images[0]))
     else:
         table = read_table(path)
     if not set(COORDINATES) <= set(table):
         raise InputError(f"{path} holds no points or tracks: it needs the columns frame, y and x.")
     table = as_points(table.dropna(subset=["y", "x"]))
-    if made_on := table.attrs.get("movie"):
-        images = [image for image in images if _shape(image)[1:] == (made_on["height"], made_on["width"])]
+    if made_on := Recording.of(table).shape:
+        images = [image for image in images if _shape(image)[1:] == made_on[1:]]
     placement = Placement.of(images[0]) if images else None
     data, properties, kind = layer_data(table, placement, tracks="track_id" in table)
     return [(data, properties | {"name": Path(path).stem}, kind)]

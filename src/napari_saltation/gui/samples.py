@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_saltation.gui.placement import Placement
-from napari_saltation.io.calibration import Calibration
+from napari_saltation.core.calibration import Calibration
+from napari_saltation.gui.layers.placement import Placement
 
 ImageData = tuple[np.ndarray, dict[str, Any], str]
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from napari_builtins.io import napari_write_points
 
-from napari_saltation.errors import InputError
-from napari_saltation.gui.placement import KEY
-from napari_saltation.gui.tables import table_of_data
+from napari_saltation.core.errors import InputError
+from napari_saltation.gui.layers.placement import KEY
+from napari_saltation.gui.layers.tables import table_of_data
 from napari_saltation.io.files import atomically
-from napari_saltation.io.tables import write_table
+from napari_saltation.io.tables.storage import write_table
 
 
 def write_points(path: str, data: np.ndarray, properties: dict[str, Any]) -> list[str]:

@@ -10,9 +10,9 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
 from napari_saltation.io.files import PathLike, atomically, receipt_for
-from napari_saltation.io.receipts import FIGURE_KEY
+from napari_saltation.io.outputs.receipts import FIGURE_KEY
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""

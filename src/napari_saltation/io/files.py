@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import pydantic
 
-from napari_saltation.errors import InputError
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.settings import describe
 from napari_saltation.io.files import PathLike, atomically, receipt_for
-from napari_saltation.settings import describe
 
 Saved = TypeVar("Saved", bound=pydantic.BaseModel)
 

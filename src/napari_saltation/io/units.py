@@ -1,4 +1,7 @@
-"""Units as other programs spell them."""
+"""Units as other programs spell them.
+
+pint would add half a second to every command that opens a TIFF: see benchmarks/libraries.py.
+"""
 
 _METRES = {
     "m": 1.0,

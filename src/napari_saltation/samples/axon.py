@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
-from napari_saltation.io.calibration import Calibration
+from napari_saltation.core.calibration import Calibration
 
 _STEP_PX = 0.25
 
@@ -46,7 +46,7 @@ class Axon:
         )
 
 
-class _Course:
+class _Centreline:
     """One axon, from well outside the frame to well outside it."""
 
     def __init__(self, scene: Axon, rng: np.random.Generator, number: int) -> None:
@@ -109,19 +109,21 @@ def photograph(scene: Axon, light: np.ndarray, rng: np.random.Generator, haze: n
 def simulate(scene: Axon | None = None, seed: int = 0) -> tuple[np.ndarray, pd.DataFrame]:
     """A 16-bit movie and its truth: track_id, frame, y, x (the midpoint), length_px and along_px."""
     scene, rng = scene or Axon(), np.random.default_rng(seed)
-    courses = [_Course(scene, rng, number) for number in range(scene.axons)]
+    centrelines = [_Centreline(scene, rng, number) for number in range(scene.axons)]
     resting, filaments = [], []
-    for course in courses:
-        resting.append((course.piece(course.first - 50, course.last + 50), scene.glow))
-        for place in course.first + rng.uniform(0.3, 0.7, scene.blobs_per_axon) * (course.last - course.first):
-            resting.append((course.piece(place, place + 3), 2.5))
-        room = course.first + scene.length_px[1], course.last - scene.length_px[1]
+    for centreline in centrelines:
+        resting.append((centreline.piece(centreline.first - 50, centreline.last + 50), scene.glow))
+        for place in centreline.first + rng.uniform(0.3, 0.7, scene.blobs_per_axon) * (
+            centreline.last - centreline.first
+        ):
+            resting.append((centreline.piece(place, place + 3), 2.5))
+        room = centreline.first + scene.length_px[1], centreline.last - scene.length_px[1]
         starts = np.linspace(room[0] + 5, room[1] - 5, max(scene.filaments_per_axon, 2))
         for k, start in enumerate(starts[: scene.filaments_per_axon]):
             fold = gaussian_filter1d(rng.normal(0, 1, scene.frames + 50), 4)
             length = rng.uniform(*scene.length_px) * (1 - 0.12 * np.clip(fold / fold.std(), 0, 3))
             places = walk(scene, rng, start, (-1) ** k, room if scene.confined else (-np.inf, np.inf))
-            filaments.append((course, places.clip(course.arc[0] + 50, course.arc[-1] - 50), length))
+            filaments.append((centreline, places.clip(centreline.arc[0] + 50, centreline.arc[-1] - 50), length))
     unevenness = gaussian_filter(rng.normal(0, 1, scene.shape), 50)
     haze = 40 * (1 + 0.25 * (unevenness - unevenness.mean()) / unevenness.std()).clip(0.2)
 
@@ -131,10 +133,10 @@ def simulate(scene: Axon | None = None, seed: int = 0) -> tuple[np.ndarray, pd.D
         light = np.zeros(scene.shape)
         for line, brightness in resting:
             shine(light, line + shift, brightness)
-        for number, (course, places, length) in enumerate(filaments):
-            body = course.piece(places[t] - length[t] / 2, places[t] + length[t] / 2) + shift
+        for number, (centreline, places, length) in enumerate(filaments):
+            body = centreline.piece(places[t] - length[t] / 2, places[t] + length[t] / 2) + shift
             shine(light, body, length.max() / length[t])
-            rows.append((number, t, *body[len(body) // 2], length[t], places[t] - course.first))
+            rows.append((number, t, *body[len(body) // 2], length[t], places[t] - centreline.first))
         left = (1 - scene.bleach) ** (t / scene.frames)
         movie[t] = photograph(scene, light * left, rng, haze * left)
     truth = pd.DataFrame(rows, columns=["track_id", "frame", "y", "x", "length_px", "along_px"])

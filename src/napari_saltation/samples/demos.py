@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from napari_saltation.filaments import follow as following
-from napari_saltation.filaments.kymograph import kymograph
-from napari_saltation.filaments.plots import plot_kymograph, plot_positions
-from napari_saltation.filaments.transport import transport
-from napari_saltation.grains import tracks as trajectories
-from napari_saltation.grains.detect import detect
-from napari_saltation.grains.detector_plots import plot_frame
-from napari_saltation.grains.flight_settings import SaltationSettings
-from napari_saltation.grains.link import link
-from napari_saltation.grains.saltation import saltation
-from napari_saltation.progress import Progress
+from napari_saltation.core.progress import Progress
+from napari_saltation.filaments.analysis.track_kymograph import kymograph
+from napari_saltation.filaments.analysis.transport import transport
+from napari_saltation.filaments.tracking import follow as following
+from napari_saltation.grains.analysis.saltation import saltation
+from napari_saltation.grains.analysis.settings import SaltationSettings
+from napari_saltation.grains.detection.detector import detect
+from napari_saltation.grains.linking import link as trajectories
+from napari_saltation.grains.linking.link import link
+from napari_saltation.grains.plots import plot_frame
 from napari_saltation.samples import movies
 
 SIMULATED_SAND = SaltationSettings(
@@ -36,8 +35,7 @@ class Demo:
 def sand(progress: Progress) -> Demo:
     progress("Simulating a movie", 0, 0)
     movie = movies.sand_movie()
-    grains = detect(movie, progress=progress)
-    grains.attrs["calibration"] = movies.SAND.calibration.model_dump(mode="json")
+    grains = detect(movie, fps=movies.SAND.fps, pixel_size=movies.SAND.pixel_m, progress=progress)
     tracks = link(grains, progress=progress)
     result = saltation(tracks, settings=SIMULATED_SAND, progress=progress)
     findings = [
@@ -56,12 +54,13 @@ def sand(progress: Progress) -> Demo:
 def filaments(progress: Progress) -> Demo:
     progress("Simulating a movie", 0, 0)
     movie = movies.axon_movie()
-    tracks = following.follow(movie, progress=progress)
-    tracks.attrs["calibration"] = movies.AXON.calibration.model_dump(mode="json")
+    tracks = following.follow(
+        movie, frame_interval=movies.AXON.frame_interval_s, pixel_size=movies.AXON.pixel_m, progress=progress
+    )
     result = transport(tracks, progress=progress)
     return Demo(
         movie,
         [f"Simulated neurofilaments: {following.summary(tracks)}", result.summary()],
         {"tracks": tracks, "filaments": result.filaments, "runs": result.runs, "pauses": result.pauses},
-        lambda: {"positions": plot_positions(result), "kymograph": plot_kymograph(kymograph(movie, tracks, 0))},
+        lambda: result.figures() | kymograph(movie, tracks, 0).figures(),
     )

@@ -5,10 +5,10 @@ from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
 
 import napari_saltation as ns
-from napari_saltation.gui.filaments.camshift import CamshiftWidget
-from napari_saltation.gui.filaments.transport import TransportWidget
-from napari_saltation.gui.step import open_step
-from napari_saltation.gui.tables import layer_data, table_of
+from napari_saltation.gui.base.widget import open_widget
+from napari_saltation.gui.layers.tables import layer_data, table_of
+from napari_saltation.gui.widgets.filaments.camshift import CamshiftWidget
+from napari_saltation.gui.widgets.filaments.transport import TransportWidget
 from napari_saltation.samples.axon import Axon, simulate
 
 PLACED = {"scale": (2, 0.16, 0.16), "translate": (0, 5, -3), "units": ("s", "um", "um")}
@@ -38,7 +38,7 @@ def tracked(viewer, movie, finish, **placed):
 def test_a_click_in_a_real_viewer_becomes_a_track_on_the_image(window, film, finish):
     movie, truth = film
     image = window.add_image(movie, **PLACED)
-    widget = open_step(window, "Camshift tracking")
+    widget = open_widget(window, "Camshift tracking")
     widget.click_button.click()
     click(window, image, 12, truth.y[12] + 1, truth.x[12] - 2)
     widget.track_button.click()
@@ -177,12 +177,12 @@ def test_saved_tracks_are_corrected_by_one_click_which_can_be_undone(viewer, fil
 
 def test_windows_are_drawn_only_while_the_widget_is_open(window, film, finish, qtbot):
     window.add_image(film[0])
-    widget = open_step(window, "Camshift tracking")
+    widget = open_widget(window, "Camshift tracking")
     widget.track_button.click()
     finish(widget)
     window.window.remove_dock_widget(widget)
     assert "track numbers" not in window.layers
-    widget = open_step(window, "Camshift tracking")
+    widget = open_widget(window, "Camshift tracking")
     qtbot.waitUntil(lambda: "track numbers" in window.layers)
     assert len(widget.checking.table.current) == 30
 

@@ -6,15 +6,15 @@ import pytest
 from qtpy.QtWidgets import QPushButton
 
 import napari_saltation as ns
-from napari_saltation.grains.bed import Bed
-from napari_saltation.grains.detect import Detector
+from napari_saltation.core.bed import Bed
+from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.gui.bed import show_bed
-from napari_saltation.gui.grains.background import BackgroundWidget
-from napari_saltation.gui.grains.detect import DetectWidget
-from napari_saltation.gui.grains.kernel import KernelWidget
-from napari_saltation.gui.placement import Placement
-from napari_saltation.gui.tables import table_of
+from napari_saltation.gui.layers.bed import show_bed
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.tables import table_of
+from napari_saltation.gui.widgets.grains.background import BackgroundWidget
+from napari_saltation.gui.widgets.grains.detect import DetectWidget
+from napari_saltation.gui.widgets.grains.kernel import KernelWidget
 
 CALIBRATED = {"scale": (1 / 2048, 91, 76), "translate": (0, 500, -40), "units": ("s", "um", "um")}
 
@@ -69,7 +69,7 @@ def test_a_second_run_updates_its_layers_and_keeps_edits(viewer, detected, finis
 
 def test_the_preview_follows_the_slider_and_equals_the_run(viewer, image, finish, expected):
     widget = DetectWidget(viewer)
-    widget.live.setChecked(True)
+    widget.preview_box.setChecked(True)
     for frame in (0, 40):
         viewer.dims.set_current_step(0, frame)
         finish(widget)
@@ -136,7 +136,7 @@ def test_one_channel_of_a_hyperstack(viewer, sand, finish):
 def test_what_is_no_movie_gets_a_message(viewer, finish, kind, shape, message):
     viewer.add_image(np.zeros(shape, np.uint8))
     widget = kind(viewer)
-    widget.live.setChecked(True)
+    widget.preview_box.setChecked(True)
     assert message in finish(widget)
     assert len(viewer.layers) == 1
 
@@ -167,11 +167,11 @@ def test_background_layers_follow_the_slider_and_the_threshold(viewer, sand, ima
 @pytest.mark.parametrize("kind", [BackgroundWidget, KernelWidget, DetectWidget])
 def test_all_layers_can_be_deleted_at_once(viewer, image, finish, kind):
     widget = kind(viewer)
-    widget.live.setChecked(True)
+    widget.preview_box.setChecked(True)
     finish(widget)
     viewer.layers.select_all()
     viewer.layers.remove_selected()
-    assert "Open a movie" in finish(widget) or not widget.live.isChecked()
+    assert "Open a movie" in finish(widget) or not widget.preview_box.isChecked()
     assert not viewer.layers
 
 
@@ -191,7 +191,7 @@ def test_the_sweep_scores_annotations_and_a_click_applies_a_row(viewer, sand, im
     widget = KernelWidget(viewer)
     marks = truth.loc[truth.clear & truth.frame.isin([10, 30]), ["frame", "y", "x"]].to_numpy()
     widget.annotations.chooser.layer = viewer.add_points(marks, **CALIBRATED)
-    widget.sweep_button.click()
+    widget.compare_button.click()
     finish(widget)
     sweep = widget.table.current
     assert len(sweep) == 12

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import napari_saltation as ns
-from napari_saltation.gui.grains.detect import DetectWidget
-from napari_saltation.gui.grains.evaluate import EvaluateWidget
-from napari_saltation.gui.grains.train import TrainWidget
-from napari_saltation.gui.step import open_step
-from napari_saltation.gui.tables import table_of
+from napari_saltation.gui.base.widget import open_widget
+from napari_saltation.gui.layers.tables import table_of
+from napari_saltation.gui.widgets.grains.detect import DetectWidget
+from napari_saltation.gui.widgets.grains.evaluate import EvaluateWidget
+from napari_saltation.gui.widgets.grains.train import TrainWidget
 
 CALIBRATED = {"scale": (1 / 2048, 76, 76), "units": ("s", "um", "um")}
 
@@ -36,7 +36,7 @@ def mark(annotations, points):
 
 def test_click_train_and_detect_in_a_real_viewer(window, sand, clicks, finish):
     window.add_image(sand[0], **CALIBRATED)
-    train = open_step(window, "Train SVM")
+    train = open_widget(window, "Train SVM")
     layer = mark(train.grains, clicks)
     assert (window.layers.selection.active, layer.mode) == (layer, "add")
     train.train_button.click()
@@ -57,7 +57,7 @@ def test_click_train_and_detect_in_a_real_viewer(window, sand, clicks, finish):
 
 def test_previews_leave_when_their_widget_does(window, sand, finish):
     window.add_image(sand[0])
-    background = open_step(window, "Background")
+    background = open_widget(window, "Background")
     finish(background)
     assert len(window.layers) == 3
     window.window.remove_dock_widget(background)
@@ -68,7 +68,7 @@ def test_previews_leave_when_their_widget_does(window, sand, finish):
 def test_each_tab_shows_only_its_own_preview(window, sand, finish, qtbot):
     window.add_image(sand[0], name="sand")
     for name, layers in (("Background", 3), ("Segmentation kernel", 2), ("Background", 3)):
-        widget = open_step(window, name)
+        widget = open_widget(window, name)
         qtbot.wait(100)
         finish(widget)
         assert len(window.layers) == layers

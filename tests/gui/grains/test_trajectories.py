@@ -8,10 +8,10 @@ from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
 
 import napari_saltation as ns
-from napari_saltation.gui.grains.saltation import SaltationWidget
-from napari_saltation.gui.grains.trajectories import TrajectoriesWidget
+from napari_saltation.gui.layers.tables import table_of
 from napari_saltation.gui.reader import read_layer
-from napari_saltation.gui.tables import table_of
+from napari_saltation.gui.widgets.grains.saltation import SaltationWidget
+from napari_saltation.gui.widgets.grains.trajectories import TrajectoriesWidget
 from napari_saltation.gui.writer import write_tracks
 
 SCALE = np.array([0.5, 2.0, 3.0])

@@ -7,11 +7,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from napari_saltation.compiled import aligned, compiled, inner
+from napari_saltation.core.compiled import aligned, compiled
 from napari_saltation.grains.detection.lighting import STEADY, fit_flicker, to_grey
 
 SAMPLES = 24
 """Frames that a background is fitted to. Its own error then adds 2% to the noise."""
+
+_HOT_OVER_NEIGHBOURS = 2.5  # No lens draws a spot that falls by this factor within one pixel.
+_HOT_SIGMAS = 6  # Noise alone spans about half this many standard deviations in the sample.
 
 
 class Background(NamedTuple):
@@ -41,24 +44,24 @@ def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray) -> Backgro
     flickers = np.array([fit_flicker(frame, weights, rough.reshape(-1)) for frame in flat], np.float32)
     sample = _Sample(tuple((flat * SAMPLES)[:SAMPLES]), flickers, weights, rough)
     rows = aligned((len(flat), shape[1]))
-    spread, bound, unrest = _order_statistics(sample, _sorting_network(len(flat)), rows, mean)
+    spread, bound, value_range = _order_statistics(sample, _sorting_network(len(flat)), rows, mean)
     spread = _pooled(spread, bound, whole_numbers=frames[0].dtype.kind == "u")
     variance = cv2.blur(_fit_empty_component(sample, spread, rows, mean), (9, 5))
     noise = np.sqrt(np.maximum(variance, 0, out=variance), out=variance)
-    return Background(mean, noise, _hot_pixels(unrest, noise))
+    return Background(mean, noise, _hot_pixels(value_range, noise))
 
 
 def _pooled(spread: np.ndarray, bound: np.ndarray, whole_numbers: bool) -> np.ndarray:
     """Each pixel's σ, from those around it."""
     sparse = spread[::7, ::7]
     typical = float(np.median(sparse[sparse > 0])) if sparse.any() else 0.0  # a clipped pixel has no noise
-    # Where grains often cover a pixel its spread is theirs, but they seldom reach its lowest third.
+    # Grains widen the spread of a pixel that they often cover, but they seldom reach the lowest third of its values.
     spread = np.minimum(np.minimum(cv2.blur(spread, (7, 7)), cv2.blur(bound, (7, 7))), 8 * typical)
     # Clipping, compression and whole numbers all flatten that third, and hide noise.
     return np.maximum(spread, max(float(np.median(sparse)), 0.5 * typical, 0.8 * whole_numbers))
 
 
-@inner
+@compiled
 def _read_row(sample: _Sample, y: int, rows: np.ndarray) -> None:
     for i in range(len(rows)):
         row, (offset, gain, low, high) = sample.frames[i][y * rows.shape[1] * len(sample.weights) :], sample.flickers[i]
@@ -86,7 +89,7 @@ def _order_statistics(
 ) -> tuple[np.ndarray, ...]:
     """Per pixel: a rough σ, a bound on it from the lowest third alone, and the range. `start` gets an empty value."""
     count, (height, width) = len(sample.flickers), sample.rough.shape
-    spread, bound, unrest = np.empty_like(start), np.empty_like(start), np.empty_like(start)
+    spread, bound, value_range = np.empty_like(start), np.empty_like(start), np.empty_like(start)
     for y in range(height):
         _read_row(sample, y, ranked)
         for pair in range(len(network)):
@@ -97,9 +100,9 @@ def _order_statistics(
         low, quarter, third = ranked[count // 12], ranked[count // 4], ranked[(count + 1) // 3]
         middle, high = ranked[5 * count // 8], ranked[count - 1 - count // 12]
         for x in range(width):
-            start[y, x], unrest[y, x] = quarter[x], high[x] - low[x]
+            start[y, x], value_range[y, x] = quarter[x], high[x] - low[x]
             spread[y, x], bound[y, x] = np.float32(0.62) * (middle[x] - low[x]), np.float32(1.2) * (third[x] - low[x])
-    return spread, bound, unrest
+    return spread, bound, value_range
 
 
 @compiled
@@ -133,8 +136,8 @@ def _fit_empty_component(sample: _Sample, spread: np.ndarray, rows: np.ndarray, 
     return variance
 
 
-def _hot_pixels(unrest: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """A grain stirs a pixel's neighbours too; a hot pixel varies alone."""
+def _hot_pixels(value_range: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Find the pixels that vary while their neighbours do not. A grain would change the neighbours too."""
     ring = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.uint8)
-    hot = (unrest > 2.5 * cv2.dilate(unrest, ring)) & (unrest > 6 * noise)
+    hot = (value_range > _HOT_OVER_NEIGHBOURS * cv2.dilate(value_range, ring)) & (value_range > _HOT_SIGMAS * noise)
     return np.flatnonzero(hot)

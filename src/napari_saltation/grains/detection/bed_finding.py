@@ -3,9 +3,12 @@
 import cv2
 import numpy as np
 
-from napari_saltation.grains.bed import Bed
+from napari_saltation.core.bed import Bed
 
-_STRIPS = 32
+_STRIPS = 32  # The edge is sought in each of this many strips, and a line is fitted through them.
+_LEAST_STEP_SIGMAS = 2  # The step at the bed must stand this far above a pixel's noise.
+_LEAST_SHARE_ON_LINE = 0.6  # Most strips must agree. The rest may hold a ripple or a shadow.
+_DEEP_GRAINS, _MOST_DEEP_SHARE = 4, 0.25  # Few candidates lie this many grain widths under a true bed.
 
 
 def find_bed(background: np.ndarray, grains: np.ndarray, grain_size: float, noise: float) -> Bed | None:
@@ -66,7 +69,7 @@ def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, f
 
     step, far = np.median(local[cut, strip]), np.maximum(cut - 2 * reach, 0)
     # A gradient of the lighting rises as much just before the line as across it.
-    if step <= 2 * noise or step <= 3 * np.median(local[far, strip] * (cut >= 2 * reach)):
+    if step <= _LEAST_STEP_SIGMAS * noise or step <= 3 * np.median(local[far, strip] * (cut >= 2 * reach)):
         return None
     left, right = np.triu_indices(count, count // 4)
     slope = np.median((row[right] - row[left]) / (place[right] - place[left]))
@@ -74,7 +77,7 @@ def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, f
     on_line = np.abs(miss - np.median(miss)) <= max(2.5, grain_size, 0.01 * rows) + abs(slope) / count
     # A blank margin that moves, as after registration, has a ruled edge and no texture.
     ruled, blank = np.ptp(np.quantile(row, (0.25, 0.75))) == 0, np.median(abs(np.diff(strips[-1]))) <= 0.02 * noise
-    if on_line.mean() < 0.6 or (ruled and blank):
+    if on_line.mean() < _LEAST_SHARE_ON_LINE or (ruled and blank):
         return None
     slope, start = np.polyfit(place[on_line], row[on_line], 1)
     return float(np.median(strength[cut, strip])), start, start + slope
@@ -83,5 +86,5 @@ def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, f
 def _stops_grains(bed: Bed, grains: np.ndarray, grain_size: float) -> bool:
     """Tell a bed from the edge of a light or a shadow, which grains fly across."""
     places = np.unique(np.round(grains / grain_size), axis=0) * grain_size  # a glint returns to its place
-    height = bed.height(*places.T)
-    return bool((height < -4 * grain_size).sum() <= 0.25 * (height > -4 * grain_size).sum() + 2)
+    deep = bed.height(*places.T) < -_DEEP_GRAINS * grain_size
+    return bool(deep.sum() <= _MOST_DEEP_SHARE * (~deep).sum() + 2)

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from napari_saltation.compiled import compiled, inner
-from napari_saltation.grains.detection.peaks import sample
-from napari_saltation.grains.detection.scene import FWHM_PER_SIGMA, Scene
+from napari_saltation.core.compiled import compiled
+from napari_saltation.core.imaging import FWHM_PER_SIGMA, value_at
+from napari_saltation.grains.detection.scene import Scene
 
 MEASURES = (
     "y",
@@ -31,7 +31,7 @@ Y, X, WIDTH, HEIGHT, PERIMETER, AREA, LENGTH, THICKNESS, RIDGE, TILT, SNR, CONTR
 _CURRENT, _DONE = 3, 2
 
 
-@inner
+@compiled
 def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     """The box, the area, and the length of the path through the centres of the border pixels."""
     top = bottom = pixels[0, 0]
@@ -57,12 +57,12 @@ def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     row[PERIMETER] = straight + np.sqrt(2) * slanted
 
 
-@inner
+@compiled
 def _larger_eigenvalue(yy: float, xx: float, xy: float) -> float:
     return 0.5 * (yy + xx) + np.sqrt(0.25 * (yy - xx) ** 2 + xy**2)
 
 
-@inner
+@compiled
 def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarray) -> None:
     """The centre, the long axis of the equivalent ellipse, and the thickness that the curvature implies."""
     height, width = signal.shape
@@ -98,15 +98,15 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
     row[CONTRAST], row[RIM] = peak, rim / peak if peak > 0 else 0
 
 
-@inner
+@compiled
 def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
     """How far the crest stays above `level`, even through other regions: noise cuts a faint streak into pieces."""
     height, width = signal.shape
     stride, tilt = np.float32(0.5) * row[THICKNESS], np.radians(row[TILT])
     down, across, steps = -stride * np.sin(tilt), stride * np.cos(tilt), 0
 
-    def crest(y: float, x: float) -> np.float32:
-        return sample(signal, y, x) if (y >= 0) & (y <= height - 1) & (x >= 0) & (x <= width - 1) else np.float32(0)
+    def crest(y: float, x: float) -> float:
+        return value_at(signal, y, x) if (y >= 0) & (y <= height - 1) & (x >= 0) & (x <= width - 1) else 0.0
 
     for _ in range(2):
         y, x, down, across = row[Y], row[X], -down, -across
@@ -143,7 +143,7 @@ def measure(
     return rows
 
 
-@inner
+@compiled
 def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> None:
     """Fill in each region's mean in each channel of a (Y, X, channels) frame."""
     last = frame.shape[2] - 1
@@ -156,7 +156,7 @@ def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, ro
         rows[region, RED], rows[region, RED + 1], rows[region, RED + 2] = red / count, green / count, blue / count
 
 
-@inner
+@compiled
 def _finite(value: float) -> np.float32:
     return np.float32(value) if abs(value) < np.inf else np.float32(0)
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.compiled import aligned, compiled, inner
-from napari_saltation.errors import InputError
+from napari_saltation.core.compiled import aligned, compiled
+from napari_saltation.core.errors import InputError
 from napari_saltation.grains.detection.background import Background
 from napari_saltation.grains.detection.features import MEASURES, measure, measure_colour
 from napari_saltation.grains.detection.kernels import blank_masks, offsets, open_and_close, within_margins
@@ -21,6 +21,9 @@ MOST_CANDIDATES = 50_000
 
 # A grain must also peak well above the threshold: at 4 σ alone, noise leaves specks in every frame.
 _PEAK_OVER_THRESHOLD = 1.6
+# Haze is measured in tiles so much wider than a grain that one grain cannot lift a tile's level.
+_HAZE_TILE_GRAINS, _LEAST_HAZE_TILE_PX = 5, 24.0
+_RIM_UNDER_BED_GRAINS = 1.5  # This much of the bed is still searched, so that a grain on it is measured whole.
 
 
 class _Plan(NamedTuple):
@@ -51,8 +54,7 @@ class Finder:
         shape = background.mean.shape
         self.noise = scene.signal_noise(background.noise)
         if scene.bed:
-            # Leave a rim under the surface, so that a grain on it is still measured whole.
-            buried = scene.bed.height(*np.ogrid[: shape[0], : shape[1]]) < -1.5 * scene.signal_width
+            buried = scene.bed.height(*np.ogrid[: shape[0], : shape[1]]) < -_RIM_UNDER_BED_GRAINS * scene.signal_width
             self.noise[buried] = np.finfo(np.float32).max / 1e3
         self._plan = _Plan(
             scene.weights,
@@ -91,6 +93,11 @@ class Finder:
             )
         return counts, rows
 
+    def signal_of(self, frame: np.ndarray) -> np.ndarray:
+        """The frame's smoothed excess over the background. The next call writes over it."""
+        _fill_signal(frame.reshape(-1), self._plan, self.last)
+        return self.last.signal
+
     def foreground_and_mask(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest frame's, before and after opening and closing."""
         height, width = self.noise.shape
@@ -105,6 +112,15 @@ class Finder:
 
 
 @compiled
+def _fill_signal(frame: np.ndarray, plan: _Plan, work: _Workspace) -> None:
+    """Take a flat frame to the workspace's signal and foreground."""
+    flicker = fit_flicker(frame, plan.weights, plan.background.mean.reshape(-1))
+    smooth_excess(frame, plan.weights, plan.background, flicker, work.smoother, work.signal)
+    tile_px = max(_LEAST_HAZE_TILE_PX, _HAZE_TILE_GRAINS * plan.width)
+    remove_haze(work.signal, plan.noise, tile_px, plan.threshold, within_margins(work.masks[0], len(work.signal)))
+
+
+@compiled
 def _find(
     frames: np.ndarray, foregrounds: np.ndarray, plan: _Plan, work: _Workspace
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,9 +130,7 @@ def _find(
     for index in range(len(frames)):
         frame = frames[index]  # iterating would lose that it is contiguous
         image = frame.reshape(signal.shape[0], signal.shape[1], -1)
-        flicker = fit_flicker(frame, plan.weights, plan.background.mean.reshape(-1))
-        smooth_excess(frame, plan.weights, plan.background, flicker, work.smoother, signal)
-        remove_haze(signal, noise, max(24.0, 5 * plan.width), plan.threshold, foreground)
+        _fill_signal(frame, plan, work)
         if _is_blank(frame):
             foreground.fill(0)
         elif len(foregrounds):
@@ -144,7 +158,7 @@ def _find(
     return counts, rows, starts
 
 
-@inner
+@compiled
 def _is_blank(frame: np.ndarray) -> bool:
     """A dropped frame is all one value, which in a backlit movie would be all grain."""
     at = 1
@@ -153,7 +167,7 @@ def _is_blank(frame: np.ndarray) -> bool:
     return at == len(frame)
 
 
-@inner
+@compiled
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     """numba takes seconds to compile a slice assignment."""
     for y in range(len(source)):

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from napari_saltation.compiled import compiled
+from napari_saltation.core.compiled import compiled
 from napari_saltation.grains.settings import DetectSettings, KernelShape
 
 _SHAPES = {"cross": cv2.MORPH_CROSS, "square": cv2.MORPH_RECT, "ellipse": cv2.MORPH_ELLIPSE}
@@ -69,7 +69,10 @@ def _spread(source: np.ndarray, shape: tuple[int, int], steps: np.ndarray, erode
 
 @compiled
 def open_and_close(masks: np.ndarray, shape: tuple[int, int], opening: np.ndarray, closing: np.ndarray) -> None:
-    """Fill the mask as cv2.morphologyEx would. Compiled here, so that a run of frames never waits for the GIL."""
+    """Fill the mask as cv2.morphologyEx would.
+
+    That takes twice as long (see benchmarks/libraries.py), and could not be called from the compiled loop over frames.
+    """
     foreground, scratch, mask = masks[0], masks[1], masks[2]
     erode, dilate = np.uint8(1), np.uint8(0)
     _spread(foreground, shape, opening, erode, scratch)

@@ -1,11 +1,11 @@
-"""What changes from frame to frame and is not a grain: flicker of the light, and drifting haze."""
+"""Remove what changes from frame to frame and is not a grain: flicker of the light, and drifting haze."""
 
 import numpy as np
 
-from napari_saltation.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled
 
-_FLICKER_PROBES, _RUN = 1024, 4  # in runs, since each new place in a fresh frame is a wait for memory
-_LANES = 64  # a sum may not be reordered, so only one kept in parts can use the vector units
+_FLICKER_PROBES, _RUN = 1024, 4  # Probes come in runs, since each new place in a frame is a wait for memory.
+_PARTIAL_SUMS = 64  # The compiler may not reorder a sum, so it is kept in this many parts to use the vector units.
 _HAZE_PROBES_A_SIDE = 5
 _INFINITY = np.float32(np.inf)
 
@@ -14,7 +14,7 @@ Flicker = tuple[np.float32, np.float32, np.float32, np.float32]
 STEADY = (np.float32(0),) * 4
 
 
-@inner
+@compiled
 def to_grey(
     frame: np.ndarray, weights: np.ndarray, background: np.ndarray, flicker: Flicker, share: float, out: np.ndarray
 ) -> None:
@@ -39,7 +39,7 @@ def to_grey(
             store(i, red * np.float32(frame[i]))
 
 
-@inner
+@compiled
 def _unclipped(probes: np.ndarray) -> tuple[np.float32, np.float32]:
     """The levels between which pixels follow the light. Those clipped to black or white do not."""
     low = high = probes[0]
@@ -55,26 +55,26 @@ def _unclipped(probes: np.ndarray) -> tuple[np.float32, np.float32]:
 @compiled
 def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[np.float32, np.float32]:
     """Offset and gain of what is seen in excess of the background's level, by a robust fit."""
-    centre, sums = level[0], np.empty(6 * _LANES, np.float32)
+    centre, sums = level[0], np.empty(6 * _PARTIAL_SUMS, np.float32)
     offset, gain, reach = np.float32(0), np.float32(0), _INFINITY
     for _ in range(6):
         sums.fill(0)
-        for first in range(0, len(level), _LANES):
-            levels, seens = level[first : first + _LANES], seen[first : first + _LANES]
+        for first in range(0, len(level), _PARTIAL_SUMS):
+            levels, seens = level[first : first + _PARTIAL_SUMS], seen[first : first + _PARTIAL_SUMS]
             for i in range(len(levels)):
                 lit, excess = levels[i] - centre, seens[i] - levels[i]
                 miss = abs(excess - offset - gain * lit)
                 near = np.float32((miss <= reach) & (levels[i] > low) & (levels[i] < high))
                 sums[i] += near
-                sums[_LANES + i] += near * miss
-                sums[2 * _LANES + i] += near * lit
-                sums[3 * _LANES + i] += near * excess
-                sums[4 * _LANES + i] += near * lit * lit
-                sums[5 * _LANES + i] += near * lit * excess
-        for i in range(1, _LANES):
-            for start in range(0, 6 * _LANES, _LANES):
+                sums[_PARTIAL_SUMS + i] += near * miss
+                sums[2 * _PARTIAL_SUMS + i] += near * lit
+                sums[3 * _PARTIAL_SUMS + i] += near * excess
+                sums[4 * _PARTIAL_SUMS + i] += near * lit * lit
+                sums[5 * _PARTIAL_SUMS + i] += near * lit * excess
+        for i in range(1, _PARTIAL_SUMS):
+            for start in range(0, 6 * _PARTIAL_SUMS, _PARTIAL_SUMS):
                 sums[start] += sums[start + i]
-        kept, spread, sum_l, sum_e, sum_ll, sum_le = sums[::_LANES]
+        kept, spread, sum_l, sum_e, sum_ll, sum_le = sums[::_PARTIAL_SUMS]
         if kept < 12:
             break
         reach = np.float32(4) * spread / kept
@@ -139,7 +139,7 @@ def _haze_in_tiles(signal: np.ndarray, noise: np.ndarray, rows: int, columns: in
     return level.reshape(rows, columns)
 
 
-@inner
+@compiled
 def _between(index: int, length: int, tiles: int) -> tuple[int, int, np.float32]:
     """The two tile centres either side of a pixel, and the share of the second."""
     at = min(max((index + 0.5) * tiles / length - 0.5, 0.0), tiles - 1.0)

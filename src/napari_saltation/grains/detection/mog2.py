@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from napari_saltation.grains.detection.source import Source
+from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.settings import DetectSettings
 
 # After this many histories MOG2 remembers 2% of where it began.
@@ -18,17 +18,19 @@ _FRAMES_FOR_LEVELS = 16
 class Mog2Block:
     """The foreground of each frame of a block. MOG2 cannot go back, so they are all kept, a bit a pixel."""
 
-    def __init__(self, source: Source, block: range, settings: DetectSettings, levels: tuple[float, float]) -> None:
+    def __init__(
+        self, cropped: CroppedMovie, block: range, settings: DetectSettings, levels: tuple[float, float]
+    ) -> None:
         """`levels` are the movie's black and white: MOG2's variances suit 8-bit frames only."""
-        self._block, self._shape, self._levels = block, source.shape, levels
+        self._block, self._shape, self._levels = block, cropped.shape, levels
         model = cv2.createBackgroundSubtractorMOG2(settings.history, settings.threshold**2, detectShadows=False)
         start = max(block.start - min(_WARM_UP_HISTORIES * settings.history, _LONGEST_WARM_UP), 0)
-        first_frames = range(min(settings.history, source.length) if start == 0 else 0)
+        first_frames = range(min(settings.history, cropped.length) if start == 0 else 0)
         for warm_up in (first_frames, range(start, block.start)):
-            for frame in source.frames(warm_up):
+            for frame in cropped.frames(warm_up):
                 model.apply(self._eight_bit(frame))
         self._masks, self._pictures = [], []
-        for index, frame in enumerate(source.frames(block)):
+        for index, frame in enumerate(cropped.frames(block)):
             self._masks.append(np.packbits(model.apply(self._eight_bit(frame)), axis=1))
             if index % _FRAMES_A_PICTURE == 0:
                 self._pictures.append(model.getBackgroundImage())
@@ -51,12 +53,12 @@ class Mog2Block:
         return (scaled + 0.5).clip(0, 255).astype(np.uint8)
 
 
-def levels_of(source: Source, busy: range) -> tuple[float, float]:
+def levels_of(cropped: CroppedMovie, busy: range) -> tuple[float, float]:
     """The values to show MOG2 as 0 and 255, from frames all through the movie and those of a block with grains."""
-    if source.frame(0).dtype == np.uint8:
+    if cropped.frame(0).dtype == np.uint8:
         return 0.0, 255.0
-    spread = np.linspace(0, source.length - 1, _FRAMES_FOR_LEVELS).astype(int)
-    frames = source.frames(sorted({*spread.tolist(), *source.sample_of(busy)}))
+    spread = np.linspace(0, cropped.length - 1, _FRAMES_FOR_LEVELS).astype(int)
+    frames = cropped.frames(sorted({*spread.tolist(), *cropped.sample_of(busy)}))
     ranges = np.array([(np.fmin.reduce(frame, axis=None), np.fmax.reduce(frame, axis=None)) for frame in frames], float)
     ranges = ranges[ranges[:, 1] > ranges[:, 0]]  # A blank frame says nothing of the scene.
     return (float(ranges.min()), float(ranges.max())) if len(ranges) else (0.0, 1.0)

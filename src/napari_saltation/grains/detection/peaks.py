@@ -1,23 +1,25 @@
-"""Where the grains of a mask are: its peaks and shoulders, grouped so that a streak counts once."""
+"""Find the peaks and shoulders within a mask, and group them so that a streak counts once."""
 
 import numpy as np
 
-from napari_saltation.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled
+from napari_saltation.core.imaging import value_at
 
-# A grain's own grain: shot noise and an uneven face, as a share of its brightness.
-_ROUGHNESS = 0.012
-_SHOULDER_SIGMAS = 2.7
-_DIP_SIGMAS = 2.9
-# The ends of a streak stand at least this share as high as its middle.
-_PLATEAU = 0.8
-# And its middle is at least this share as sharp as its ends.
-_WAIST = 0.87
-_WAIST_SIGMAS = 3.3
+_ROUGHNESS = 0.012  # Shot noise and a grain's uneven face add this share of its brightness to the noise.
+_SHOULDER_SIGMAS = 2.7  # A peak of the Laplacian must stand this far above that noise.
+_DIP_SIGMAS = 2.9  # A dip this deep between two peaks makes them two grains.
+_PLATEAU = 0.8  # The ends of a streak stand at least this share as high as its middle.
+_WAIST, _WAIST_SIGMAS = 0.87, 3.3  # Its middle has at least this share of its ends' Laplacian, less so much noise.
+# These distances are in grain widths.
+_UNRESOLVED_GRAINS = 0.6  # Closer peaks are always one grain.
+_BLEND_GRAINS = 0.7  # A blunt summit this near a sharp one is the sum of two grains.
+_LONGEST_WAIST_GRAINS = 1.5  # Two grains that are further apart leave a dip, so there is no need to seek a waist.
+_LONGEST_STREAK_GRAINS = 6.5
 
 
-@inner
-def sharpness(signal: np.ndarray, y: int, x: int) -> float:
-    """Minus the Laplacian. It peaks on a grain even when that is only a shoulder of a brighter one."""
+@compiled
+def negative_laplacian(signal: np.ndarray, y: int, x: int) -> float:
+    """It peaks on a grain even when that is only a shoulder of a brighter one."""
     row, column, one = np.uint64(y), np.uint64(x), np.uint64(1)  # numba checks signed indices for wrapping
     around = (
         signal[row - one, column] + signal[row + one, column] + signal[row, column - one] + signal[row, column + one]
@@ -25,37 +27,45 @@ def sharpness(signal: np.ndarray, y: int, x: int) -> float:
     return np.float32(4) * signal[row, column] - around
 
 
-@inner
+@compiled
 def _uncertainty(signal: np.ndarray, noise: np.ndarray, y: int, x: int) -> float:
     return noise[y, x] + _ROUGHNESS * signal[y, x]
 
 
-@inner
-def _sharpness_noise(signal: np.ndarray, noise: np.ndarray, y: int, x: int, smoothing: float) -> float:
+@compiled
+def _laplacian_noise(signal: np.ndarray, noise: np.ndarray, y: int, x: int, smoothing: float) -> float:
     return 1.2 / smoothing**2 * _uncertainty(signal, noise, y, x)
 
 
-@inner
+@compiled
 def _is_summit(signal: np.ndarray, y: int, x: int) -> bool:
     before = max(max(signal[y - 1, x - 1], signal[y - 1, x]), max(signal[y - 1, x + 1], signal[y, x - 1]))
     after = max(max(signal[y + 1, x - 1], signal[y + 1, x]), max(signal[y + 1, x + 1], signal[y, x + 1]))
     return (signal[y, x] >= before) & (signal[y, x] > after)
 
 
-@inner
-def _is_sharpest(signal: np.ndarray, y: int, x: int) -> bool:
+@compiled
+def _is_laplacian_peak(signal: np.ndarray, y: int, x: int) -> bool:
     if not (2 <= y < signal.shape[0] - 2 and 2 <= x < signal.shape[1] - 2):
         return False
-    sharp = sharpness(signal, y, x)
-    if (sharpness(signal, y, x + 1) >= sharp) | (sharpness(signal, y, x - 1) > sharp):
+    sharp = negative_laplacian(signal, y, x)
+    if (negative_laplacian(signal, y, x + 1) >= sharp) | (negative_laplacian(signal, y, x - 1) > sharp):
         return False
-    before = max(sharpness(signal, y - 1, x - 1), sharpness(signal, y - 1, x), sharpness(signal, y - 1, x + 1))
-    after = max(sharpness(signal, y + 1, x - 1), sharpness(signal, y + 1, x), sharpness(signal, y + 1, x + 1))
+    before = max(
+        negative_laplacian(signal, y - 1, x - 1),
+        negative_laplacian(signal, y - 1, x),
+        negative_laplacian(signal, y - 1, x + 1),
+    )
+    after = max(
+        negative_laplacian(signal, y + 1, x - 1),
+        negative_laplacian(signal, y + 1, x),
+        negative_laplacian(signal, y + 1, x + 1),
+    )
     return (sharp >= before) & (sharp > after)
 
 
-@inner
-def _mark_hopeful(signal: np.ndarray, width: int, marks: np.ndarray) -> None:
+@compiled
+def _mark_possible_peaks(signal: np.ndarray, width: int, marks: np.ndarray) -> None:
     """Mark the pixels of the flat signal that could be a summit, or are sharper than those above and below."""
     far_above, far_below, out = signal, signal[4 * width :], marks[2 * width :]
     above, line, below = signal[width - 1 :], signal[2 * width - 1 :], signal[3 * width - 1 :]
@@ -63,7 +73,7 @@ def _mark_hopeful(signal: np.ndarray, width: int, marks: np.ndarray) -> None:
     for i in range(len(far_below)):
         here, sides = line[i + 1], line[i] + line[i + 2]
         summit = (here >= max(line[i], above[i + 1])) & (here >= max(line[i + 2], below[i + 1]))
-        # The differences of two sharpnesses, written out.
+        # These are differences between two Laplacians, written out.
         up = five * (here - above[i + 1]) - sides - below[i + 1] + above[i] + above[i + 2] + far_above[i]
         down = five * (here - below[i + 1]) - sides - above[i + 1] + below[i] + below[i + 2] + far_below[i]
         out[i] = summit | ((min(up, down) >= 0) & (here + here > sides))
@@ -76,10 +86,10 @@ def find_peaks(
     """Fill `peaks` with (y, x, is it sharp) in raster order, until it is full. Return how many."""
     (height, width), count = signal.shape, 0
     words, columns = np.zeros(width // 8 + 1, np.uint64), np.empty(width + 8, np.int64)
-    marks, hopeful = words.view(np.uint8), np.empty(signal.shape, np.uint8)
-    _mark_hopeful(signal.reshape(-1), width, hopeful.reshape(-1))
+    marks, possible_peaks = words.view(np.uint8), np.empty(signal.shape, np.uint8)
+    _mark_possible_peaks(signal.reshape(-1), width, possible_peaks.reshape(-1))
     for y in range(1, height - 1):
-        inside, chosen, listed = mask[y], hopeful[y] if 1 < y < height - 2 else mask[y], 0
+        inside, chosen, listed = mask[y], possible_peaks[y] if 1 < y < height - 2 else mask[y], 0
         for x in range(width):
             marks[x] = inside[x] & chosen[x]
         marks[0] = marks[width - 1] = 0
@@ -91,8 +101,8 @@ def find_peaks(
         for i in range(listed):
             x = columns[i]
             if signal[y, x] > least_snr * noise[y, x] and count < len(peaks):
-                least = _SHOULDER_SIGMAS * _sharpness_noise(signal, noise, y, x, smoothing)
-                sharp = sharpness(signal, y, x) > least and _is_sharpest(signal, y, x)
+                least = _SHOULDER_SIGMAS * _laplacian_noise(signal, noise, y, x, smoothing)
+                sharp = negative_laplacian(signal, y, x) > least and _is_laplacian_peak(signal, y, x)
                 peaks[count, 0], peaks[count, 1], peaks[count, 2] = y, x, sharp
                 count += sharp or _is_summit(signal, y, x)
     return count
@@ -127,18 +137,7 @@ def _joined_pairs(signal: np.ndarray, peaks: np.ndarray, reach: float) -> np.nda
     return pairs[:count]
 
 
-@inner
-def sample(image: np.ndarray, y: float, x: float) -> float:
-    """The image between its pixels."""
-    top, left = np.uint64(min(int(y), image.shape[0] - 2)), np.uint64(min(int(x), image.shape[1] - 2))
-    bottom, right = top + np.uint64(1), left + np.uint64(1)
-    down, across = np.float32(y - np.int64(top)), np.float32(x - np.int64(left))
-    upper = image[top, left] + across * (image[top, right] - image[top, left])
-    lower = image[bottom, left] + across * (image[bottom, right] - image[bottom, left])
-    return upper + down * (lower - upper)
-
-
-@inner
+@compiled
 def _is_clipped(raw: np.ndarray, y: int, x: int) -> bool:
     """Only a saturated sensor gives a pixel and its neighbours the very same value."""
     level = raw[y, x]
@@ -151,7 +150,7 @@ def _is_clipped(raw: np.ndarray, y: int, x: int) -> bool:
     )
 
 
-@inner
+@compiled
 def _one_grain(
     signal: np.ndarray,
     noise: np.ndarray,
@@ -164,7 +163,7 @@ def _one_grain(
     """Whether the lower peak is part of the higher one's grain."""
     y, x, down, across = low[0], low[1], high[0] - low[0], high[1] - low[1]
     distance = np.sqrt(down * down + across * across)
-    if distance < 0.6 * width_px:
+    if distance < _UNRESOLVED_GRAINS * width_px:
         return True
     level, slack = signal[y, x], _DIP_SIGMAS * _uncertainty(signal, noise, y, x)
     plateau = level >= _PLATEAU * signal[high[0], high[1]] - slack
@@ -172,34 +171,36 @@ def _one_grain(
         return False
     steps = int(distance) + 1
     for step in range(1, steps):
-        if sample(signal, y + down * step / steps, x + across * step / steps) < max(level - slack, 0.5 * level):
+        if value_at(signal, y + down * step / steps, x + across * step / steps) < max(level - slack, 0.5 * level):
             return False
     if _is_clipped(raw, y + down // 2, x + across // 2):  # a flat top is sharpest round its rim
         return True
-    return plateau and (distance > 1.5 * width_px or not _has_waist(signal, noise, y, x, down, across, smoothing))
+    return plateau and (
+        distance > _LONGEST_WAIST_GRAINS * width_px or not _has_waist(signal, noise, y, x, down, across, smoothing)
+    )
 
 
-@inner
+@compiled
 def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int, across: int, smoothing: float) -> bool:
     """Two like grains too close to leave a dip are still much sharper than the point between them."""
-    ends = min(sharpness(signal, y, x), sharpness(signal, y + down, x + across))
+    ends = min(negative_laplacian(signal, y, x), negative_laplacian(signal, y + down, x + across))
     top, left = y + down // 2, x + across // 2
     bottom, right = top + down % 2, left + across % 2
-    middle = sharpness(signal, top, left) + sharpness(signal, bottom, right)
-    middle += sharpness(signal, top, right) + sharpness(signal, bottom, left)
-    return middle / 4 < _WAIST * ends - _WAIST_SIGMAS * _sharpness_noise(signal, noise, y, x, smoothing)
+    middle = negative_laplacian(signal, top, left) + negative_laplacian(signal, bottom, right)
+    middle += negative_laplacian(signal, top, right) + negative_laplacian(signal, bottom, left)
+    return middle / 4 < _WAIST * ends - _WAIST_SIGMAS * _laplacian_noise(signal, noise, y, x, smoothing)
 
 
 @compiled
 def group_peaks(
     signal: np.ndarray, noise: np.ndarray, raw: np.ndarray, peaks: np.ndarray, width_px: float, smoothing: float
 ) -> np.ndarray:
-    """For each peak, the highest peak of its grain, or −1 if it is none's. `raw` is the frame's main channel."""
-    pairs, leader = _joined_pairs(signal, peaks, 6.5 * width_px), np.arange(len(peaks))
+    """For each peak, the highest peak of its grain, or −1 if it has no grain. `raw` is the frame's main channel."""
+    pairs, leader = _joined_pairs(signal, peaks, _LONGEST_STREAK_GRAINS * width_px), np.arange(len(peaks))
     for pair in range(len(pairs)):
         first, second = pairs[pair, 0], pairs[pair, 1]
-        # Two close grains add up to a blunt summit between them, which is neither's.
-        if (peaks[first, 2] != peaks[second, 2]) & (_apart(peaks, first, second) <= (0.7 * width_px) ** 2):
+        # Two close grains add up to a blunt summit between them, which belongs to neither.
+        if (peaks[first, 2] != peaks[second, 2]) & (_apart(peaks, first, second) <= (_BLEND_GRAINS * width_px) ** 2):
             leader[first if peaks[second, 2] else second] = -1
     for pair in range(len(pairs)):
         high, low = pairs[pair, 0], pairs[pair, 1]
@@ -216,6 +217,6 @@ def group_peaks(
     return leader
 
 
-@inner
+@compiled
 def _apart(peaks: np.ndarray, first: int, second: int) -> int:
     return (peaks[first, 0] - peaks[second, 0]) ** 2 + (peaks[first, 1] - peaks[second, 1]) ** 2

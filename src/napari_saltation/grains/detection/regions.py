@@ -5,13 +5,13 @@ Regions are two arrays: region i is `pixels[starts[i]:starts[i + 1]]`, as (y, x)
 
 import numpy as np
 
-from napari_saltation.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled
 
 _FREE = 1
-_FARTHEST_FADING = 6.0  # 1.5 grain widths from the peak
+_FARTHEST_FADING = 6.0  # A grain's light has fallen by this many e-folds at 1.5 widths from its peak.
 
 
-@inner
+@compiled
 def _claim(y: int, x: int, near: np.ndarray, falloff: float) -> bool:
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
     brightest, ours = np.float32(-np.inf), True
@@ -24,7 +24,7 @@ def _claim(y: int, x: int, near: np.ndarray, falloff: float) -> bool:
     return ours
 
 
-@inner
+@compiled
 def _flood(
     signal: np.ndarray,
     mask: np.ndarray,

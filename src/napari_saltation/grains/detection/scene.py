@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from napari_saltation.compiled import aligned
-from napari_saltation.grains.bed import Bed
+from napari_saltation.core.bed import Bed
+from napari_saltation.core.compiled import aligned
+from napari_saltation.core.imaging import FWHM_PER_SIGMA
 
-FWHM_PER_SIGMA = 2.3548
+# Smoothing by a grain's whole width would blur neighbours into one. Under a pixel, it would remove little noise.
+_SMOOTHING_GRAINS, _LEAST_SMOOTHING_PX = 0.25, 0.9
+_COMPRESSED_NOISE_EXCESS = 1.25  # Raw footage stays below this, since its pixels' noise is independent.
+_EDGE_NOISE_FACTOR = 1.3  # Smoothing mirrors the frame at its edges, and so averages fewer different pixels there.
 
 
 @dataclass(frozen=True)
@@ -18,15 +22,15 @@ class Scene:
     mix: tuple[float, ...]
     """The share of each channel in the grey image."""
     noise: float
-    """Of a typical background pixel, in grey levels."""
+    """The standard deviation of a typical background pixel, in grey levels."""
     noise_is_given: bool = False
     least_noise: float = 0.0
-    """Of the signal: it stands in where the camera clipped the background to a noiseless black."""
+    """The least noise of the signal. It stands in where the camera clipped the background to a noiseless black."""
     noise_excess: float = 1.0
     """How much more noise survives smoothing than if pixels were independent, as after compression."""
     grain_size: float = 3.0
     thickness: float = 0.0
-    """Of a typical grain in the signal, which is what dust is told from."""
+    """The thickness of a typical grain in the signal, in pixels. Dust is thinner."""
     bed: Bed | None = None
 
     @cached_property
@@ -43,12 +47,12 @@ class Scene:
 
     @property
     def compressed(self) -> bool:
-        return self.noise_excess > 1.25
+        return self.noise_excess > _COMPRESSED_NOISE_EXCESS
 
     @property
     def smoothing(self) -> float:
-        """The σ that smooths the signal: less than a grain's own, which would blur neighbours into one."""
-        return max(0.9, 0.25 * self.grain_size)
+        """The σ of the Gaussian that smooths the signal, in pixels."""
+        return max(_LEAST_SMOOTHING_PX, _SMOOTHING_GRAINS * self.grain_size)
 
     @cached_property
     def signal_width(self) -> float:
@@ -67,10 +71,9 @@ class Scene:
             noise[:] = surviving * self.noise
         else:
             np.maximum(np.float32(surviving) * pixel_noise, self.least_noise, out=noise)
-        # The smoothing mirrors the frame at its edges, and so averages fewer different pixels there.
         rim = round(self.smoothing)
         for edge in (noise[:rim], noise[-rim:], noise[:, :rim], noise[:, -rim:]):
-            edge *= 1.3
+            edge *= _EDGE_NOISE_FACTOR
         return noise
 
     def summary(self) -> dict[str, Any]:

@@ -1,10 +1,14 @@
-"""From a raw frame to its smoothed excess over the background, a row at a time so that it stays in the cache."""
+"""From a raw frame to its smoothed excess over the background, a row at a time so that it stays in the cache.
+
+OpenCV would pass over the frame three times, and take half as long again: see benchmarks/libraries.py.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.compiled import aligned, inner, prefetch
+from napari_saltation.core.compiled import aligned, compiled
+from napari_saltation.core.prefetch import prefetch
 from napari_saltation.grains.detection.background import Background
 from napari_saltation.grains.detection.lighting import Flicker, to_grey
 
@@ -25,7 +29,7 @@ def make_smoother(sigma: float, shape: tuple[int, ...]) -> Smoother:
     return Smoother(taps, aligned((shape[1] + 2 * reach,), skip=reach), aligned((2 * reach + 1, shape[1])))
 
 
-@inner
+@compiled
 def _start(out: np.ndarray, taps: np.ndarray, lines: tuple[np.ndarray, ...]) -> None:
     """The five middle taps, which for small grains are all of them, in one pass."""
     (a, b, c, d, e), centre, near, far = lines, taps[0], taps[1], taps[2]
@@ -33,13 +37,13 @@ def _start(out: np.ndarray, taps: np.ndarray, lines: tuple[np.ndarray, ...]) -> 
         out[x] = centre * c[x] + near * (b[x] + d[x]) + far * (a[x] + e[x])
 
 
-@inner
+@compiled
 def _add(out: np.ndarray, tap: float, before: np.ndarray, after: np.ndarray) -> None:
     for x in range(len(out)):
         out[x] += tap * (before[x] + after[x])
 
 
-@inner
+@compiled
 def _smooth_across(padded: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
     reach = len(taps) - 1
     last = reach + len(out) - 1
@@ -51,7 +55,7 @@ def _smooth_across(padded: np.ndarray, taps: np.ndarray, out: np.ndarray) -> Non
         _add(out, taps[step], padded[reach - step :], padded[reach + step :])
 
 
-@inner
+@compiled
 def _smooth_down(recent: np.ndarray, taps: np.ndarray, y: int, signal: np.ndarray) -> None:
     """`recent` holds row i at i modulo its length."""
     last = len(signal) - 1
@@ -64,7 +68,7 @@ def _smooth_down(recent: np.ndarray, taps: np.ndarray, y: int, signal: np.ndarra
         _add(signal[y], taps[step], line(-step), line(step))
 
 
-@inner
+@compiled
 def smooth_excess(
     frame: np.ndarray,
     weights: np.ndarray,
@@ -80,7 +84,7 @@ def smooth_excess(
     for y in range(height + reach):
         if y < height:
             start = y * width * len(weights)
-            # Fetch this row of the next frame meanwhile: waiting for memory would take a third of the time.
+            # Fetch this row of the next frame meanwhile, so that we need not wait for memory then.
             for at in range(start, start + width * len(weights), 64 // frame.itemsize):
                 prefetch(frame, len(frame) + at)
             to_grey(frame[start:], weights, background.mean[y], flicker, 1.0, line)

@@ -5,29 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_saltation.grains.bed import Bed
+from napari_saltation.core.bed import Bed
 from napari_saltation.grains.detection.background import Background, fit_background
 from napari_saltation.grains.detection.bed_finding import find_bed
+from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, THICKNESS, X, Y
 from napari_saltation.grains.detection.finder import Finder
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import is_dust
-from napari_saltation.grains.detection.source import Source
 from napari_saltation.grains.settings import DetectSettings
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
 _PIXELS_TO_LOOK_AT = 10_000
 _GRAINS_TO_LOOK_AT = 300
 _ATTEMPTS = 6
+_TAIL_SHARES, _TAIL_SIGMAS = (0.02, 0.002), (2.054, 2.878)  # These shares of a Gaussian lie below so many σ.
 
 SURVEYED = ("method", "history", "polarity", "channel", "grain_size", "noise", "bed", "region")
 """The settings that a survey depends on."""
 
 
-def survey(source: Source, settings: DetectSettings) -> tuple[Scene, range, Background]:
-    """The scene, in the source's cropped coordinates; and the block it was measured on, with its background."""
-    block = _busy_block(source)
-    frames = source.sample_frames(block)
+def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, range, Background]:
+    """The scene, in the cropped's cropped coordinates; and the block it was measured on, with its background."""
+    block = _busy_block(cropped)
+    frames = cropped.sample_frames(block)
     polarity, mix = _polarity_and_mix(frames, settings)
     scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None)
     background = fit_background(frames, scene.weights)
@@ -36,7 +37,8 @@ def survey(source: Source, settings: DetectSettings) -> tuple[Scene, range, Back
         None if settings.bed == "none" else find_bed(background.mean, grains[:, [Y, X]], scene.grain_size, scene.noise)
     )
     if not isinstance(settings.bed, str):
-        bed = _oriented(Bed.of(settings.bed).moved(-source.top, -source.left), bed, grains)
+        given = Bed.of(settings.bed).moved(-cropped.top, -cropped.left)
+        bed = given.facing_like(bed) if bed else given.under(grains[:, Y], grains[:, X])
     return replace(scene, bed=bed), block, background
 
 
@@ -51,22 +53,22 @@ def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
     return grids.reshape(*grids.shape[:2], -1)
 
 
-def _busy_block(source: Source) -> range:
+def _busy_block(cropped: CroppedMovie) -> range:
     """The block nearest the middle in which sand flies: a recording may start or end in still air."""
-    middle = source.length // 2
-    if source.length <= source.history:
-        return source.block_of(middle)
-    probes = sorted(np.linspace(0, source.length - 4, 7).astype(int), key=lambda probe: abs(probe - middle))
+    middle = cropped.length // 2
+    if cropped.length <= cropped.history:
+        return cropped.block_of(middle)
+    probes = sorted(np.linspace(0, cropped.length - 4, 7).astype(int), key=lambda probe: abs(probe - middle))
     activity = []
     for probe in probes:
-        before, after = _scattered([source.frame(probe), source.frame(probe + 3)]).sum(axis=1)
+        before, after = _scattered([cropped.frame(probe), cropped.frame(probe + 3)]).sum(axis=1)
         change = np.abs(after - before - np.median((after - before)[::7]))
         activity.append((change > 9 * np.median(change[::7])).sum())
-    return source.block_of(next(p for p, busy in zip(probes, activity, strict=True) if busy >= max(activity) / 3))
+    return cropped.block_of(next(p for p, busy in zip(probes, activity, strict=True) if busy >= max(activity) / 3))
 
 
 def _polarity_and_mix(frames: Sequence[np.ndarray], settings: DetectSettings) -> tuple[str, tuple[float, ...]]:
-    """Grains are the long tail of a pixel's values. The mix weighs each channel by their light over its variance."""
+    """Grains make the long tail of a pixel's values. Each channel is weighted by their light over its variance."""
     pixels = _scattered(frames[:: max(len(frames) // 9, 1)])
     pixels -= np.median(pixels[..., ::29] - pixels[0, :, ::29], axis=2, keepdims=True)
     grey = pixels.sum(axis=1)
@@ -124,7 +126,7 @@ def _measure_grains(
 
 
 def _least_noise(scene: Scene, background: Background, brightness: float, rounding: float) -> float:
-    """Little less than is typical. Where the background is clipped and shows none, a share of a grain's light."""
+    """A floor for the signal's noise. Where the background is clipped to black, it is a share of a grain's light."""
     white = np.hypot(0.75 * scene.noise, rounding) / (2 * np.sqrt(np.pi) * scene.smoothing)
     clipped = (background.noise[::5, ::5] < 0.002 * brightness).mean() > 0.1
     return max(float(white), (0.006 if clipped else 0.002) * brightness)
@@ -141,9 +143,8 @@ def _with_noise(
     finder = Finder(scene, background, DetectSettings())
     sigmas = []
     for frame in frames[1:4]:
-        finder.find(frame[None])
-        sigmas.append(finder.last.signal[::3, ::3] / finder.noise[::3, ::3])
-    body, tail = -np.quantile(_calm_parts(np.array(sigmas)), (0.02, 0.002)) / (2.054, 2.878)
+        sigmas.append(finder.signal_of(frame)[::3, ::3] / finder.noise[::3, ::3])
+    body, tail = -np.quantile(_calm_parts(np.array(sigmas)), _TAIL_SHARES) / _TAIL_SIGMAS
     excess = max(float(body), 1.0)
     if replace(scene, noise_excess=excess).compressed:
         excess = max(excess, float(tail))  # its artefacts are rare and strong
@@ -158,8 +159,8 @@ def _calm_parts(sigmas: np.ndarray) -> np.ndarray:
         frames, down, -1, across, width // across
     )
     tiles = tiles.transpose(1, 3, 0, 2, 4).reshape(down * across, -1)
-    unrest = np.sqrt(np.square(np.minimum(tiles, 0)).mean(axis=1))
-    return tiles[unrest <= max(2.5 * np.quantile(unrest, 0.25), 1.5)]
+    dark_rms = np.sqrt(np.square(np.minimum(tiles, 0)).mean(axis=1))
+    return tiles[dark_rms <= max(2.5 * np.quantile(dark_rms, 0.25), 1.5)]
 
 
 def _some_candidates(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> np.ndarray:
@@ -169,15 +170,3 @@ def _some_candidates(scene: Scene, background: Background, frames: Sequence[np.n
         if len(found) >= 3 and sum(map(len, found)) >= _GRAINS_TO_LOOK_AT:
             break
     return np.concatenate(found)
-
-
-def _oriented(given: Bed, found: Bed | None, grains: np.ndarray) -> Bed:
-    """Whichever way the user drew it, the air is on the same side as for the bed that was found, or else above."""
-    down, across = given.y1 - given.y0, given.x1 - given.x0
-    if found:
-        agrees = down * (found.y1 - found.y0) + across * (found.x1 - found.x0) >= 0
-    elif abs(across) >= abs(down):
-        agrees = across > 0
-    else:
-        return given.facing(grains[:, Y], grains[:, X])
-    return given if agrees else given.reversed()

@@ -10,19 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from napari_saltation.compiled import inner
+from napari_saltation.core.compiled import compiled
 
 State = tuple[float, float, float, float, float, float, float, float, float]
 POSITION, VELOCITY, POSITION_VAR, COVARIANCE, VELOCITY_VAR = 0, 1, 3, 4, 6
 Estimate = tuple[State, State, float]
-"""The states in y and x, and the unrest: a factor on all the variances that follows the track's recent
+"""The states in y and x, and the variance_scale: a factor on all the variances that follows the track's recent
 errors, so that a faint or tumbling grain gets more room than a steady one."""
 ESTIMATE_SIZE = 19
 Seen = tuple[float, float, float]
 """A detection's y, x and faintness."""
 
-OUTLIER = 10.0  # a squared error, in variances, beyond which a point is trusted less
-CALMEST = 0.5  # no track is taken to be quieter than this share of the typical one
+OUTLIER = 10.0  # A point whose squared error is over this many variances is trusted less.
+SCALE_UPDATE = 0.15  # The variance scale follows about the last seven errors.
+LEAST_VARIANCE_SCALE = 0.5  # No track is taken to be quieter than this share of the typical one.
 
 
 class Motion(NamedTuple):
@@ -32,16 +33,16 @@ class Motion(NamedTuple):
     velocity_var: tuple[float, float]
     acceleration: tuple[float, float]
     acceleration_var: float
-    kick_var: float  # random change of velocity in a frame
-    tumble: float  # and this much more for each px/frame of speed
-    jerk_var: float  # random change of acceleration in a frame
-    noise_var: float  # of any detected position
-    faint_var: float  # and this times the detection's faintness
+    process_var: float  # The process noise: the variance of the change of velocity in a frame.
+    process_var_per_speed: float  # It grows with speed, since a fast grain tumbles.
+    jerk_var: float  # The variance of the change of acceleration in a frame.
+    noise_var: float  # The measurement noise of any detected position.
+    faint_var: float  # This is added, times the detection's faintness.
     smear: float  # noise variance grows by this share for each (px/frame)², along the streak
-    tails: float  # degrees of freedom of the Student distribution that errors follow
+    degrees_of_freedom: float  # of the Student distribution that errors follow
     resolution: float  # grains closer than this are seen as one
     box: tuple[float, float, float, float]  # top, left, bottom and right, a little outside all the detections
-    area: float  # that the grains occupy
+    area: float  # The area that the grains occupy.
     turnover: float  # the share of detections that start a track
 
 
@@ -55,33 +56,33 @@ def load(table: np.ndarray, row: int) -> Estimate:
 
 @register_jitable
 def store(table: np.ndarray, row: int, estimate: Estimate) -> None:
-    t, r, (y, x, unrest) = table, row, estimate
+    t, r, (y, x, variance_scale) = table, row, estimate
     t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8] = y
     t[r, 9], t[r, 10], t[r, 11], t[r, 12], t[r, 13], t[r, 14], t[r, 15], t[r, 16], t[r, 17] = x
-    t[r, 18] = unrest
+    t[r, 18] = variance_scale
 
 
 @register_jitable
-def noise(motion: Motion, faintness: float, velocity: float) -> float:
+def measurement_noise(motion: Motion, faintness: float, velocity: float) -> float:
     return (motion.noise_var + motion.faint_var * faintness) * (1 + motion.smear * velocity**2)
 
 
 @register_jitable
-def kick(motion: Motion, vy: float, vx: float) -> float:
-    return motion.kick_var + motion.tumble * sqrt(vy**2 + vx**2)
+def process_noise(motion: Motion, vy: float, vx: float) -> float:
+    return motion.process_var + motion.process_var_per_speed * sqrt(vy**2 + vx**2)
 
 
 @register_jitable
 def begin(motion: Motion, seen: Seen) -> Estimate:
-    """What one detection says."""
+    """Start a filter from one detection, with the recording's prior on velocity and acceleration."""
     (vy, vx), (ay, ax), (vy_var, vx_var) = motion.velocity, motion.acceleration, motion.velocity_var
-    y = seen[0], vy, ay, noise(motion, seen[2], vy), 0.0, 0.0, vy_var, 0.0, motion.acceleration_var
-    x = seen[1], vx, ax, noise(motion, seen[2], vx), 0.0, 0.0, vx_var, 0.0, motion.acceleration_var
+    y = seen[0], vy, ay, measurement_noise(motion, seen[2], vy), 0.0, 0.0, vy_var, 0.0, motion.acceleration_var
+    x = seen[1], vx, ax, measurement_noise(motion, seen[2], vx), 0.0, 0.0, vx_var, 0.0, motion.acceleration_var
     return y, x, 1.0
 
 
 @register_jitable
-def _advance(state: State, dt: float, kick: float, jerk: float) -> State:
+def _advance(state: State, dt: float, process_noise: float, jerk: float) -> State:
     p, v, a, pp, pv, pa, vv, va, aa = state
     half = dt * dt / 2
     new_pa, new_va, new_pv = pa + dt * va + half * aa, va + dt * aa, pv + dt * vv + half * va
@@ -89,10 +90,10 @@ def _advance(state: State, dt: float, kick: float, jerk: float) -> State:
         p + dt * v + half * a,
         v + dt * a,
         a,
-        pp + dt * (pv + new_pv) + half * (pa + new_pa) + kick * half * 2 / 3 + jerk * half * half / 5,
-        new_pv + dt * new_pa + kick * dt / 2 + jerk * half * dt / 4,
+        pp + dt * (pv + new_pv) + half * (pa + new_pa) + process_noise * half * 2 / 3 + jerk * half * half / 5,
+        new_pv + dt * new_pa + process_noise * dt / 2 + jerk * half * dt / 4,
         new_pa + jerk * half / 3,
-        vv + dt * (va + new_va) + kick + jerk * half * 2 / 3,
+        vv + dt * (va + new_va) + process_noise + jerk * half * 2 / 3,
         new_va + jerk * dt / 2,
         aa + jerk,
     )
@@ -100,9 +101,16 @@ def _advance(state: State, dt: float, kick: float, jerk: float) -> State:
 
 @register_jitable
 def predict(motion: Motion, estimate: Estimate, dt: float) -> Estimate:
-    y, x, unrest = estimate
-    kicks, jerks = kick(motion, y[VELOCITY], x[VELOCITY]) * abs(dt), motion.jerk_var * abs(dt)
-    return _advance(y, dt, kicks, jerks), _advance(x, dt, kicks, jerks), unrest
+    y, x, variance_scale = estimate
+    velocity_var, acceleration_var = (
+        process_noise(motion, y[VELOCITY], x[VELOCITY]) * abs(dt),
+        motion.jerk_var * abs(dt),
+    )
+    return (
+        _advance(y, dt, velocity_var, acceleration_var),
+        _advance(x, dt, velocity_var, acceleration_var),
+        variance_scale,
+    )
 
 
 @register_jitable
@@ -118,27 +126,31 @@ def _correct(state: State, error: float, total_var: float) -> State:
 @register_jitable
 def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tuple[Estimate, float, float]:
     """The new estimate, the guess's squared error in variances, and the determinant of its covariance."""
-    y, x, unrest = guess
+    y, x, variance_scale = guess
     error_y, error_x = seen[0] - y[POSITION], seen[1] - x[POSITION]
-    var_y = y[POSITION_VAR] + noise(motion, seen[2], y[VELOCITY]) + blend_var / unrest
-    var_x = x[POSITION_VAR] + noise(motion, seen[2], x[VELOCITY]) + blend_var / unrest
-    error2 = (error_y**2 / var_y + error_x**2 / var_x) / unrest
-    doubt = max(error2 / OUTLIER, 1.0)
-    new_unrest = max(unrest * (0.85 + 0.15 * min(error2, 1.5 * OUTLIER) / 2), CALMEST)
-    y, x = _correct(y, error_y, var_y * doubt), _correct(x, error_x, var_x * doubt)
-    return (y, x, new_unrest), error2, var_y * var_x * unrest**2
+    var_y = y[POSITION_VAR] + measurement_noise(motion, seen[2], y[VELOCITY]) + blend_var / variance_scale
+    var_x = x[POSITION_VAR] + measurement_noise(motion, seen[2], x[VELOCITY]) + blend_var / variance_scale
+    error2 = (error_y**2 / var_y + error_x**2 / var_x) / variance_scale
+    downweight = max(error2 / OUTLIER, 1.0)
+    new_scale = max(
+        variance_scale * (1 - SCALE_UPDATE + SCALE_UPDATE * min(error2, 1.5 * OUTLIER) / 2), LEAST_VARIANCE_SCALE
+    )
+    y, x = _correct(y, error_y, var_y * downweight), _correct(x, error_x, var_x * downweight)
+    return (y, x, new_scale), error2, var_y * var_x * variance_scale**2
 
 
 @register_jitable
 def log_density(motion: Motion, error2: float, determinant: float, dimensions: int) -> float:
     return -0.5 * (
-        (motion.tails + dimensions) * log(1 + error2 / motion.tails) + log(determinant) + dimensions * log(2 * np.pi)
+        (motion.degrees_of_freedom + dimensions) * log(1 + error2 / motion.degrees_of_freedom)
+        + log(determinant)
+        + dimensions * log(2 * np.pi)
     )
 
 
-@inner
-def surprise(motion: Motion, seen: np.ndarray) -> float:
-    """Minus the log-likelihood of tracks, given as rows of (frames since the last or 0, y, x, faintness)."""
+@compiled
+def negative_log_likelihood(motion: Motion, seen: np.ndarray) -> float:
+    """Of some tracks, given as rows of (frames since the last or 0, y, x, faintness)."""
     total, estimate = 0.0, begin(motion, (0.0, 0.0, 1.0))
     for row in range(len(seen)):
         dt, at = seen[row, 0], (seen[row, 1], seen[row, 2], seen[row, 3])

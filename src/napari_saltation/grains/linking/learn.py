@@ -4,24 +4,35 @@ from typing import Any
 
 import numpy as np
 
-from napari_saltation.compiled import inner
-from napari_saltation.grains.linking.kalman import Motion, surprise
-from napari_saltation.grains.linking.odds import Floor
+from napari_saltation.core.bed import Surface
+from napari_saltation.core.compiled import compiled
+from napari_saltation.grains.linking.kalman import Motion, negative_log_likelihood
+from napari_saltation.grains.linking.passes import connect, number_tracks
 from napari_saltation.grains.linking.points import Points, nearest, select
-from napari_saltation.grains.linking.sweep import connect, number_tracks
 
+# How much is sampled. More costs time, and changes the fitted model by less than its own uncertainty.
 PROBES, PROBE_NEIGHBOURS, NEIGHBOUR_PROBES = 300, 100, 3000
 PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 20, 4000
 FITTED_POINTS = 2000
-FATTEST_TAILS = 5.0
-CAUTION = 2.0  # on the fitted noise: a neighbour's pull lasts for frames, so it does not average away
-# The footage that the linker's constants suit, in pixels: its view, its grains' spacing and their step in a frame.
-VIEW, WIDEST_VIEW, CROWDED, ROOMY, STEP = 512, 16_384, 5, 30, 3
-SMALLEST_PIXEL, COARSEST_GRID = 1e-12, 10.0
-FINEST_VAR = 0.03**2  # no position is trusted further, so exact input does not make the filter brittle
+
+FEWEST_DEGREES_OF_FREEDOM = 5.0  # With heavier tails than this, a wrong link costs hardly more than a right one.
+FIRST_DEGREES_OF_FREEDOM = 8.0
+NOISE_INFLATION = 2.0  # A neighbour biases a position for several frames, so the fitted noise understates the error.
+FINEST_VAR = 0.03**2  # In px². No position is trusted further, so that exact input does not make the filter brittle.
+FIRST_TURNOVER = 0.05  # The first guess is that a grain stays in view for about 20 frames.
+FIRST_SMEAR = 0.003  # A streak of 18 px then doubles the variance of its position along itself.
+RESOLUTION_GRAINS = 1.2  # The detector finds two grains as one when their centres are closer than this many widths.
+FEWEST_MOVES = 5  # A shorter pilot track may be a chance alignment, and is not learned from.
+
+# A table in an unknown unit is scaled to the pixels that a camera would have needed to record it.
+SENSOR_SIDES_PX = (640, 16_384)  # From VGA to the widest sensors made.
+LEAST_SPACING_PX = 5  # Grains that are typically closer than this could not have been told apart.
+SPARSE_SPACING_PX, SPARSE_STEP_PX = 30, 3  # A few grains may fill only part of the view, so these two then decide.
+SMALLEST_PIXEL = 1e-12
+COARSEST_GRID_PX = 10.0  # Positions on a coarser grid were not rounded to it, but laid out on it.
 
 
-@inner
+@compiled
 def _find_neighbours(points: Points, rows: np.ndarray, indices: np.ndarray, distances2: np.ndarray) -> None:
     for probe in range(len(rows)):
         row, low, high = rows[probe], points.starts[indices[probe]], points.starts[indices[probe] + 1]
@@ -36,7 +47,7 @@ def _neighbour_distances(points: Points, rows: np.ndarray, later: int = 0) -> np
     return np.sqrt(distances2)
 
 
-@inner
+@compiled
 def _straightest(points: Points, row: int, index: int, candidates: np.ndarray) -> tuple[float, float, float]:
     """Of the steps from `row` to these candidates, the one that leads on best for three more frames.
 
@@ -64,7 +75,7 @@ def _probe(points: Points) -> np.ndarray:
     """(vy, vx, squared miss) of the straightest chain from each of some detections."""
     frames = len(points.starts) - 1
     found = []
-    rows = _spread(points.starts[max(frames - 4, 1)], PROBES)
+    rows = _sample_rows(points.starts[max(frames - 4, 1)], PROBES)
     for row, index in zip(rows, np.searchsorted(points.starts, rows, "right") - 1, strict=True):
         low, high = points.starts[index + 1 : index + 3]
         distance = np.hypot(points.y[low:high] - points.y[row], points.x[low:high] - points.x[row])
@@ -72,20 +83,20 @@ def _probe(points: Points) -> np.ndarray:
     return np.array(found)
 
 
-def _spread(rows: int, most: int) -> np.ndarray:
+def _sample_rows(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
 
 
 def typical_pixel(points: Points) -> float:
-    """A length that plays a pixel's part in these points. It scales with them, so their unit changes no link."""
-    rows = _spread(len(points.y), NEIGHBOUR_PROBES)
+    """Estimate the size of a pixel in the points' own unit, so that the unit changes no link."""
+    rows = _sample_rows(len(points.y), NEIGHBOUR_PROBES)
     if len(points.starts) < 3:
         return 1.0
     extent = np.ptp(np.quantile([points.y[rows], points.x[rows]], [0.01, 0.99], axis=1), axis=0).max()
     spacing, steps = np.median(_neighbour_distances(points, rows)), _neighbour_distances(points, rows, later=1)
     step = np.median(steps[steps > 0]) if steps.any() else 0.0
-    by_view = np.clip(spacing / CROWDED, extent / WIDEST_VIEW, extent / VIEW)
-    by_step = min(step / STEP, spacing / ROOMY, extent)  # a lone grain may cover only a speck of the view
+    by_view = np.clip(spacing / LEAST_SPACING_PX, extent / SENSOR_SIDES_PX[1], extent / SENSOR_SIDES_PX[0])
+    by_step = min(step / SPARSE_STEP_PX, spacing / SPARSE_SPACING_PX, extent)
     return float(max(by_view, by_step, SMALLEST_PIXEL))
 
 
@@ -96,7 +107,7 @@ def _rounding_var(points: Points) -> float:
     if len(gaps) == 0:
         return 0.0
     steps = gaps / gaps.min()
-    return min(gaps.min(), COARSEST_GRID) ** 2 / 12 if abs(steps - steps.round()).max() < 0.1 else 0.0
+    return min(gaps.min(), COARSEST_GRID_PX) ** 2 / 12 if abs(steps - steps.round()).max() < 0.1 else 0.0
 
 
 def _area(y: np.ndarray, x: np.ndarray) -> float:
@@ -112,8 +123,8 @@ def _with_velocities(motion: Motion, velocity: np.ndarray, least: float) -> Moti
 
 
 def _guess(points: Points) -> tuple[Motion, float]:
-    """A first model, from chains too straight to be chance, and the least spread of velocity to allow."""
-    rows = _spread(len(points.y), NEIGHBOUR_PROBES)
+    """Guess a model from chains too straight to be chance. Also return the least spread of velocity to allow."""
+    rows = _sample_rows(len(points.y), NEIGHBOUR_PROBES)
     area = _area(points.y[rows], points.x[rows])
     apart = np.clip(_neighbour_distances(points, rows), 1e-3, np.sqrt(area))
     spacing = float(np.median(apart))
@@ -126,17 +137,17 @@ def _guess(points: Points) -> tuple[Motion, float]:
         velocity_var=(1.0, 1.0),
         acceleration=(0.0, 0.0),
         acceleration_var=variance / 10,
-        kick_var=variance / 10,
-        tumble=variance / 10,
+        process_var=variance / 10,
+        process_var_per_speed=variance / 10,
         jerk_var=variance / 1000,
         noise_var=variance / 12,
         faint_var=variance / 12,
-        smear=0.003,
-        tails=8.0,
+        smear=FIRST_SMEAR,
+        degrees_of_freedom=FIRST_DEGREES_OF_FREEDOM,
         resolution=float(np.quantile(apart, 0.01)),
         box=(points.y.min() - 5, points.x.min() - 5, points.y.max() + 5, points.x.max() + 5),
         area=area,
-        turnover=0.05,
+        turnover=FIRST_TURNOVER,
     )
     return _with_velocities(motion, chains[:, :2], spacing / 10), spacing / 10
 
@@ -157,12 +168,12 @@ def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
     bounds = {
         "noise_var": (finest, np.inf),
         "faint_var": (1e-5, np.inf),
-        "kick_var": (1e-5, np.inf),
-        "tumble": (1e-6, np.inf),
+        "process_var": (1e-5, np.inf),
+        "process_var_per_speed": (1e-6, np.inf),
         "jerk_var": (1e-7, np.inf),
         "acceleration_var": (1e-4, np.inf),
         "smear": (1e-4, 1.0),
-        "tails": (FATTEST_TAILS, motion.tails),
+        "degrees_of_freedom": (FEWEST_DEGREES_OF_FREEDOM, motion.degrees_of_freedom),
     }
 
     def scaled(name: str, scale: float) -> Motion:
@@ -172,32 +183,32 @@ def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
 
     for name in bounds:
         motion = scaled(name, 1)
-    least = surprise(motion, seen)
+    least = negative_log_likelihood(motion, seen)
     for factor in (4, 4, 3, 2, 2, 1.4):
         for name in bounds:
             for scale in (1 / factor, factor):
                 tried = scaled(name, scale)
-                # A change must earn its place, or a handful of points would drive the model to its bounds.
-                if (found := surprise(tried, seen)) < least - 1:
+                # A change must raise the log-likelihood by one, or a few points would drive the model to its bounds.
+                if (found := negative_log_likelihood(tried, seen)) < least - 1:
                     motion, least = tried, found
                     break
-    return motion._replace(noise_var=CAUTION * motion.noise_var, faint_var=CAUTION * motion.faint_var)
+    return motion._replace(noise_var=NOISE_INFLATION * motion.noise_var, faint_var=NOISE_INFLATION * motion.faint_var)
 
 
-def learn(points: Points, floor: Floor, longest_gap: int, grain_size: float | None) -> Motion:
+def learn(points: Points, surface: Surface, longest_gap: int, grain_size: float | None) -> Motion:
     """Guess, link a few clips with the guess, and fit the model to their tracks. Needs two frames."""
     motion, least_spread = _guess(points)
     pilot = _pilot(points)
     finest = max(_rounding_var(pilot), FINEST_VAR)
-    resolution = 1.2 * (grain_size or motion.resolution)
+    resolution = RESOLUTION_GRAINS * (grain_size or motion.resolution)
     motion = motion._replace(noise_var=max(motion.noise_var, finest), resolution=resolution)
 
-    before = connect(pilot, motion, floor, longest_gap)
+    before = connect(pilot, motion, surface, longest_gap)
     track = number_tracks(before)
     rows = np.argsort(track, kind="stable")
     # A point that stays on the very same spot says nothing about how the others move.
     moves = (before >= 0) & ((pilot.x != pilot.x[before]) | (pilot.y != pilot.y[before]))
-    rows = rows[np.bincount(track, moves)[track[rows]] >= 5]
+    rows = rows[np.bincount(track, moves)[track[rows]] >= FEWEST_MOVES]
     if not len(rows):
         return motion
     seen = np.column_stack([column[rows] for column in (pilot.time, pilot.y, pilot.x, pilot.faintness)])

@@ -1,10 +1,10 @@
-"""How well a track that ends suits one that begins."""
+"""The log-odds that a track which ends and one which begins are the same grain."""
 
 from math import pi, sqrt
-from typing import NamedTuple
 
 from numba.extending import register_jitable
 
+from napari_saltation.core.bed import Surface, height_above
 from napari_saltation.grains.linking.kalman import (
     COVARIANCE,
     POSITION,
@@ -17,37 +17,28 @@ from napari_saltation.grains.linking.kalman import (
     log_density,
 )
 
-ESTABLISHED = 4  # detections after which a track is believed
-BOUNCE, BOUNCE_AT_BED = 6.0, 3.0  # a turn from falling to rising of this many deviations ends a flight
+ESTABLISHED = 4  # A track is believed once it has this many detections: one more than a parabola needs.
+CLUTTER_LOG_ODDS = 1.5  # Each detection that it lacks makes clutter this much more likely.
+BOUNCE, BOUNCE_AT_BED = 6.0, 3.0  # A turn from falling to rising of this many standard deviations ends a flight.
 
 
-class Floor(NamedTuple):
-    """Height is up_y * y + up_x * x + offset. With no bed, up is the image's and the offset is infinite."""
-
-    up_y: float
-    up_x: float
-    offset: float
+register_jitable(height_above)
 
 
 @register_jitable
-def height(floor: Floor, y: float, x: float) -> float:
-    return floor.up_y * y + floor.up_x * x + floor.offset
-
-
-@register_jitable
-def youth(length: int, filmed: float) -> float:
+def clutter_log_odds(length: int, filmed: float) -> float:
     """The log-odds that a track this short is only clutter, when it could have been `filmed` long."""
-    return 1.5 * max(min(ESTABLISHED, filmed) - length, 0)
+    return CLUTTER_LOG_ODDS * max(min(ESTABLISHED, filmed) - length, 0)
 
 
 @register_jitable
 def _mismatch(
-    head: State, tail: State, unrests: tuple[float, float], prior: tuple[float, float], blend_var: float
+    head: State, tail: State, variance_scales: tuple[float, float], prior: tuple[float, float], blend_var: float
 ) -> tuple[float, float]:
     """The squared distance between two estimates of position and velocity, and its determinant."""
-    head_vv, tail_vv = head[VELOCITY_VAR] * unrests[0], tail[VELOCITY_VAR] * unrests[1]
-    pp = head[POSITION_VAR] * unrests[0] + tail[POSITION_VAR] * unrests[1] + blend_var
-    pv, vv = head[COVARIANCE] * unrests[0] + tail[COVARIANCE] * unrests[1], head_vv + tail_vv
+    head_vv, tail_vv = head[VELOCITY_VAR] * variance_scales[0], tail[VELOCITY_VAR] * variance_scales[1]
+    pp = head[POSITION_VAR] * variance_scales[0] + tail[POSITION_VAR] * variance_scales[1] + blend_var
+    pv, vv = head[COVARIANCE] * variance_scales[0] + tail[COVARIANCE] * variance_scales[1], head_vv + tail_vv
     dp, dv = head[POSITION] - tail[POSITION], head[VELOCITY] - tail[VELOCITY]
     determinant = pp * vv - pv * pv
     distance2 = (dp * dp * vv - 2 * dp * dv * pv + dv * dv * pp) / determinant
@@ -59,25 +50,29 @@ def _mismatch(
 @register_jitable
 def agreement(motion: Motion, head: Estimate, tail: Estimate, blend_var: float) -> float:
     """The log-density of the tail given the head's prediction, for each px², over that of any new grain."""
-    unrests = head[2], tail[2]
-    far_y, size_y = _mismatch(head[0], tail[0], unrests, (motion.velocity[0], motion.velocity_var[0]), blend_var)
-    far_x, size_x = _mismatch(head[1], tail[1], unrests, (motion.velocity[1], motion.velocity_var[1]), blend_var)
+    variance_scales = head[2], tail[2]
+    far_y, size_y = _mismatch(
+        head[0], tail[0], variance_scales, (motion.velocity[0], motion.velocity_var[0]), blend_var
+    )
+    far_x, size_x = _mismatch(
+        head[1], tail[1], variance_scales, (motion.velocity[1], motion.velocity_var[1]), blend_var
+    )
     return log_density(motion, far_y + far_x, size_y * size_x, 4)
 
 
 @register_jitable
-def _rise(floor: Floor, estimate: Estimate) -> tuple[float, float]:
+def _rise(surface: Surface, estimate: Estimate) -> tuple[float, float]:
     """Velocity away from the bed, and its variance."""
-    y, x, unrest = estimate
-    variance = floor.up_y**2 * y[VELOCITY_VAR] + floor.up_x**2 * x[VELOCITY_VAR]
-    return floor.up_y * y[VELOCITY] + floor.up_x * x[VELOCITY], variance * unrest
+    y, x, variance_scale = estimate
+    variance = surface.up_y**2 * y[VELOCITY_VAR] + surface.up_x**2 * x[VELOCITY_VAR]
+    return surface.up_y * y[VELOCITY] + surface.up_x * x[VELOCITY], variance * variance_scale
 
 
 @register_jitable
-def bounces(motion: Motion, floor: Floor, head: Estimate, tail: Estimate, dt: float) -> bool:
+def bounces(motion: Motion, surface: Surface, head: Estimate, tail: Estimate, dt: float, frame: float) -> bool:
     """Whether the earlier of the two is falling and the later is rising, more abruptly than by noise."""
-    (rise, rise_var), (tail_rise, tail_var) = _rise(floor, head), _rise(floor, tail)
+    (rise, rise_var), (tail_rise, tail_var) = _rise(surface, head), _rise(surface, tail)
     if not dt * rise < 0 < dt * tail_rise:
         return False
-    at_bed = height(floor, tail[0][POSITION], tail[1][POSITION]) < 2 * motion.resolution + abs(tail_rise)
+    at_bed = height_above(surface, tail[0][POSITION], tail[1][POSITION], frame) < 2 * motion.resolution + abs(tail_rise)
     return abs(rise - tail_rise) > (BOUNCE_AT_BED if at_bed else BOUNCE) * sqrt(rise_var + tail_var)

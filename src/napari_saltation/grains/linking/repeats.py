@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from napari_saltation.compiled import inner
+from napari_saltation.core.compiled import compiled
+from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.grains.linking.points import Points, nearest
-from napari_saltation.io.frame_times import FrameTimes
 
 _PROBES_PER_FRAME = 16
 _STILL_SHARE_OF_STEP = 0.15  # Compression moves a repeated grain a little, but far less than flight does.
@@ -33,7 +33,7 @@ def _probes(points: Points, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return points.starts[indices[own]] + rank * sizes[own] // counts[own], indices[own]
 
 
-@inner
+@compiled
 def _distances_to_previous_frame(points: Points, rows: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
     for probe in range(len(rows)):
         row, low, high = rows[probe], points.starts[indices[probe] - 1], points.starts[indices[probe]]

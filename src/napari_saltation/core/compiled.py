@@ -1,0 +1,61 @@
+"""The one way that our loops are compiled."""
+
+import math
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import event
+
+_IMPORT_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (napari_saltation[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use and cache on disk. The result releases the GIL, so threads share the cores."""
+    # numba keeps its cache under this name, and would not notice that code or a constant from another file had changed.
+    function.__qualname__ += f"_{source_checksum(Path(function.__code__.co_filename)):08x}"
+    # No fast-math: its rounding differs between a first run and a cached one, and between a cluster's machines.
+    jit = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    with suppress(RuntimeError):  # With no folder to write in, each process compiles for itself.
+        jit.enable_caching()
+    return jit
+
+
+@cache
+def source_checksum(path: Path, root: Path = _IMPORT_ROOT) -> int:
+    """A checksum of this file and of every file of the package that it imports, directly or not."""
+    files, waiting = {path}, [path]
+    while waiting:
+        for module, names in _IMPORT.findall(waiting.pop().read_text("utf-8")):
+            base = root.joinpath(*module.split("."))
+            candidates = {base.with_suffix(".py"), *(base / f"{name}.py" for name in re.findall(r"\w+", names))}
+            waiting += (new := set(filter(Path.is_file, candidates - files)))
+            files |= new
+    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(files)))
+
+
+def noticing_compiles(notice: Callable[[bool], object]) -> AbstractContextManager[object]:
+    """Within this, `notice(True)` is called when a function starts compiling, and `notice(False)` when it ends."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: object) -> None:
+            notice(True)
+
+        def on_end(self, _: object) -> None:
+            notice(False)
+
+    return event.install_listener("numba:compile", Listener())
+
+
+def aligned(shape: tuple[int, ...], skip: int = 0) -> np.ndarray:
+    """An empty float32 array whose element `skip` starts a cache line. Vector loops then run a fifth faster."""
+    buffer = np.empty(math.prod(shape) + 16, np.float32)
+    start = (-buffer.ctypes.data // 4 - skip) % 16
+    return buffer[start : start + math.prod(shape)].reshape(shape)

@@ -1,0 +1,1 @@
+"""The last step: runs, pauses and reversals from the tracks."""

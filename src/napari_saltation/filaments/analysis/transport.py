@@ -1,0 +1,210 @@
+"""Runs, pauses and reversals: the numbers that studies of axonal transport report."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import median_filter
+
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.frame_times import FrameTimes
+from napari_saltation.core.progress import Progress, silent
+from napari_saltation.core.recording import Recording, without_recording
+from napari_saltation.core.result import Result
+from napari_saltation.core.tracks import as_tracks, flag, without_deleted
+from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis
+from napari_saltation.filaments.analysis.segments import jitter_of, segment
+from napari_saltation.filaments.settings import TransportSettings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NAMES = {
+    True: {1: "anterograde", -1: "retrograde", 0: "pause"},
+    False: {1: "forward", -1: "backward", 0: "pause"},
+}
+_BOUT = ["start_frame", "end_frame", "start_s", "duration_s"]
+_RUN = ["distance_um", "mean_speed_um_s", "peak_speed_um_s"]
+_LONGEST_GAP = 10  # What happened in a gap of over this many times the usual step is not known.
+
+
+@dataclass(frozen=True, eq=False)
+class Transport(Result):
+    """What `transport` returns.
+
+    Attributes
+    ----------
+    runs, pauses, filaments, positions : DataFrame
+        A row for each run, each pause, each filament, and each row of the tracks.
+
+    Examples
+    --------
+    >>> track = pd.DataFrame({"track_id": 0, "frame": range(20), "y": 5.0, "x": 2.5 * np.arange(20)})
+    >>> ns.transport(track, frame_interval=1, pixel_size=0.2e-6).summary()
+    '1 run by 1 filament, at 0.5 µm/s on average, moving 100% of the time.'
+    """
+
+    runs: pd.DataFrame
+    pauses: pd.DataFrame
+    filaments: pd.DataFrame
+    positions: pd.DataFrame
+
+    def figures(self) -> "dict[str, Figure]":
+        from napari_saltation.filaments.plots import plot_positions
+
+        return {"positions": plot_positions(self)}
+
+    def summary(self) -> str:
+        runs, filaments = self.runs, self.filaments
+        text = f"{len(runs)} run{'s' * (len(runs) != 1)} by {len(filaments)} filament{'s' * (len(filaments) != 1)}"
+        if len(runs):
+            moving = runs["duration_s"].sum() / filaments["duration_s"].sum()
+            text += f", at {runs['mean_speed_um_s'].mean():.3g} µm/s on average, moving {moving:.0%} of the time"
+        return " ".join([f"{text}.", *Recording.of(runs).notes])
+
+
+def transport(
+    tracks: Any,
+    fps: float | None = None,
+    pixel_size: Any = None,
+    *,
+    frame_interval: float | None = None,
+    recording: Recording | None = None,
+    settings: TransportSettings | None = None,
+    progress: Progress = silent,
+    **changes: Any,
+) -> Transport:
+    """Segment each track's position along its axon into runs and pauses.
+
+    Parameters
+    ----------
+    tracks, fps, pixel_size, frame_interval, recording
+        As for `hops`.
+    settings : TransportSettings, optional
+    progress : callable, optional
+    **changes
+        Any field of `TransportSettings`. Give `cell_body` to name the directions.
+
+    Returns
+    -------
+    Transport
+
+    Examples
+    --------
+    >>> track = pd.DataFrame({"track_id": 0, "frame": range(20), "y": 5.0, "x": 2.5 * np.arange(20)})
+    >>> ns.transport(track, frame_interval=1, pixel_size=0.2e-6, cell_body="left").runs.direction.tolist()
+    ['anterograde']
+    """
+    settings = TransportSettings.of(settings, **changes)
+    recording = (recording or Recording.of(tracks)).calibrated(fps, pixel_size, frame_interval)
+    table = without_recording(as_tracks(tracks))
+    times, table = FrameTimes.of_table(table), without_deleted(table)
+    if table.empty:
+        raise InputError("There are no tracks to analyse. Follow some filaments first.")
+    interval, pixel = recording.calibration.required(LARGEST_PIXEL_M)
+    bouts, filaments, positions, unoriented = [], [], [], []
+    for done, (number, track) in enumerate(groups := table.groupby("track_id")):
+        progress("Finding runs", done, len(groups))
+        axis = Axis.of(track, 1e6 * np.array(pixel), settings)
+        frames, place, (low, high) = (
+            track["frame"].to_numpy(),
+            axis.distance(axis.track_path.along),
+            axis.ends(track),
+        )
+        seen = ~flag(track, "bridged", False) & ~np.isin(frames, times.repeats)
+        rounded = (track[["y", "x"]] % 1 == 0).all(axis=None)  # whole pixels hide their own noise
+        noise = max(jitter_of(axis.track_path.along[seen]), 0.3 * rounded)
+        own = list(_bouts(frames[seen], times, place[seen], noise * axis.pixel.mean(), interval, settings))
+        state = np.full(len(frames), "", object)
+        for bout in own:
+            bout |= {"track_id": number, "direction": _NAMES[axis.oriented][bout["sign"]]}
+            first, last = np.searchsorted(frames, [bout["start_frame"], bout["end_frame"]])
+            state[first : last + (last == len(frames) - 1)] = bout["direction"]
+        bouts += own
+        length = np.median((high - low)[known]) if (known := seen & np.isfinite(low)).any() else np.nan
+        filaments.append({"track_id": number, "length_um": length} | _totals(own, axis.oriented))
+        columns = {"position_um": place, "low_end_um": low, "high_end_um": high, "state": state}
+        when = {"track_id": number, "frame": frames, "time_s": times.at(frames) * interval}
+        positions.append(pd.DataFrame(when | columns))
+        if settings.cell_body is not None and not axis.oriented and any(bout["sign"] for bout in own):
+            unoriented.append(str(number))
+
+    every = pd.DataFrame(bouts, columns=["track_id", "direction", *_BOUT, *_RUN, "complete", "sign"])
+    runs, pauses = (every[rows].reset_index(drop=True) for rows in (every["sign"] != 0, every["sign"] == 0))
+    result = Transport(
+        runs.drop(columns="sign"),
+        pauses[["track_id", *_BOUT, "complete"]],
+        pd.DataFrame(filaments),
+        pd.concat(positions, ignore_index=True),
+    )
+    note = f"Neither end of track {', '.join(unoriented)} points to the cell body, so its direction is unknown."
+    recording = recording.with_settings("transport", settings).with_details(notes=[note] if unoriented else [])
+    for part in result.tables().values():
+        recording.attach(part)
+    return result
+
+
+def _bouts(
+    frames: np.ndarray, times: FrameTimes, place: np.ndarray, noise: float, interval: float, settings: TransportSettings
+) -> Iterator[dict[str, Any]]:
+    """Runs (sign 1 or -1) and pauses (sign 0), in order."""
+    if len(frames) < 2:
+        return
+    steps = np.diff(times.at(frames))
+    gaps = np.flatnonzero(steps > _LONGEST_GAP * median_filter(steps, 9, mode="mirror")) + 1
+    for part, places in zip(np.split(frames, gaps), np.split(place, gaps), strict=True):
+        if len(part) < 2:
+            continue
+        change_points, fitted, sloping = segment(times.at(part), places, noise)
+        frame, at = part[change_points], times.at(part[change_points])
+        speed = np.diff(fitted) / np.diff(at) / interval
+        signs = np.sign(speed).astype(int) * sloping * (np.abs(speed) >= settings.min_speed_um_s)
+        for _, start, stop in list(_stretches(signs)):
+            if abs(fitted[stop] - fitted[start]) < max(settings.min_run_um, 5 * noise):
+                signs[start:stop] = 0
+        for sign, start, stop in _stretches(signs):
+            duration, distance = (at[stop] - at[start]) * interval, abs(fitted[stop] - fitted[start])
+            yield {
+                "sign": sign,
+                "complete": start > 0 and stop < len(signs),
+                **dict(zip(_BOUT, (frame[start], frame[stop], at[start] * interval, duration), strict=True)),
+                **dict(zip(_RUN, (distance, distance / duration, np.abs(speed[start:stop]).max()), strict=True)),
+            }
+
+
+def _stretches(signs: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    start = 0
+    for sign, alike in groupby(signs.tolist()):
+        stop = start + len(list(alike))
+        yield sign, start, stop
+        start = stop
+
+
+def _totals(bouts: list[dict[str, Any]], oriented: bool) -> dict[str, Any]:
+    sign, duration, distance, speed, peak = (
+        np.array([bout[name] for bout in bouts], float) for name in ("sign", "duration_s", *_RUN)
+    )
+    running, whole = sign != 0, duration.sum() or np.nan
+
+    def mean(values: np.ndarray) -> float:
+        return values.mean() if len(values) else np.nan
+
+    return {
+        "duration_s": duration.sum(),
+        "runs": int(running.sum()),
+        "pauses": int((~running).sum()),
+        "reversals": int(np.count_nonzero(np.diff(sign[running]))),
+        "moving_share": duration[running].sum() / whole,
+        "mean_run_speed_um_s": mean(speed[running]),
+        "peak_speed_um_s": max(peak[running], default=np.nan),
+        "mean_run_distance_um": mean(distance[running]),
+        "mean_run_duration_s": mean(duration[running]),
+        "mean_pause_duration_s": mean(duration[~running]),
+        "net_distance_um": sign @ distance,
+        "net_velocity_um_s": sign @ distance / whole,
+        "anterograde_share": duration[sign > 0].sum() / whole if oriented else np.nan,
+        "retrograde_share": duration[sign < 0].sum() / whole if oriented else np.nan,
+    }

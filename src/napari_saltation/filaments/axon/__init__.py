@@ -1,0 +1,1 @@
+"""The first two steps: trace each axon's path, and read its kymograph."""

@@ -1,0 +1,127 @@
+"""Where filaments travel: the whole movie in one image, with the stage's drift measured and taken out."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from napari_saltation.core.compiled import compiled
+from napari_saltation.core.parallel import in_threads
+from napari_saltation.core.progress import Progress
+from napari_saltation.filaments import polylines
+from napari_saltation.filaments.axon.ridges import band_pass, crests, noise_of
+from napari_saltation.filaments.grey_movie import GreyMovie
+
+_BLOCK_FRAMES = 10
+_LEAST_DRIFT_PX = 0.25  # a smaller shift is taken for noise
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A point at p in `snr` is at p + drift[t] in frame t."""
+
+    snr: np.ndarray
+    drift: np.ndarray
+
+
+def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progress) -> Projection:
+    """The mean over time shows an axon's faint glow, and the maximum shows a filament that passed once."""
+
+    def prepare(block: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        band = band_pass(_mean(grey.read(*block)), sigma)
+        band *= np.float32(1 / noise_of(band))
+        return band, _ridge_points(band, max(round(1.5 * sigma), 1))
+
+    blocks = grey.blocks(int(np.clip(len(grey) // 6, 1, _BLOCK_FRAMES)))
+    total, peak = np.zeros((2, *grey.shape[1:]), np.float32)
+    shifts = np.zeros((len(blocks), 2))
+    for k, (band, points) in enumerate(in_threads(prepare, blocks)):
+        if k and correct_drift:
+            trend = (shifts[k - 1] - shifts[max(k - 4, 0)]) / max(min(k - 1, 3), 1)
+            shifts[k] = _register(points, total, np.sqrt(k), shifts[k - 1], trend, sigma)
+        if np.hypot(*shifts[k]) > _LEAST_DRIFT_PX:
+            back = np.array([[1, 0, -shifts[k, 1]], [0, 1, -shifts[k, 0]]])
+            band = cv2.warpAffine(band, back, band.shape[::-1])
+        total += band
+        np.maximum(peak, band, out=peak)
+        progress("Finding the axons", blocks[k][1], len(grey))
+    peak -= np.median(peak[::8, ::8])
+    snr = peak + total * np.float32(1 / noise_of(total))
+    snr *= np.float32(1 / max(noise_of(snr), 1))
+
+    drift = np.zeros((len(grey), 2))
+    if np.hypot(*shifts.T).max() > 2 * _LEAST_DRIFT_PX:
+        middles, frames = np.mean(blocks, axis=1) - 0.5, np.arange(len(grey))
+        shifts = polylines.smooth(shifts, np.ones(len(shifts)), 1.0, 2)
+        slopes = np.diff(shifts, axis=0)[[0, -1]] / np.diff(middles)[[0, -1], None]
+        edges = np.array([-1.0, len(grey)])
+        outer = shifts[[0, -1]] + slopes * (edges - middles[[0, -1]])[:, None]
+        for axis in range(2):
+            known = np.r_[outer[0, axis], shifts[:, axis], outer[1, axis]]
+            drift[:, axis] = np.interp(frames, np.r_[edges[0], middles, edges[1]], known)
+    return Projection(snr, drift)
+
+
+def _register(
+    points: np.ndarray, total: np.ndarray, noise: float, last: np.ndarray, trend: np.ndarray, sigma: float
+) -> np.ndarray:
+    """The shift that lays these ridge points on the ridges seen so far.
+
+    Only movement across a ridge counts, so a filament sliding along its axon is never taken for drift.
+    """
+    places, across = points[:, :2], np.ascontiguousarray(points[:, 2:4])
+    shift = last + trend
+    offset, height = crests(total, places - shift, across, sigma).T
+    seen = height > 4 * noise
+    if seen.sum() < 10:
+        return last
+    across, gap = across[seen], across[seen] @ (shift - last) - offset[seen]
+    trust = 1 / (1 / points[seen, 4] ** 2 + (noise / height[seen]) ** 2 + 1 / 20**2)
+    weights, change = trust, np.zeros(2)
+    for tolerance in (1.0, 0.5, 0.25):
+        moment = across.T @ (across * weights[:, None])
+        # Straight parallel ridges say nothing of drift along them, so none is assumed.
+        change = np.linalg.pinv(moment, rcond=0.02, hermitian=True) @ (across.T @ (weights * gap))
+        weights = trust / (1 + ((gap - across @ change) / (tolerance * sigma)) ** 2) ** 2
+    return last + change if weights.sum() > 0.5 * trust.sum() else last
+
+
+@compiled
+def _mean(frames: np.ndarray) -> np.ndarray:
+    mean = np.zeros(frames.shape[1:], np.float32)
+    share = np.float32(1 / len(frames))
+    for y in range(frames.shape[1]):
+        for t in range(len(frames)):
+            for x in range(frames.shape[2]):
+                mean[y, x] += share * np.float32(frames[t, y, x])
+    return mean
+
+
+@compiled
+def _ridge_points(snr: np.ndarray, step: int) -> np.ndarray:
+    """Rows of (y, x, normal's y, normal's x, height) on the crests of long ridges: no spots and no tips."""
+    points = np.empty((snr.size // step**2 // 4 + 1, 5))
+    count = 0
+    for y in range(step, snr.shape[0] - step, step):
+        for x in range(step, snr.shape[1] - step, step):
+            here = snr[y, x]
+            if here < 4 or count == len(points):
+                continue
+            up, down, left, right = snr[y - step, x], snr[y + step, x], snr[y, x - step], snr[y, x + step]
+            yy, xx = 2 * here - up - down, 2 * here - left - right
+            xy = snr[y - step, x + step] + snr[y + step, x - step]
+            xy = (xy - snr[y - step, x - step] - snr[y + step, x + step]) / 4
+            angle = 0.5 * np.arctan2(2 * xy, xx - yy)
+            dy, dx = np.sin(angle), np.cos(angle)
+            slope_along = abs((down - up) * dx - (right - left) * dy)
+            if yy + xx < 0.4 * here or np.hypot(xx - yy, 2 * xy) < 0.7 * (yy + xx) or slope_along > 0.2 * here:
+                continue
+            points[count, 0], points[count, 1], points[count, 2], points[count, 3] = y, x, dy, dx
+            count += 1
+    points = points[:count]
+    found = crests(snr, points[:, :2].copy(), points[:, 2:4].copy(), step / 1.5)
+    for i in range(count):
+        points[i, 0] += found[i, 0] * points[i, 2]
+        points[i, 1] += found[i, 0] * points[i, 3]
+        points[i, 4] = max(found[i, 1], 1e-3)
+    return points

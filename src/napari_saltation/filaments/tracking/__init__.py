@@ -1,0 +1,1 @@
+"""The third step: follow filaments along a kymograph, or frame by frame with Camshift."""

@@ -1,0 +1,148 @@
+"""Plots of the saltation tables, each the width of a journal's column."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from napari_saltation.core.recording import Recording
+from napari_saltation.io.figures import COLOURS, paper_style
+
+COLUMN_INCHES = 3.5
+MM = 1e3
+FEWEST_PLOTTED = 10  # points in a layer, for it to be worth drawing
+
+
+def _panels(rows: int, columns: int, height: float, **shared: Any) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(COLUMN_INCHES, height))
+    return figure, figure.subplots(rows, columns, **shared)
+
+
+def _say_empty(axes: Axes, text: str) -> None:
+    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color="grey")
+    axes.set(xticks=[], yticks=[])
+
+
+def _histograms(axes: Axes, label: str, series: dict[str, pd.Series], empty: str = "none filmed") -> None:
+    """Counts on shared bins. The legend counts the outliers that lie beyond the axis."""
+    axes.set(xlabel=label, ylabel="Count")
+    values = {name: column.dropna().to_numpy(float) for name, column in series.items()}
+    pooled = np.concatenate(list(values.values()))
+    if not len(pooled):
+        _say_empty(axes, empty)
+        return
+    low, high = np.quantile(pooled, [0.005, 0.995])
+    bins = int(np.clip(np.sqrt(2 * len(pooled)), 12, 40))
+    edges = np.asarray(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(min(low, 0), max(high, 1e-9)))
+    for colour, (name, each) in zip(COLOURS, values.items(), strict=False):
+        counts = np.histogram(each, edges)[0]
+        beyond = f", {len(each) - counts.sum():,} off the axis" if counts.sum() < len(each) else ""
+        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.2)
+        axes.stairs(counts, edges, color=colour, label=f"{name} (n = {len(each):,}{beyond})")
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.legend(handlelength=1)
+
+
+@paper_style()
+def plot_ends(hops: pd.DataFrame) -> Figure:
+    """The distributions of lift-off and impact speed and angle."""
+    figure, panels = _panels(2, 1, 4.0)
+    for axes, label, name in zip(panels, ("Speed (m/s)", "Angle (°)"), ("speed_m_s", "angle_deg"), strict=True):
+        _histograms(axes, label, {"Lift-off": hops[f"liftoff_{name}"], "Impact": hops[f"impact_{name}"]})
+    return figure
+
+
+@paper_style()
+def plot_hops(hops: pd.DataFrame) -> Figure:
+    """The distributions of hop height, length and duration, each over the hops for which it was filmed."""
+    figure, panels = _panels(3, 1, 4.5)
+    labels = {
+        "hop_height_m": "Hop height (mm)",
+        "hop_length_m": "Hop length (mm)",
+        "hop_duration_s": "Hop duration (ms)",
+    }
+    for axes, (name, label) in zip(panels, labels.items(), strict=True):
+        _histograms(axes, label, {"Filmed": hops[name] * MM})
+    return figure
+
+
+@paper_style()
+def plot_collisions(collisions: pd.DataFrame) -> Figure:
+    """The distributions of restitution and of the number of ejecta."""
+    figure, (level, upward, splash) = _panels(3, 1, 4.5)
+    series = {"Total": collisions["restitution"], "Horizontal": collisions["restitution_horizontal"]}
+    _histograms(level, "Restitution", series)
+    _histograms(upward, "Vertical restitution", {"Vertical": collisions["restitution_vertical"]})
+    ejecta = collisions["ejecta"].dropna().to_numpy(np.int64)
+    splash.set(xlabel="Ejecta from an impact", ylabel="Count")
+    if not len(ejecta):
+        _say_empty(splash, "none filmed")
+        return figure
+    label = f"Mean {ejecta.mean():.2f}"
+    if (chance := Recording.of(collisions).details.get("chance_ejecta")) is not None:
+        label += f", by chance {chance:.2f}"
+    counts = np.bincount(ejecta, minlength=5)
+    splash.bar(np.arange(len(counts)), counts, label=label)
+    for axis in (splash.xaxis, splash.yaxis):
+        axis.set_major_locator(MaxNLocator(5, integer=True))
+    splash.legend(handlelength=0, handletextpad=0).legend_handles[0].set_visible(False)
+    return figure
+
+
+@paper_style()
+def plot_concentration(profiles: pd.DataFrame) -> Figure:
+    """Concentration and flux by height, with their fitted decays: by volume and mass if known."""
+    figure, panels = _panels(2, 1, 4.0, sharex=True)
+    quantities = [
+        (
+            "grains_per_m2",
+            "Grains (m$^{-2}$)",
+            "concentration_per_m3",
+            "Concentration (m$^{-3}$)",
+            "concentration",
+        ),
+        (
+            "grain_flux_per_m_s",
+            "Grain flux (m$^{-1}$ s$^{-1}$)",
+            "mass_flux_kg_m2_s",
+            "Flux (kg m$^{-2}$ s$^{-1}$)",
+            "flux",
+        ),
+    ]
+    height = profiles["height_m"] * MM
+    for axes, (counted, count_label, weighed, label, name) in zip(panels, quantities, strict=True):
+        shown, label = (weighed, label) if profiles[weighed].notna().any() else (counted, count_label)
+        axes.set_ylabel(label)
+        positive = (profiles[shown] > 0) & (profiles["points"] >= FEWEST_PLOTTED)
+        if not positive.any():
+            _say_empty(axes, "too few points")
+            continue
+        axes.semilogy(height[positive], profiles[shown][positive], "o")
+        powers = np.log10(profiles[shown][positive])
+        axes.set_ylim(10 ** np.floor(powers.min() - 0.05), 10 ** np.ceil(powers.max() + 0.05))
+        axes.tick_params(axis="y", which="minor", labelleft=False)
+        if decay := Recording.of(profiles).details.get("fit", {}).get(f"{name}_decay_height_m"):
+            fitted = profiles[f"fitted_{counted}"] * (profiles[shown] / profiles[counted])[positive].iloc[0]
+            axes.plot(height[positive], fitted[positive], label=f"Decay height {decay * MM:.3g} mm")
+            axes.legend()
+    panels[1].set(xlabel="Height (mm)", xlim=(0, None))
+    figure.align_ylabels()
+    return figure
+
+
+@paper_style()
+def plot_velocity(profiles: pd.DataFrame) -> Figure:
+    """Mean and RMS velocity by height, of rising and of falling grains."""
+    figure, panels = _panels(2, 2, 4.0, sharey=True)
+    for row, (moment, title) in zip(panels, {"mean": "Mean", "rms": "RMS"}.items(), strict=True):
+        for axes, (name, symbol) in zip(row, {"horizontal": "$u$", "vertical": "$w$"}.items(), strict=True):
+            for way, marker in (("rising", "^-"), ("falling", "v-")):
+                velocity = profiles[f"{way}_{name}_{moment}_m_s"].where(profiles[f"{way}_points"] >= FEWEST_PLOTTED)
+                axes.plot(velocity, profiles["height_m"] * MM, marker, markersize=3, label=way.capitalize())
+            axes.set_xlabel(f"{title} {symbol} (m/s)")
+        row[0].set(ylabel="Height (mm)", ylim=(0, None))
+    figure.legend(handles=panels[0, 0].get_lines(), loc="outside upper center", ncols=2)
+    return figure

@@ -1,0 +1,350 @@
+"""Detect the grains of a movie, block by block."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_saltation.core.calibration import calibration_of
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.frame_times import TIME
+from napari_saltation.core.frames import MovieLike
+from napari_saltation.core.parallel import cores, in_threads
+from napari_saltation.core.progress import Progress, silent
+from napari_saltation.core.recording import Recording
+from napari_saltation.grains.detection import features
+from napari_saltation.grains.detection.background import Background, fit_background
+from napari_saltation.grains.detection.cropped_movie import CroppedMovie
+from napari_saltation.grains.detection.finder import Finder
+from napari_saltation.grains.detection.kernels import for_concentration
+from napari_saltation.grains.detection.mog2 import Mog2Block, levels_of
+from napari_saltation.grains.detection.scene import Scene
+from napari_saltation.grains.detection.screening import in_view, is_dust
+from napari_saltation.grains.detection.survey import SURVEYED, survey
+from napari_saltation.grains.model import Footage, Model
+from napari_saltation.grains.settings import DetectSettings
+
+STAGES = ("", "dust", "svm", "statistics")
+"""The values of `rejected_by`: kept, or the stage that rejected the candidate."""
+_KEPT, _OUT_OF_VIEW = 0, -1
+
+_SHORT_JOB = 64
+_BYTES_A_PIXEL_AND_THREAD = 160
+_MEMORY_FOR_THREADS = 1 << 30
+
+
+def detect(
+    movie: MovieLike,
+    model: Model | None = None,
+    *,
+    settings: DetectSettings | None = None,
+    fps: float | None = None,
+    pixel_size: Any = None,
+    frame_interval: float | None = None,
+    threads: int | None = None,
+    keep_rejected: bool = False,
+    progress: Progress = silent,
+    **changes: Any,
+) -> pd.DataFrame:
+    """Find the moving grains in every frame.
+
+    Parameters
+    ----------
+    movie : Movie or array_like
+        (T, Y, X) or (T, Y, X, 3), of any dtype.
+    model : Model, optional
+        From `train`. It keeps only what looks like the clicked grains, and brings its own settings.
+    settings : DetectSettings, optional
+    fps, pixel_size, frame_interval : optional
+        As for `open_movie`. They are recorded with the table, for the later steps.
+    threads : int, optional
+        How many cores to use. The default is all of them.
+    keep_rejected : bool, optional
+        List every candidate, with the stage that dropped it in `rejected_by`.
+    progress : callable, optional
+    **changes
+        Any field of `DetectSettings`, as in ``polarity="dark"``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each grain and frame, with its sub-pixel position, size, shape, brightness and colour.
+
+    Examples
+    --------
+    >>> grains = ns.detect(sand_movie(), frames=(0, 10))
+    >>> grains.frame.nunique()
+    10
+    """
+    settings = DetectSettings.of(settings or (model.settings if model else None), **changes)
+    given = calibration_of(None, fps, pixel_size, frame_interval)
+    grains = Detector(movie, settings, model, progress).run(threads, keep_rejected, progress)
+    recording = Recording.of(grains)
+    return recording.updated(calibration=given.over(recording.calibration)).attach(grains)
+
+
+class FrameSignal(NamedTuple):
+    """One frame's smoothed excess over the background, in which grains are bright, and that signal's noise."""
+
+    frame: int
+    signal: np.ndarray
+    noise: np.ndarray
+
+
+@dataclass(frozen=True)
+class FrameView:
+    """One frame's candidates, and each stage's image of it."""
+
+    grains: pd.DataFrame
+    background: np.ndarray
+    foreground: np.ndarray
+    mask: np.ndarray
+    labels: np.ndarray
+
+
+class Detector:
+    """A movie whose scene has been measured, so that any of its frames can be detected on any thread or machine.
+
+    Parameters
+    ----------
+    movie : Movie or array_like
+        (T, Y, X) or (T, Y, X, 3).
+    settings : DetectSettings
+    model : Model, optional
+    progress : callable, optional
+
+    Examples
+    --------
+    >>> detector = ns.Detector(sand_movie(), ns.DetectSettings())
+    >>> detector.scene.polarity
+    'bright'
+    >>> (view,) = detector.signals([50])
+    >>> bool((view.signal / view.noise).max() > 10)
+    True
+    """
+
+    def __init__(
+        self,
+        movie: MovieLike,
+        settings: DetectSettings,
+        model: Model | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self._cropped = CroppedMovie(movie, settings)
+        progress("Measuring the movie", 0, 0)
+        self._scene, self._surveyed_block, self._surveyed_background = survey(self._cropped, settings)
+        self._levels = levels_of(self._cropped, self._surveyed_block) if settings.method == "mog2" else (0.0, 255.0)
+        self.forget()
+        self._configure(settings, model)
+
+    def forget(self) -> None:
+        """Drop the cached backgrounds."""
+        self._background = lru_cache(4)(self._fit_background)
+        self._mog2 = lru_cache(2)(self._run_mog2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_background", "_mog2")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.forget()
+
+    def _configure(self, settings: DetectSettings, model: Model | None) -> None:
+        start, stop = settings.frames or (0, self._cropped.length)
+        if start >= self._cropped.length:
+            raise InputError(f"The frame range starts at {start}, past the movie's {self._cropped.length} frames.")
+        if model:
+            model.check(self.footage, settings)
+        self.settings, self.model, self._frames = settings, None, range(start, min(stop, self._cropped.length))
+        self.used = settings
+        """The settings with the kernel that was chosen, if that is by concentration."""
+        if settings.kernel_by_concentration:
+            frames = self._surveyed_block[:: len(self._surveyed_block) // 16 + 1]
+            self.used = for_concentration(settings, np.inf)
+            self.used = for_concentration(settings, len(self.block(frames)) / len(frames))
+        self.model = model
+
+    def retuned(self, settings: DetectSettings, model: Model | None = None) -> Detector:
+        """A detector with other settings, which shares what has been measured wherever that still holds."""
+        if any(getattr(settings, name) != getattr(self.settings, name) for name in SURVEYED):
+            return Detector(self._cropped.movie, settings, model)
+        other = copy.copy(self)
+        other._background, other._mog2 = self._background, self._mog2
+        other._configure(settings, model)
+        return other
+
+    @property
+    def scene(self) -> Scene:
+        """What was measured or given, in the movie's coordinates."""
+        bed = self._scene.bed
+        return replace(self._scene, bed=bed and bed.moved(self._cropped.top, self._cropped.left))
+
+    @property
+    def footage(self) -> Footage:
+        scene, dtype = self._scene, np.dtype(self._cropped.movie.dtype)
+        depth = "floating-point" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit"
+        return Footage(colour=len(scene.mix) == 3, depth=depth, polarity=scene.polarity)
+
+    @property
+    def recording(self) -> Recording:
+        """What the grains' table records of the movie and of its making."""
+        scene = self.scene
+        recording = Recording.of_movie(self._cropped.movie).with_settings("detect", self.settings)
+        recording = recording.updated(
+            frames=self.settings.frames, region=self.settings.region, bed=scene.bed, scene=scene.summary()
+        )
+        return recording.with_details(model=self.model.fingerprint) if self.model else recording
+
+    @property
+    def blocks(self) -> list[range]:
+        return [range(frames[0], frames[-1] + 1) for frames in self._by_block(self._frames)]
+
+    def _by_block(self, frames: Iterable[int]) -> list[list[int]]:
+        return [list(group) for _, group in groupby(frames, lambda frame: frame // self._cropped.block_length)]
+
+    def run(
+        self,
+        threads: int | None = None,
+        keep_rejected: bool = False,
+        progress: Progress = silent,
+        frames: Iterable[int] | None = None,
+    ) -> pd.DataFrame:
+        """Detect many frames, on several threads.
+
+        Parameters
+        ----------
+        threads, keep_rejected, progress
+            As for `detect`.
+        frames : iterable of int, optional
+            The frames to detect. The default is the settings' range.
+
+        Returns
+        -------
+        DataFrame
+            The table of `detect`.
+        """
+        threads = threads or self.threads
+        jobs = self._by_block(self._frames if frames is None else sorted({int(frame) for frame in frames}))
+        if self.settings.method == "mixture" and len(jobs) < 2 * threads:  # too few blocks to keep every core busy
+            jobs = [job[start : start + _SHORT_JOB] for job in jobs for start in range(0, len(job), _SHORT_JOB)]
+        tables, done, total = [], 0, sum(map(len, jobs))
+        progress("Detecting grains", done, total)
+        results = in_threads(lambda job: self.block(job, keep_rejected), jobs, threads)
+        with closing(results):
+            for job, table in zip(jobs, results, strict=True):
+                tables.append(table)
+                progress("Detecting grains", done := done + len(job), total)
+        return self.recording.attach(pd.concat(tables, ignore_index=True))
+
+    @property
+    def threads(self) -> int:
+        """Every core, unless the frames are so large that this would take too much memory."""
+        each = _BYTES_A_PIXEL_AND_THREAD * math.prod(self._cropped.shape)
+        return min(cores(), max(_MEMORY_FOR_THREADS // each, 2))
+
+    def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
+        """The grains of some frames of one block."""
+        columns, stage, _ = self._find(frames)
+        return _table(columns, stage, keep_rejected)
+
+    def signals(self, frames: Iterable[int]) -> Iterator[FrameSignal]:
+        """Give the images in which grains are sought, without seeking any.
+
+        Parameters
+        ----------
+        frames : iterable of int
+
+        Yields
+        ------
+        FrameSignal
+            The `frame`, its `signal` and its `noise`, in order of time. Both images have the movie's size. Outside
+            the region the signal is zero and the noise is infinite.
+        """
+        for wanted in self._by_block(sorted(map(self._checked, set(frames)))):
+            finder = Finder(self._scene, self._background(self._cropped.block_of(wanted[0])), self.used)
+            noise = self._cropped.uncropped(finder.noise, outside=np.inf)
+            for frame, pixels in zip(wanted, self._cropped.frames(wanted), strict=True):
+                yield FrameSignal(frame, self._cropped.uncropped(finder.signal_of(pixels)), noise)
+
+    def _checked(self, frame: int) -> int:
+        if not 0 <= frame < self._cropped.length:
+            raise InputError(f"There is no frame {frame}: the movie has {self._cropped.length}.")
+        return int(frame)
+
+    def inspect(self, frame: int) -> FrameView:
+        """Show what each stage makes of one frame.
+
+        Parameters
+        ----------
+        frame : int
+
+        Returns
+        -------
+        FrameView
+            Every candidate as `grains`, and the images `background`, `foreground`, `mask` and `labels`.
+        """
+        self._checked(frame)
+        columns, stage, finder = self._find([frame])
+        block, weights = self._cropped.block_of(frame), self._scene.weights
+        if mog2 := self._mog2_of(block):
+            background = mog2.background(frame, np.abs(weights))
+        else:
+            background = self._background(block).mean * np.sign(weights.sum())
+        images = (background, *finder.foreground_and_mask(), finder.labels(stage == _KEPT))
+        return FrameView(_table(columns, stage, keep_rejected=True), *map(self._cropped.uncropped, images))
+
+    def _fit_background(self, block: range) -> Background:
+        if self._cropped.sample_of(block) == self._cropped.sample_of(self._surveyed_block):
+            return self._surveyed_background
+        return fit_background(self._cropped.sample_frames(block), self._scene.weights)
+
+    def _run_mog2(self, block: range, settings: DetectSettings) -> Mog2Block:
+        return Mog2Block(self._cropped, block, settings, self._levels)
+
+    def _mog2_of(self, block: range) -> Mog2Block | None:
+        if self.settings.method != "mog2":
+            return None
+        return self._mog2(block, DetectSettings(history=self.settings.history, threshold=self.settings.threshold))
+
+    def _find(self, frames: Sequence[int]) -> tuple[dict[str, np.ndarray], np.ndarray, Finder]:
+        """Every candidate's columns and stage, and the finder, which still holds the last frame."""
+        block = self._cropped.block_of(frames[0])
+        finder, mog2 = Finder(self._scene, self._background(block), self.used), self._mog2_of(block)
+        found, done = [], 0
+        for run in self._cropped.runs(frames):
+            found.append(finder.find(run, mog2.foregrounds(frames[done : done + len(run)]) if mog2 else None))
+            done += len(run)
+        counts, rows = map(np.concatenate, zip(*found, strict=True))
+        columns = features.as_columns(np.repeat(frames, counts), rows, self._scene)
+        for axis, corner in (("y", self._cropped.top), ("x", self._cropped.left)):
+            columns[axis] = np.round(columns[axis] + corner, 4)  # further digits would only swell a CSV
+        if (times := getattr(self._cropped.movie, TIME, None)) is not None:
+            columns[TIME] = times[columns["frame"]]
+        return columns, self._judge(rows, columns), finder
+
+    def _judge(self, rows: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:
+        """For each candidate, the first stage that rejects it."""
+        verdicts = {
+            _OUT_OF_VIEW: ~in_view(rows, columns["frame"], self._scene, whole_blobs=not self.settings.split_touching)
+        }
+        if self.settings.reject_dust:
+            verdicts[STAGES.index("dust")] = is_dust(rows, self._scene)
+        if self.model:
+            verdicts[STAGES.index("svm")] = ~self.model.passes_svm(columns)
+            verdicts[STAGES.index("statistics")] = ~self.model.passes_statistics(columns)
+        return np.select(list(verdicts.values()), list(verdicts), _KEPT)
+
+
+def _table(columns: dict[str, np.ndarray], stage: np.ndarray, keep_rejected: bool) -> pd.DataFrame:
+    shown = np.flatnonzero(stage != _OUT_OF_VIEW if keep_rejected else stage == _KEPT)
+    table = pd.DataFrame({name: values[shown] for name, values in columns.items()}, copy=False)
+    return table.assign(rejected_by=pd.Categorical.from_codes(stage[shown], STAGES)) if keep_rejected else table

@@ -1,0 +1,296 @@
+"""Choosing the layers that a widget works on."""
+
+import zlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Layer
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QComboBox, QSpinBox, QVBoxLayout, QWidget
+
+from napari_saltation.core.calibration import Calibration
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.frames import MovieLike, StackView, check_movie
+from napari_saltation.core.recording import Recording
+from napari_saltation.gui.base.state import MovieChoice, ViewerState
+from napari_saltation.gui.base.widget import Panel, note
+from napari_saltation.gui.layers.frame_times import frame_times
+from napari_saltation.gui.layers.placement import Placement, conversion
+from napari_saltation.gui.layers.roles import ROLE
+from napari_saltation.gui.layers.tables import recording_of
+
+
+class LayerChooser(QComboBox):
+    """The layers of some types. It turns to a new layer with its `role`, and skips our other layers."""
+
+    changed = Signal()
+
+    def __init__(
+        self,
+        state: ViewerState,
+        kinds: Any,
+        role: str | None = None,
+        *,
+        tooltip: str,
+        missing: str = "Choose a layer first.",
+        optional: bool = False,
+        suggest: bool = False,
+        also: tuple[str, ...] = (),
+    ) -> None:
+        """`missing` is what `require` says, and `also` is further roles to offer.
+
+        If `optional`, only a layer with the role is chosen unasked or, with `suggest`, one of the user's own.
+        """
+        super().__init__(toolTip=f"<p>{tooltip}</p>")
+        self._state, self._kinds, self._roles = state, kinds, (role, *also)
+        self._missing, self._optional, self._suggest = missing, optional, suggest
+        self._layers: list[Layer | None] = []
+        self._chosen: Layer | None = None
+        self.activated.connect(self._on_picked)
+        state.layers_changed.connect(self._refill)
+        self._refill()
+
+    @property
+    def layer(self) -> Layer | None:
+        return self._chosen
+
+    @layer.setter
+    def layer(self, layer: Layer | None) -> None:
+        if layer in self._layers:
+            self.setCurrentIndex(self._layers.index(layer))
+        if layer is not self._chosen:
+            self._chosen = layer
+            self.changed.emit()
+
+    def require(self) -> Layer:
+        if self._chosen is None:
+            raise InputError(self._missing)
+        return self._chosen
+
+    def is_of_another(self, movie: "ChosenMovie") -> bool:
+        """Whether the chosen layer was made on another of the movies that are open."""
+        source = self._state.source_of(self.require())
+        return source is not self._chosen and source is not movie.layer
+
+    def _offers(self, layer: Layer) -> bool:
+        if role := layer.metadata.get(ROLE):
+            return role.removesuffix(" (edited)") in self._roles
+        return isinstance(layer, self._kinds)
+
+    def _refill(self) -> None:
+        offered = [layer for layer in self._state.viewer.layers if self._offers(layer)]
+        ours = [layer for layer in offered if layer.metadata.get(ROLE) == self._roles[0]]
+        # A result that was saved and opened again has its settings, and is not the user's own marks.
+        marks = [layer for layer in offered if ROLE not in layer.metadata and not recording_of(layer).settings]
+        theirs = marks if self._suggest else []
+        wanted = ours or (theirs if self._chosen is None else [])
+        fresh = [layer for layer in wanted if layer not in self._layers]
+        self._layers = [None, *offered] if self._optional or not offered else [*offered]
+        self.clear()
+        self.addItems(["none" if layer is None else layer.name for layer in self._layers])
+        if fresh:
+            self.layer = fresh[-1]
+        elif self._chosen in self._layers:
+            self.layer = self._chosen
+        else:
+            self.layer = (ours or (theirs if self._optional else offered) or [None])[-1]
+
+    def _on_picked(self, row: int) -> None:
+        self.layer = self._layers[row]
+
+
+@dataclass(frozen=True, eq=False)
+class ChosenMovie:
+    """The chosen movie. `data` is (frames, y, x) or (frames, y, x, 3), at full resolution, and stays lazy."""
+
+    layer: Image
+    data: MovieLike
+    index: tuple[int | None, ...]
+    state: ViewerState
+    stack: Any
+    """The layer's own array, which `data` is all of or a part of."""
+    revision: int
+
+    @property
+    def placement(self) -> Placement:
+        """Where the layer lies now. Ask again after a run, during which the user may have moved or scaled it."""
+        return Placement.of(self.layer, self.index)
+
+    def is_same(self, other: "ChosenMovie") -> bool:
+        same_pixels = self.stack is other.stack and self.revision == other.revision
+        return same_pixels and self.layer is other.layer and self.index == other.index
+
+    def checksum(self, frame: int) -> int:
+        """It changes if this frame is written to. A movie that cannot be written to is not read for it."""
+        if not hasattr(self.stack, "__setitem__"):
+            return 0
+        if hasattr(self.stack, "dask"):  # which is slow to read, and takes a new name when written to
+            return hash(self.stack.name)
+        return zlib.crc32(np.ascontiguousarray(self.data[frame]).data)
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.state.calibration(self.layer, self.index)
+
+    def calibrated(self, table: Any) -> Any:
+        """Record this movie's name, and the calibration that it has now, with the table. Call it on the GUI thread."""
+        path = self.layer.source.path
+        recording = Recording.of(table).updated(source=path and Path(path).name, calibration=self.calibration)
+        return recording.attach(table)
+
+
+class PixelWitness:
+    """Remembers one frame of a movie, to tell whether a result was made from pixels that have since changed."""
+
+    def __init__(self, movie: ChosenMovie, frame: int) -> None:
+        self.movie, self._frame, self._checksum = movie, frame, movie.checksum(frame)
+
+    def is_outdated(self) -> bool:
+        layer = self.movie.layer
+        stack = layer.data[0] if layer.multiscale else layer.data
+        return stack is not self.movie.stack or self.movie.checksum(self._frame) != self._checksum
+
+
+def _likely_time_axis(layer: Image) -> int:
+    """The axis in seconds, or named for time, or else the longest."""
+
+    def likelihood(axis: int) -> tuple[bool, int]:
+        named = layer.axis_labels[axis].lower() in ("t", "time", "frame", "frames")
+        length = layer.level_shapes[0][axis]
+        return length > 1 and (named or conversion(layer.units[axis], "s") is not None), length
+
+    return max(range(layer.ndim - 2), key=likelihood)
+
+
+class MovieChooser(QWidget):
+    """An Image layer and, if it has extra axes, which is time and where to stand on the others.
+
+    The choice is the same in all of a viewer's widgets.
+    """
+
+    changed = Signal()
+
+    def __init__(self, state: ViewerState) -> None:
+        super().__init__(toolTip="The Image layer to work on.")
+        self._state = state
+        self._choice = state.movie
+        self.layers = LayerChooser(
+            state,
+            Image,
+            tooltip=self.toolTip(),
+            missing="Open a movie first: drag one onto napari, or use File > Open Sample > Saltation.",
+        )
+        self._axes = Panel()
+        self.time_axis = QComboBox()
+        self.positions: dict[int, QSpinBox] = {}
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.layers)
+        layout.addWidget(self._axes)
+        self.clash = note()
+        layout.addWidget(self.clash)
+        self.changed.connect(self._note_clash)
+        state.layers_changed.connect(self._note_clash)
+        state.calibration_changed.connect(self._note_clash)
+        self._on_choice()
+        self.layers.changed.connect(self._on_layer)
+        self._choice.changed.connect(self._on_choice)
+        self._on_layer()
+
+    @property
+    def layer(self) -> Image | None:
+        return self.layers.layer
+
+    @property
+    def source(self) -> Hashable:
+        """The chosen layer's `unique_id`."""
+        return self._choice.value.source
+
+    @property
+    def index(self) -> tuple[int | None, ...]:
+        return self._choice.value.place
+
+    def require(self) -> ChosenMovie:
+        layer = self.layers.require()
+        stack = layer.data[0] if layer.multiscale else layer.data
+        times = frame_times(layer, self.index)
+        as_it_is = layer.ndim <= 3 and (times is None or hasattr(stack, "time_frames"))
+        data = stack if as_it_is else StackView(stack, self.index, times)
+        check_movie(data, fewest_frames=1)
+        return ChosenMovie(layer, data, self.index, self._state, stack, self._state.revisions[layer.unique_id])
+
+    def require_for(self, result: Layer) -> ChosenMovie:
+        """Turn to the movie and channel that a result was made on. Only if that is not known does the choice stand."""
+        if isinstance(source := self._state.source_of(result), Image):
+            self._choice.value = MovieChoice(source.unique_id, Placement.of(result).index)
+        return self.require()
+
+    def _note_clash(self) -> None:
+        """napari has one world for all layers, in which a movie in pixels is a speck beside one in micrometres."""
+        chosen: Any = self.layer
+        others = self._state.viewer.layers
+        stacks = [other for other in others if isinstance(other, Image) and other.ndim > 2]
+        unlike = chosen in stacks and [
+            other for other in stacks if not np.allclose(other.scale[-2:], chosen.scale[-2:])
+        ]
+        self.clash.setVisible(bool(unlike))
+        if unlike:
+            self.clash.setText(f"“{unlike[0].name}” has another scale. Delete it and its layers to see this one well.")
+
+    def _on_layer(self) -> None:
+        layer = self.layer
+        if layer is None or layer.ndim <= 3:
+            self._choice.value = MovieChoice((None if layer is None else layer.unique_id), (None,))
+        elif layer.unique_id != self._choice.value.source:
+            self._choose_time(_likely_time_axis(layer))
+
+    def _choose_time(self, time_axis: int) -> None:
+        layer = self.layers.require()
+        index = tuple(None if axis == time_axis else 0 for axis in range(layer.ndim - 2))
+        self._choice.value = MovieChoice(layer.unique_id, index)
+
+    def _position_setter(self, axis: int) -> Callable[[int], None]:
+        def set_position(position: int) -> None:
+            source, index = self._choice.value
+            self._choice.value = MovieChoice(source, (*index[:axis], position, *index[axis + 1 :]))
+            placement = Placement.of(self.layers.require(), self.index)
+            placement.go_to(self._state.viewer, placement.current_frame(self._state.viewer))
+
+        return set_position
+
+    def _on_choice(self) -> None:
+        source, index = self._choice.value
+        layer = next((layer for layer in self._state.viewer.layers if layer.unique_id == source), None)
+        if layer is not None:
+            self.layers.layer = layer
+        self._axes.setVisible(layer is not None and len(index) > 1)
+        if layer is not None and len(index) > 1:
+            self._offer_axes(layer, index)
+        self.changed.emit()
+
+    def _offer_axes(self, layer: Image, index: tuple[int | None, ...]) -> None:
+        names = [label if label[:1].isalpha() else f"axis {label}" for label in layer.axis_labels[:-2]]
+        lengths = layer.level_shapes[0]
+        if self._axes.property("for") != (shown := repr((layer.unique_id, index.index(None)))):
+            self._axes.setProperty("for", shown)
+            while self._axes.rows.rowCount():
+                row = self._axes.rows.takeRow(0)  # not removeRow: we may be inside a signal of that row
+                for item in (row.labelItem, row.fieldItem):
+                    item.widget().hide()
+                    item.widget().deleteLater()
+            self.time_axis = QComboBox(toolTip="This stack has extra axes. Which of them is time?")
+            self.time_axis.addItems([f"{name} ({lengths[axis]} long)" for axis, name in enumerate(names)])
+            self.time_axis.setCurrentIndex(index.index(None))
+            self.time_axis.currentIndexChanged.connect(self._choose_time)
+            self._axes.add(self.time_axis, "Time is")
+            self.positions = {}
+            for axis in (axis for axis, position in enumerate(index) if position is not None):
+                box = QSpinBox(maximum=int(lengths[axis]) - 1, toolTip=f"Which {names[axis]} to use, from 0.")
+                box.setValue(index[axis])
+                box.valueChanged.connect(self._position_setter(axis))
+                self.positions[axis] = self._axes.add(box, names[axis])
+        for axis, box in self.positions.items():
+            box.setValue(index[axis])

@@ -1,0 +1,217 @@
+"""Run work off the GUI thread, with a progress bar, a Cancel button and a message."""
+
+import atexit
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from napari.layers import Layer
+from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
+
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.progress import COMPILING, Progress
+
+Work = Callable[[Progress], Any]
+Done = Callable[[Any], str | None]
+"""Shows the result, on the GUI thread, and may return a sentence about it."""
+
+_QUICK_POLL_MS, _POLL_MS = 10, 100  # each poll takes the GIL from the work, so long work is polled less
+_QUIET_S = 0.4
+
+
+class _CancelledError(Exception):
+    pass
+
+
+class _Job(threading.Thread):
+    """It never touches Qt: the runner polls it, so no rate of reports can swamp the window."""
+
+    def __init__(self, work: Work, done: Done, uses: Iterable[Layer | None], turn: threading.Lock) -> None:
+        super().__init__(daemon=True)
+        self.work, self.done, self.uses, self.turn = work, done, list(uses), turn
+        self.report = ("Working", 0, 0)
+        self.began = time.monotonic()
+        self.cancelled = False
+        self.compiling = 0
+        self.compiled_at = -math.inf
+        self.result: Any = None
+        self.error: Exception | None = None
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if self.cancelled:
+            raise _CancelledError
+        self.report = stage, done, total
+
+    def run(self) -> None:
+        from napari_saltation.core.compiled import noticing_compiles  # slow, so imported here, off the GUI thread
+
+        try:
+            with self.turn, noticing_compiles(self._count_compiles):
+                self.progress(*self.report)
+                self.result = self.work(self.progress)
+        except Exception as error:
+            self.error = error
+
+    def _count_compiles(self, started: bool) -> None:
+        self.compiling, self.compiled_at = max(self.compiling + (1 if started else -1), 0), time.monotonic()
+
+
+@atexit.register
+def _stop_jobs() -> None:
+    """Python aborts if it ends while a thread is inside OpenCV, as it may when napari is closed during a run."""
+    jobs = [thread for thread in threading.enumerate() if isinstance(thread, _Job)]
+    for job in jobs:
+        job.cancelled = True
+    for job in jobs:
+        job.join()
+
+
+class Runner(QWidget):
+    """Runs one job at a time, and beside it one preview, of which only the latest matters."""
+
+    running_changed = Signal(bool)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.failed = False
+        self._said_at = -math.inf
+        self._job: _Job | None = None
+        self._preview: _Job | None = None
+        self._waiting_preview: _Job | None = None
+        self._turns = threading.Lock(), threading.Lock()
+        self._label = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self._label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._label.setMinimumWidth(1)
+        self._stage = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.bar = QProgressBar()
+        self.cancel_button = QPushButton("Cancel", toolTip="Stop, and leave the layers as they are.")
+        self.cancel_button.clicked.connect(self._cancel_clicked)
+        layout = QGridLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._label, 0, 0, 1, 2)
+        layout.addWidget(self._stage, 1, 0, 1, 2)
+        layout.addWidget(self.bar, 2, 0)
+        layout.addWidget(self.cancel_button, 2, 1)
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._poll)
+        self.say("")
+        self._draw()
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None or self._preview is not None
+
+    @property
+    def message(self) -> str:
+        return self._label.text()
+
+    @property
+    def just_failed(self) -> bool:
+        """Whether there is a fault that the user has had no time to read."""
+        return self.failed and time.monotonic() - self._said_at < _QUIET_S
+
+    @property
+    def stage(self) -> str:
+        return self._stage.text()
+
+    def say(self, text: str, *, failed: bool = False) -> None:
+        self.failed = failed
+        self._said_at = time.monotonic()
+        self._label.setText(text)
+        self._label.setVisible(bool(text))
+        fault = "border-left: 3px solid #e3a008; border-radius: 0; padding-left: 4px;"
+        self._label.setStyleSheet(fault if failed else "")
+
+    @contextmanager
+    def showing_errors(self) -> Iterator[None]:
+        """Show what is the user's to fix as a message."""
+        try:
+            yield
+        except InputError as error:
+            self.say(str(error), failed=True)
+        except MemoryError:
+            self.say("There is not enough memory for this. Try fewer frames or a region.", failed=True)
+        except Exception as error:  # our fault: napari reports it in full
+            self.say(f"This failed unexpectedly: {error}", failed=True)
+            raise
+
+    def run(self, work: Work, done: Done, uses: Iterable[Layer | None] = ()) -> None:
+        """Call `work(progress)` in a thread, then `done(result)` here, unless a layer it uses is removed."""
+        if self._job:
+            self._job.cancelled = True
+        self._job = _Job(work, done, uses, self._turns[0])
+        self.say("")
+        self._start(self._job)
+        self.running_changed.emit(True)
+
+    def preview(self, work: Work, done: Done, uses: Iterable[Layer | None] = ()) -> None:
+        """As `run`, for what follows a slider: it shows a bar only if slow, and skips what is out of date."""
+        job = _Job(work, done, uses, self._turns[1])
+        if self._preview:
+            self._waiting_preview = job
+        else:
+            self._preview = job
+            self._start(job)
+
+    def cancel(self, message: str = "") -> None:
+        for job in filter(None, (self._job, self._preview)):
+            job.cancelled = True
+        was_busy = self.busy
+        self._job = self._preview = self._waiting_preview = None
+        if was_busy:
+            self.say(message)
+            self.running_changed.emit(False)
+        self._draw()
+
+    def layer_removed(self, layer: Layer) -> None:
+        jobs = filter(None, (self._job, self._preview, self._waiting_preview))
+        if any(used is layer for job in jobs for used in job.uses):
+            self.cancel(f"Stopped, because the layer “{layer.name}” was removed.")
+
+    def _cancel_clicked(self) -> None:
+        self.cancel("Cancelled. Nothing was changed.")
+
+    def _start(self, job: _Job) -> None:
+        job.start()
+        self._timer.start(_QUICK_POLL_MS)
+        self._draw()
+
+    def _poll(self) -> None:
+        if (job := self._job) and not job.is_alive():
+            self._job = None
+            self.running_changed.emit(False)
+        elif (job := self._preview) and not job.is_alive():
+            self._preview, self._waiting_preview = self._waiting_preview, None
+            if self._preview:
+                self._preview.began = time.monotonic()
+                self._start(self._preview)
+        else:
+            job = None
+        self._draw()
+        if job:
+            with self.showing_errors():
+                if job.error:
+                    raise job.error
+                if (sentence := job.done(job.result)) is not None:
+                    self.say(sentence)
+
+    def _draw(self) -> None:
+        slow = self._preview and time.monotonic() - self._preview.began > _QUIET_S
+        job = self._job or (self._preview if slow else None)
+        for part in (self._stage, self.bar, self.cancel_button):
+            part.setVisible(job is not None)
+        if job:
+            now = time.monotonic()
+            if now - job.began > _QUIET_S and self._timer.interval() != _POLL_MS:
+                self._timer.start(_POLL_MS)
+            compiling = job.compiling or now - job.compiled_at < _QUIET_S  # no flicker between functions
+            stage, done, total = (COMPILING, 0, 0) if compiling else job.report
+            self._stage.setText(f"{stage[:1].upper()}{stage[1:]}…")
+            self.bar.setMaximum(100 if total else 0)
+            self.bar.setValue(100 * done // total if total else 0)
+        if not self.busy:
+            self._timer.stop()

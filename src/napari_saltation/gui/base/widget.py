@@ -1,0 +1,281 @@
+"""The base class of every dock widget."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from npe2 import PluginManager
+from qtpy.QtCore import QCoreApplication, QEvent, QObject, QPoint, QSize, Qt, QTimer
+from qtpy.QtGui import QIcon, QPixmap
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QComboBox,
+    QDockWidget,
+    QFormLayout,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+from superqt import QCollapsible
+
+from napari_saltation.core.settings import Settings
+from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_save
+from napari_saltation.gui.base.forms import SettingField
+from napari_saltation.gui.base.runner import Runner
+from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.workarounds import without_proxy
+from napari_saltation.io.saved import load_json, save_json
+
+Control = TypeVar("Control")
+
+PLUGIN = "napari-saltation"
+
+
+def open_widget(viewer: Any, name: str) -> Any:
+    """Dock the widget with this name in napari.yaml as a tab, or bring it to the front, and return it."""
+    manifest = PluginManager.instance().get_manifest(PLUGIN)
+    # napari's menus and its `add_plugin_dock_widget` title the same widget differently.
+    titles = [f"{name} ({plugin})" for plugin in (manifest.display_name, PLUGIN)]
+    docked = viewer.window.dock_widgets
+    widget = next((docked[title] for title in titles if title in docked), None)
+    if widget is None:
+        entry = next(entry for entry in manifest.contributions.widgets or () if entry.display_name == name)
+        widget = entry.get_callable()(viewer)
+        viewer.window.add_dock_widget(widget, name=titles[0], area="right", tabify=True)
+    widget.parent().show()
+    widget.parent().raise_()
+    return widget
+
+
+def note(text: str = "") -> QLabel:
+    """A line or two of plain text."""
+    label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return label
+
+
+def legend(title: str, colours: dict[str, str]) -> QLabel:
+    """What the colours of a layer stand for."""
+    entries = (f'<span style="color: {colour}">●</span>&nbsp;{name}' for name, colour in colours.items())
+    return QLabel(f"{title}: {' &nbsp; '.join(entries)}", wordWrap=True)
+
+
+def side_by_side(*controls: Any) -> QWidget:
+    row = QWidget()
+    layout = QHBoxLayout(row)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for control in controls:
+        layout.addWidget(getattr(control, "native", control))
+    return row
+
+
+def _blank_icon() -> QIcon:
+    """An empty QIcon is false in PySide6, and superqt then takes it for a missing one."""
+    pixmap = QPixmap(1, 1)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    return QIcon(pixmap)
+
+
+class Panel(QWidget):
+    """Rows of controls, with their labels in line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = QFormLayout(self)
+        self.rows.setContentsMargins(0, 0, 0, 0)
+        self.rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+
+    def add(self, control: Control, label: str = "") -> Control:
+        """Add a Qt or magicgui widget, across the panel if it has no label."""
+        native: Any = getattr(control, "native", control)
+        for part in (native, *native.findChildren(QWidget)):
+            if isinstance(part, QComboBox | QAbstractSpinBox):
+                part.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+                part.installEventFilter(self)
+            if isinstance(part, QComboBox):  # a long name must not widen the dock
+                part.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+                part.setMinimumContentsLength(8)
+        if label:
+            self.rows.addRow(QLabel(label, toolTip=native.toolTip()), native)
+        else:
+            self.rows.addRow(native)
+        return control
+
+    def add_row(self, *controls: Any, label: str = "") -> QWidget:
+        return self.add(side_by_side(*controls), label)
+
+    def eventFilter(self, control: QObject, event: QEvent) -> bool:
+        """Scrolling the dock must not change each setting that passes under the pointer."""
+        if event.type() == QEvent.Type.Wheel and not control.hasFocus():
+            event.ignore()
+            return True
+        return False
+
+
+class _Button(QPushButton):
+    def __init__(self, text: str, runner: Runner, tooltip: str) -> None:
+        super().__init__(text, toolTip=f"<p>{tooltip}</p>")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)  # on macOS too, so that what was being typed counts
+        self._runner = runner
+
+    def mousePressEvent(self, event: Any) -> None:
+        """If leaving a field has just had its text refused, the old value must not run in its place."""
+        if not self._runner.just_failed:
+            super().mousePressEvent(event)
+
+
+class PluginWidget(QWidget):
+    """It shows its `purpose`, the panels `main`, `more` and `results`, the runner, and what comes next."""
+
+    purpose: ClassVar[str]
+    next_widget: ClassVar[str | None] = None
+    """The name, in napari.yaml, of the widget that comes after this one."""
+    optional_widgets: ClassVar[tuple[str, ...]] = ()
+    """Those that may come after it, for users who want them."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self.viewer = without_proxy(napari_viewer)
+        self.state = ViewerState.of(self.viewer)
+        self.runner = Runner()
+        self.state.layer_removed.connect(self.runner.layer_removed)
+        self.fields: dict[str, SettingField] = {}
+        self.main, self.more, self.results = Panel(), Panel(), Panel()
+        self.fold = QCollapsible(expandedIcon=_blank_icon(), collapsedIcon=_blank_icon())  # its own ignore the theme
+        self.fold.toggleButton().setIconSize(QSize(0, 0))
+        self.fold.toggleButton().setStyleSheet("text-align: left; background: transparent; padding-left: 0;")
+        self.fold.toggleButton().setToolTip("Show or hide the settings that are seldom needed.")
+        self.fold.toggled.connect(self._title_fold)
+        self._folded: list[SettingField] = []
+        self._title_fold()
+        self.fold.setDuration(0)
+        self.fold.layout().setContentsMargins(0, 0, 0, 0)
+        self.fold.content().layout().setContentsMargins(0, 4, 0, 0)
+        self.fold.addWidget(self.more)
+
+        page = QWidget()
+        column = QVBoxLayout(page)
+        column.setContentsMargins(0, 0, 4, 0)
+        for part in (note(self.purpose), self.main, self.fold, self.results):
+            column.addWidget(part)
+        column.addStretch(1)
+        self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroller.setWidget(page)
+        self._reveal_timer = QTimer(self, singleShot=True, interval=50)
+        self._reveal_timer.timeout.connect(self._scroll)
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(8, 4, 4, 6)
+        layout.addWidget(self.scroller, stretch=1)
+        layout.addWidget(self.runner)
+        if self.optional_widgets:
+            layout.addWidget(side_by_side(*(self._link(name, f"Optional: {name}") for name in self.optional_widgets)))
+        if self.next_widget:
+            self.next_button = self._link(self.next_widget, f"Next: {self.next_widget}  →")
+            layout.addWidget(self.next_button)
+        self.setMinimumWidth(340)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    def sizeHint(self) -> QSize:
+        return QSize(380, 640)
+
+    def showEvent(self, event: Any) -> None:
+        self.fold.setVisible(self.more.rows.rowCount() > 0)
+        # napari caps a docked widget at its preferred height, which would waste the rest of the dock.
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        super().showEvent(event)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ParentChange:
+            if isinstance(self.parent(), QDockWidget):
+                self.docked(self.parent())
+            elif self.parent() is None:
+                self.closed()
+        super().changeEvent(event)
+
+    def docked(self, dock: QDockWidget) -> None:
+        dock.setWindowTitle(dock.windowTitle().partition(" ")[0])  # on its tab, where more would be cut short
+
+    def closed(self) -> None:
+        self.runner.cancel()
+
+    def button(self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False) -> QPushButton:
+        """Make a button that is disabled during a run. An InputError from its action is shown as a message."""
+
+        def act() -> None:
+            with self.runner.showing_errors():
+                action()
+
+        button = _Button(text, self.runner, tooltip)
+        button.clicked.connect(act)
+        self.runner.running_changed.connect(button.setDisabled)
+        if main:
+            button.setStyleSheet(
+                "QPushButton:enabled { background: #2f6fb5; color: white; font-weight: bold; }"
+                "QPushButton:hover { background: #3d82cf; }"
+            )
+        return button
+
+    def add_settings(self, panel: Panel, kind: type[Settings], *names: str, empty: str = "auto") -> None:
+        """Add fields for these settings or, with no names, for all those that have none yet.
+
+        `empty` is the word shown in a field that is left empty, such as "all" or "unknown".
+        """
+        settings, measured = self.state.settings(kind), self.state.measured(kind)
+        for name in names or [name for name in kind.model_fields if name not in self.fields]:
+            field = self.fields[name] = SettingField(name, settings, measured, self.runner.showing_errors, empty)
+            panel.add(field.control, field.label)
+            if panel is self.more:
+                self._folded.append(field)
+        settings.changed.connect(self._title_fold)
+        self._title_fold()
+
+    def add_settings_file(self, panel: Panel, kind: type[Settings]) -> None:
+        """Add Save, Load and Reset for a group of settings."""
+        settings, kinds = self.state.settings(kind), "Settings (*.json)"
+
+        def save() -> None:
+            if path := ask_to_save(self, "settings.json", kinds):
+                save_json(settings.value, path)
+                self.runner.say(f"Saved {path.name}.")
+
+        def load() -> None:
+            if path := ask_to_open(self, kinds):
+                settings.value = load_json(kind, path)
+                self.runner.say(f"Loaded {path.name}.")
+
+        def reset() -> None:
+            settings.value = kind()
+
+        panel.add_row(
+            self.button("Save…", save, "Save the settings, to load later or to give to a command."),
+            self.button("Load…", load, "Load settings that were saved before."),
+            self.button("Reset", reset, "Go back to the default settings."),
+            label="Settings",
+        )
+
+    def reveal(self, control: QWidget) -> None:
+        """Scroll to a result, once the dock has made room for it."""
+        self._revealed = control
+        self._reveal_timer.start()
+
+    def _title_fold(self) -> None:
+        """A setting that is out of sight, and left from another movie, must not act unnoticed."""
+        changed = [field.title for field in self._folded if field.is_changed]
+        which = f" ({changed[0] if len(changed) == 1 else len(changed)} changed)" if changed else ""
+        self.fold.setText(f"{'▾' if self.fold.toggleButton().isChecked() else '▸'} More settings{which}")
+
+    def _scroll(self) -> None:
+        for _ in range(4):  # a change of size climbs one nested layout at a time
+            QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+        top = self._revealed.mapTo(self.scroller.widget(), QPoint()).y()
+        self.scroller.verticalScrollBar().setValue(top)
+
+    def _link(self, name: str, text: str) -> QPushButton:
+        button = QPushButton(text, toolTip=f"Open the {name} widget.")
+        button.clicked.connect(lambda: open_widget(self.viewer, name))
+        return button

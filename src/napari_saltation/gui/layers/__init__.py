@@ -1,0 +1,1 @@
+"""Tables and images as napari layers, and back."""

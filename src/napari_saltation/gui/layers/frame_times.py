@@ -1,0 +1,22 @@
+"""The times of a movie's frames, kept with its layer, since a stacked or loaded array has no place for them."""
+
+import numpy as np
+from napari.layers import Image
+
+from napari_saltation.core.errors import InputError
+
+FRAME_TIMES = "time_frames"
+"""In a layer's metadata: the movie's `time_frames` for each position on the axes before time, if uneven."""
+
+
+def frame_times(layer: Image, index: tuple[int | None, ...]) -> np.ndarray | None:
+    """Each frame's time in frame intervals at this channel, plane or position, or None if they are evenly spaced."""
+    if hasattr(layer.data, "time_frames"):
+        return layer.data.time_frames
+    times = layer.metadata.get(FRAME_TIMES, {}).get(index[:-1])
+    if times is not None and len(times) != layer.level_shapes[0][len(index) - 1]:
+        raise InputError(
+            f"The frames of “{layer.name}” were not evenly spaced, and some have been added or removed since, "
+            "so their times are not known. Open the file again, and use all its frames."
+        )
+    return times

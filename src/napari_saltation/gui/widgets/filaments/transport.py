@@ -1,0 +1,134 @@
+"""The Transport analysis widget: runs, pauses and kymographs from a Tracks layer."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from napari.layers import Layer
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QComboBox
+
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.progress import Progress
+from napari_saltation.filaments.settings import TransportSettings
+from napari_saltation.gui.base.analysis import AnalysisWidget
+from napari_saltation.gui.base.choosers import MovieChooser
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.roles import ROLE, clicking_layer, find
+from napari_saltation.gui.widgets.filaments.checking import TRACKS
+
+_BODY, _UNKNOWN, _CLICKED = "cell body", "not given", "where I click"
+
+
+class _CellBodies(dict[Hashable, str]):
+    """The side that was chosen for each movie, by its layer's `unique_id`."""
+
+
+class TransportWidget(AnalysisWidget):
+    purpose = "Find each filament's runs, pauses and reversals, and check them on its kymograph."
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(
+            napari_viewer,
+            TRACKS,
+            tooltip="The filaments' tracks.",
+            missing="There are no tracks yet. Make them with Camshift tracking, or open a table of them.",
+        )
+        self.movie = self.main.add(MovieChooser(self.state), "Movie")
+        self.cell_body = QComboBox(toolTip="The side that the cell body is on. Runs away from it are anterograde.")
+        self.cell_body.addItems([_UNKNOWN, "left", "right", "top", "bottom", _CLICKED])
+        self.cell_body.currentTextChanged.connect(self._on_side)
+        self.main.add(self.cell_body, "Cell body")
+        self.analyse_button = self.main.add(
+            self.button("Analyse", self.measure, "Segment each track into runs and pauses.", main=True)
+        )
+        self.add_settings(self.more, TransportSettings, "min_run_um", "min_speed_um_s")
+        self.results.add(self.tables).row_clicked.connect(self._on_row)
+        self.results.add(self.plots)
+        self.state.settings(TransportSettings).changed.connect(self.outdated)
+        self.state.layer_edited.connect(self._on_edit)
+        self._sides = self.state.part(_CellBodies)
+        self.tracks.changed.connect(self._recall_side)
+        self._recall_side()
+
+    @property
+    def _source(self) -> Hashable:
+        return None if self.tracks.layer is None else Placement.of(self.tracks.layer).source
+
+    def _recall_side(self) -> None:
+        """The side belongs to one movie: on another it could swap anterograde and retrograde."""
+        with QSignalBlocker(self.cell_body):
+            self.cell_body.setCurrentText(self._sides.get(self._source, _UNKNOWN))
+
+    def _on_edit(self, layer: Layer) -> None:
+        if layer.metadata.get(ROLE) == _BODY:
+            self.outdated()
+
+    def _on_side(self, side: str) -> None:
+        self._sides[self._source] = side
+        self.outdated()
+        self._ask_for_click(side)
+
+    def _ask_for_click(self, side: str) -> None:
+        if side == _CLICKED:
+            with self.runner.showing_errors():
+                clicking_layer(self.viewer, _BODY, Placement.of(self.tracks.require()), size=12, symbol="star")
+                self.runner.say("Click on the cell body, or towards it, and then press Analyse.")
+
+    def _side(self) -> Any:
+        if (side := self.cell_body.currentText()) != _CLICKED:
+            return None if side == _UNKNOWN else side
+        placement = Placement.of(self.tracks.require())
+        layer = find(self.viewer, _BODY, placement)
+        if layer is None or not len(layer.data):
+            self._ask_for_click(side)
+            raise InputError("Click on the cell body first, or choose the side that it is on.")
+        return placement.clicks(layer)[-1, 1:]
+
+    def start(self) -> None:
+        layer = self.tracks.require()
+        self.calibration.require()
+        tracks = self.state.table(layer)
+        settings = TransportSettings.of(self.state.settings(TransportSettings).value, cell_body=self._side())
+
+        def work(progress: Progress) -> tuple[Any, Any]:
+            from napari_saltation.filaments.analysis.transport import transport
+            from napari_saltation.filaments.plots import plot_positions
+
+            result = transport(tracks, settings=settings, progress=progress)
+            return result, plot_positions(result)
+
+        def done(outcome: tuple[Any, Any]) -> str:
+            result, figure = outcome
+            figures = {"Position against time": figure}
+            self._analysed = tracks, settings, figures
+            if self.tables.current is None:
+                self.reveal(self.tables)
+            names = "filaments", "runs", "pauses", "positions"
+            self.display(result, {name: result.tables()[name] for name in names}, figures)
+            return result.summary() + " Click a row to see that filament's kymograph."
+
+        self.runner.run(work, done, uses=[layer])
+
+    def _on_row(self, row: int) -> None:
+        with self.runner.showing_errors():
+            self.show_kymograph(self.tables.current["track_id"].iloc[row])
+
+    def show_kymograph(self, number: int) -> None:
+        if self.result is None:
+            return
+        (tracks, settings, figures), movie = self._analysed, self.movie.require_for(self.tracks.require())
+
+        def work(progress: Progress) -> Any:
+            from napari_saltation.filaments.analysis.track_kymograph import kymograph
+            from napari_saltation.filaments.plots import plot_kymograph
+
+            return plot_kymograph(kymograph(movie.data, tracks, number, progress=progress, settings=settings))
+
+        def done(figure: Any) -> str:
+            name = f"Kymograph of track {number}"
+            self.plots.display(figures | {name: figure})
+            self.plots.menu.setCurrentText(name)
+            self.reveal(self.tables)
+            return self.result.summary()
+
+        self.runner.run(work, done, uses=[movie.layer])

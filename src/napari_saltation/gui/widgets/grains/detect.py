@@ -1,0 +1,154 @@
+"""The Detect grains widget."""
+
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+from qtpy.QtWidgets import QCheckBox, QLabel
+
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.progress import Progress
+from napari_saltation.core.recording import Recording
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui.base.calibration import CalibrationFields
+from napari_saltation.gui.base.views import save_table
+from napari_saltation.gui.base.widget import legend
+from napari_saltation.gui.layers.bed import show_bed
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.roles import discard, find, show_stack
+from napari_saltation.gui.layers.tables import show_points, withdraw
+from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget, ring_size
+from napari_saltation.gui.widgets.grains.models import ModelChooser
+from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES
+
+if TYPE_CHECKING:
+    from napari_saltation.grains.detection.detector import Detector, FrameView
+
+GRAINS, REJECTED, MASKS = "grains", "rejected", "grain masks"
+PREVIEW, REJECTED_PREVIEW = "grains (preview)", "rejected (preview)"
+STAGE_COLOURS = {"dust": "#56b4e9", "svm": "#ff5a5a", "statistics": "#d98cff"}
+
+
+def show_grains(viewer: Any, grains: pd.DataFrame, placement: Placement, role: str = GRAINS, **style: Any) -> Any:
+    """The result of `detect` as rings, with the bed that it found. The layer of rings is returned."""
+    if (recording := Recording.of(grains)).shape:
+        show_bed(viewer, recording.bed, placement, recording.shape[1:])
+    return show_points(viewer, grains, role, placement, size=_size(grains), **style)
+
+
+def _size(grains: pd.DataFrame) -> float:
+    return ring_size(Recording.of(grains).grain_size or 3)
+
+
+def _sorted_out(candidates: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The grains, and the rejected candidates if those were kept."""
+    if "rejected_by" not in candidates:
+        return candidates, None
+    kept = candidates["rejected_by"] == ""
+    return candidates[kept].drop(columns="rejected_by"), candidates[~kept]
+
+
+def _masks(detector: "Detector", shape: tuple[int, ...], frames: range) -> Any:
+    """The labels of the grains that were kept, worked out for the frames that are looked at."""
+    import dask.array as da
+
+    def labels(frame: np.ndarray) -> np.ndarray:
+        found = detector.inspect(frame.item()).labels if frame.item() in frames else 0
+        return np.broadcast_to(np.int32(found), (1, *shape[1:]))
+
+    return da.arange(shape[0], chunks=1).map_blocks(
+        labels,
+        new_axis=(1, 2),
+        chunks=(1, *shape[1:]),
+        meta=np.empty((0, 0, 0), np.int32),
+        name=f"masks-{uuid4()}",
+    )
+
+
+class DetectWidget(PreviewWidget):
+    purpose = "Find the moving grains in every frame. The defaults are measured from the movie."
+    next_widget = "Trajectories"
+    optional_widgets = ("Train SVM", "Evaluate detector")
+    uses_model = True
+    preview_roles = (PREVIEW, REJECTED_PREVIEW)
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.add_settings(self.main, DetectSettings, "preset", "polarity", "grain_size")
+        self.models = ModelChooser(self)
+        self.main.add(self.preview_box).setText("Preview this frame")
+        self.detect_button = self.button("Detect", self.detect, "Find the grains in every frame.", main=True)
+        self.save_button = self.button("Save grains…", self._save, "Save the table, with its settings and your edits.")
+        self.main.add_row(self.detect_button, self.save_button)
+
+        self.rejected = self.more.add(QCheckBox("Show rejected candidates"))
+        self.rejected.setToolTip("Also mark what was found and dropped, coloured by the stage that dropped it.")
+        self.rejected.toggled.connect(self.refresh)
+        self.masks = self.more.add(QCheckBox("Add the masks as a Labels layer"))
+        self.masks.setToolTip("They are worked out frame by frame as you look, and take no memory.")
+        self.add_settings(self.more, DetectSettings, "split_touching", "reject_dust", "threshold")
+        self.add_settings(self.more, DetectSettings, "channel", "noise", "bed")
+        self.add_settings(self.more, DetectSettings, "frames", "region", empty="all")
+        self.calibration = CalibrationFields(self, self.more, self.movie, as_rate=True)
+        self.add_settings_file(self.more, DetectSettings)
+        self.legend: QLabel = self.results.add(legend("Rejected by", STAGE_COLOURS))
+        self.legend.hide()
+        self.rejected.toggled.connect(self.legend.setVisible)
+
+    def detect(self) -> None:
+        job, keep_rejected, masks = self.job(), self.rejected.isChecked(), self.masks.isChecked()
+        shape = tuple(job.movie.data.shape[:3])
+        frames = range(shape[0])[slice(*job.settings.frames or (None,))]
+
+        def work(progress: Progress) -> tuple[Any, ...]:
+            detector = job.detector(progress)
+            candidates = detector.run(keep_rejected=keep_rejected, progress=progress)
+            stack = _masks(detector, shape, frames) if masks else None
+            return detector, stack, *_sorted_out(candidates)
+
+        def done(result: tuple[Any, ...]) -> str:
+            detector, stack, grains, rejected = result
+            placement = job.movie.placement
+            for table in (grains, rejected):
+                if table is not None:
+                    job.movie.calibrated(table)
+            self.preview_box.setChecked(False)
+            self.show_measured(detector)
+            if masks:
+                show_stack(self.viewer, "labels", stack, MASKS, placement).editable = False
+            else:
+                discard(self.viewer, MASKS, placement)
+            self._show_rejected(rejected, REJECTED, placement)
+            self.viewer.layers.selection.active = show_grains(self.viewer, grains, placement)
+            if grains.empty:
+                return "No moving grains were found. Check the polarity and grain size, or the threshold."
+            count = f"{len(grains):,} grains in {len(frames):,} frames: {len(grains) / len(frames):.1f} a frame."
+            if find(self.viewer, TRAJECTORIES, placement) is not None:
+                return f"{count} The trajectories are from before: link again."
+            return count
+
+        self.runner.run(work, done, uses=[job.movie.layer])
+
+    def _save(self) -> None:
+        if (layer := find(self.viewer, GRAINS, self.movie.require().placement)) is None:
+            raise InputError("This movie has no grains to save yet. Press Detect first.")
+        save_table(self, self.state.table(layer), "grains")
+
+    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
+        candidates = detector.recording.attach(view.grains.copy())
+        grains, rejected = _sorted_out(job.movie.calibrated(candidates))
+        wanted = rejected if self.rejected.isChecked() else None
+        self._show_rejected(wanted, REJECTED_PREVIEW, job.movie.placement)
+        show_grains(self.viewer, grains, job.movie.placement, PREVIEW, border_color="white")  # unlike the last run
+        return f"Frame {job.frame}: {len(grains)} grains, and {len(candidates) - len(grains)} rejected."
+
+    def remove_layer(self, role: str, placement: Placement) -> None:
+        withdraw(self.viewer, role, placement)
+
+    def _show_rejected(self, rejected: pd.DataFrame | None, role: str, placement: Placement) -> None:
+        if rejected is None:
+            withdraw(self.viewer, role, placement)
+        else:
+            style = {"symbol": "square", "size": _size(rejected), "colours": ("rejected_by", STAGE_COLOURS)}
+            show_points(self.viewer, rejected, role, placement, **style)

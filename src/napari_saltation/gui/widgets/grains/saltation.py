@@ -1,0 +1,123 @@
+"""Measure hops, collisions and profiles from a layer of trajectories, and keep them up to date."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from napari.layers import Layer
+
+from napari_saltation.core.bed import Bed
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.progress import Progress
+from napari_saltation.core.recording import Recording
+from napari_saltation.grains.analysis.settings import SaltationSettings
+from napari_saltation.gui.base.analysis import AnalysisWidget
+from napari_saltation.gui.layers import bed
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.roles import ROLE
+from napari_saltation.gui.layers.tables import recording_of
+from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES
+
+if TYPE_CHECKING:
+    from napari_saltation.grains.analysis.saltation import Saltation
+
+PLOT_TITLES = {
+    "ends": "Lift-off and impact",
+    "hops": "Hop size",
+    "collisions": "Restitution and ejecta",
+    "concentration": "Concentration and flux",
+    "velocity": "Velocity by height",
+}
+
+
+def _fullest_first(table: pd.DataFrame) -> pd.DataFrame:
+    """The first flights began before the movie did, so in their own order the table would open on empty rows."""
+    if "track_id" not in table:
+        return table
+    return table.iloc[table.isna().sum(axis=1).to_numpy().argsort(kind="stable")]
+
+
+class SaltationWidget(AnalysisWidget):
+    purpose = "Measure hops, collisions and profiles by height. The results follow your edits."
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(
+            napari_viewer,
+            TRAJECTORIES,
+            tooltip="Any Tracks layer in which a track is one flight.",
+            missing="There are no tracks to measure. Link the grains in Trajectories first.",
+            as_rate=True,
+        )
+        weighing = "grain_diameter", "grain_density", "sheet_thickness"
+        self.add_settings(self.main, SaltationSettings, *weighing, empty="unknown")
+        self.bed_button = self.button("Adjust bed", self._adjust_bed, "Show the bed as a line whose ends you can drag.")
+        self.measure_button = self.button("Measure", self.measure, "Measure all the trajectories.", main=True)
+        self.main.add_row(self.bed_button, self.measure_button)
+        self.add_settings(self.more, SaltationSettings)
+        self.add_settings_file(self.more, SaltationSettings)
+        self.results.add(self.plots).plot_height = 340
+        self.results.add(self.tables).shown = _fullest_first
+        self.tables.row_clicked.connect(self._go_to_row)
+        self.state.settings(SaltationSettings).changed.connect(self.outdated)
+        self.state.layer_edited.connect(self._on_edit)
+
+    def _on_edit(self, layer: Layer) -> None:
+        if layer.metadata.get(ROLE) == bed.ROLE:
+            self.outdated()
+
+    def _adjust_bed(self) -> None:
+        self.runner.run(lambda _: bed.prepare_shapes(), lambda _: self._draw_bed(), uses=[self.tracks.require()])
+
+    def _draw_bed(self) -> None:
+        layer = self.tracks.require()
+        placement, settings = Placement.of(layer), self.state.settings(SaltationSettings)
+        recording = recording_of(layer)
+        lowest, rightmost = layer.data[:, -2:].max(axis=0, initial=1)
+        current = Bed.of(bed.bed_line(self.viewer, placement) or recording.bed or lowest)
+        chosen = Bed.chosen(settings.value.bed, current) or current
+        settings.update(bed="auto")  # From now on, the line decides.
+        shape = recording.shape[1:] if recording.shape else (lowest + 1, rightmost + 1)
+        drawn = bed.show_bed(self.viewer, chosen, placement, shape)
+        if drawn is not None:
+            self.viewer.layers.selection.active = drawn
+            drawn.visible, drawn.mode = True, "direct"
+        self.runner.say("Drag the ends of the line onto the bed's surface.")
+
+    def start(self) -> None:
+        layer = self.tracks.require()
+        self.calibration.require()
+        tracks, settings = self.state.table(layer), self.state.settings(SaltationSettings).value
+        if Bed.chosen(settings.bed, Recording.of(tracks).bed) is None:
+            raise InputError("These tracks have no bed. Press Adjust bed, and drag the line onto its surface.")
+
+        def work(progress: Progress) -> "tuple[Saltation, dict[str, Any]]":
+            from napari_saltation.grains.analysis.saltation import saltation
+
+            result = saltation(tracks, settings=settings, progress=progress)
+            progress("Plotting", 0, 0)
+            return result, result.figures()
+
+        def done(measured: "tuple[Saltation, dict[str, Any]]") -> str:
+            result, figures = measured
+            if self.plots.current is None:
+                self.reveal(self.plots)
+            self.display(result, result.tables(), {PLOT_TITLES[name]: figure for name, figure in figures.items()})
+            used = Recording.of(result.hops)
+            self.state.measured(SaltationSettings).value = {
+                "bed": used.bed and used.bed.line,
+                "downwind": used.details["downwind"],
+                "frames": used.frames,
+                "region": used.region,
+            }
+            unweighed = result.profiles["mass_flux_kg_m2_s"].isna().all()
+            return f"{result.summary()}." + " Mass needs the diameter, density and sheet thickness." * bool(unweighed)
+
+        self.runner.run(work, done, uses=[layer])
+
+    def _go_to_row(self, row: int) -> None:
+        table = _fullest_first(self.tables.current)
+        if self.result is None or self.tracks.layer is None or "track_id" not in table:
+            return
+        hops = self.result.hops
+        last_frame = hops["last_frame"][hops["track_id"] == table["track_id"].iloc[row]].iloc[0]
+        Placement.of(self.tracks.layer).go_to(self.viewer, last_frame)
+        self.runner.say(f"Track {table['track_id'].iloc[row]} ends in this frame, {last_frame}.")

@@ -1,0 +1,60 @@
+"""Link a layer of grains into trajectories, and correct them."""
+
+from typing import Any
+
+import pandas as pd
+from napari.layers import Points
+
+from napari_saltation.core.progress import Progress
+from napari_saltation.grains.linking.settings import LinkSettings
+from napari_saltation.gui.base.choosers import LayerChooser
+from napari_saltation.gui.base.views import save_table
+from napari_saltation.gui.base.widget import PluginWidget
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.widgets.grains.track_editor import TrackEditor
+from napari_saltation.gui.widgets.grains.track_layers import show_trajectories
+
+
+class TrajectoriesWidget(PluginWidget):
+    purpose = "Link grains into flights. Speeds and noise are learned from the grains themselves."
+    next_widget = "Saltation analysis"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.grains = LayerChooser(
+            self.state,
+            Points,
+            "grains",
+            tooltip="Any Points layer with a frame for each point.",
+            missing="There are no points to link. Run Detect grains first, or open a table of them.",
+        )
+        self.main.add(self.grains, "Grains")
+        self.link_button = self.main.add(self.button("Link", self._link_grains, "Link all the frames.", main=True))
+        self.add_settings(self.more, LinkSettings)
+        self.add_settings_file(self.more, LinkSettings)
+        self.editor = TrackEditor(self, self.results)
+        self.save_button = self.results.add(
+            self.button("Save tracks…", self._save, "Save every detection, linked or not, with your edits.")
+        )
+
+    def _link_grains(self) -> None:
+        layer = self.grains.require()
+        grains, settings = self.state.table(layer), self.state.settings(LinkSettings).value
+
+        def work(progress: Progress) -> tuple[pd.DataFrame, str]:
+            from napari_saltation.grains.linking.link import link, summary
+
+            tracks = link(grains, settings=settings, progress=progress)
+            return tracks, summary(tracks)
+
+        def done(result: tuple[pd.DataFrame, str]) -> str:
+            tracks = self.state.as_now(result[0], layer)
+            self.editor.tracks.layer = show_trajectories(self.viewer, tracks, Placement.of(layer))
+            self.editor.forget()
+            self.state.tracks_changed.emit()
+            return f"{result[1]}."
+
+        self.runner.run(work, done, uses=[layer])
+
+    def _save(self) -> None:
+        save_table(self, self.state.table(self.editor.tracks.require()), "tracks")

@@ -1,0 +1,1 @@
+"""Movie files. `formats` lists them, and each has a module with its `MovieReader`."""

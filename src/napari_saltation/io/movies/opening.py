@@ -1,0 +1,24 @@
+"""Which part of a file is the movie."""
+
+from napari_saltation.core.settings import Settings, setting
+
+
+class Opening(Settings):
+    channel: int | None = setting(None, "Channel", "Which of a TIFF's channels, counted from 0.", ge=0)
+    plane: int | None = setting(None, "Plane", "Which of a TIFF's focal planes, counted from 0.", ge=0)
+    position: int | None = setting(
+        None, "Position", "Which of a TIFF's stage positions or series, counted from 0.", ge=0
+    )
+    axes: str | None = setting(
+        None,
+        "Axes",
+        "What a TIFF's axes are, if it does not say or says wrongly, such as TCYX: "
+        "T time, C channel, Z plane, P position, Y, X, and S for RGB.",
+        pattern="^[TCZPYXS]+$",
+    )
+    first_frames: int | None = setting(
+        None, "First frames", "Use only this many frames, as of a file that was cut short.", ge=1
+    )
+    evenly_spaced: bool = setting(
+        False, "Evenly spaced", "Take the frames as evenly spaced in time, whatever their time stamps say."
+    )

@@ -1,0 +1,1 @@
+"""Tables in CSV and Parquet files, ours and those of other programs."""
