@@ -31,6 +31,7 @@ from .grains.linking.settings import LinkSettings as LinkSettings
 from .grains.model import Model as Model
 from .grains.settings import DetectSettings as DetectSettings
 from .grains.settings import TrainSettings as TrainSettings
+from .grains.track import track as track
 from .grains.training.evaluation import Evaluation as Evaluation
 from .grains.training.evaluation import evaluate as evaluate
 from .grains.training.kernel_comparison import sweep_kernels as sweep_kernels
