@@ -7,7 +7,7 @@ from qtpy.QtCore import QTimer
 
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.choosers import LayerChooser
-from napari_saltation.gui.base.views import PlotView, TableView
+from napari_saltation.gui.base.views import EstimatesView, PlotView, TableView
 from napari_saltation.gui.base.widget import PluginWidget
 
 _SETTLE_MS = 200
@@ -22,7 +22,8 @@ class AnalysisWidget(PluginWidget):
         self._following = False
         self.tracks = self.main.add(LayerChooser(self.state, Tracks, role, tooltip=tooltip, missing=missing), "Tracks")
         self.calibration = CalibrationFields(self, self.main, self.tracks, as_rate=as_rate)
-        self.tables, self.plots = TableView(self), PlotView(self)
+        self.estimates, self.tables, self.plots = EstimatesView(self), TableView(self), PlotView(self)
+        self.results.add(self.estimates)
         self._again = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._again.timeout.connect(self._measure_again)
         self.tracks.changed.connect(self._clear)
@@ -40,7 +41,9 @@ class AnalysisWidget(PluginWidget):
 
     def display(self, result: Any, tables: dict[str, Any], figures: dict[str, Any]) -> None:
         self.result = result
-        self.tables.display({name.capitalize(): table for name, table in tables.items()})
+        titled = {name.capitalize().replace("_", " "): table for name, table in tables.items()}
+        self.estimates.display({"Estimates": titled.pop("Estimates")} if "Estimates" in titled else {})
+        self.tables.display(titled)
         self.plots.display(figures)
 
     def outdated(self) -> None:
@@ -49,8 +52,8 @@ class AnalysisWidget(PluginWidget):
             self.runner.cancel()
             self.runner.say("")
             self.result = None
-            self.tables.grey_out()
-            self.plots.grey_out()
+            for view in (self.estimates, self.tables, self.plots):
+                view.grey_out()
             self._again.start()
 
     def _clear(self) -> None:

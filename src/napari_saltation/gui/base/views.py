@@ -143,6 +143,20 @@ class TableView(_Gallery):
         save_table(self._owner, self.current, self._stem)
 
 
+class EstimatesView(TableView):
+    """The numbers of a paper, in everyday units. The table that is saved keeps their own names and units."""
+
+    def __init__(self, owner: PluginWidget) -> None:
+        super().__init__(owner, _readable)
+        self.save_button.setText("Save estimates…")
+
+
+def _readable(estimates: pd.DataFrame) -> pd.DataFrame:
+    from napari_saltation.core.estimates import readable  # It brings SciPy, which a widget opens without.
+
+    return readable(estimates)
+
+
 class PlotView(_Gallery):
     """`display({name: Figure})`. A figure is saved at the size it was made in, whatever the dock's."""
 
