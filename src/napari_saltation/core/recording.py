@@ -5,9 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from napari_saltation.core.bed import Bed
 from napari_saltation.core.calibration import Calibration, calibration_of
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.relief import Relief
 from napari_saltation.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -44,6 +48,10 @@ class Recording:
         The settings of each step so far, under the step's name, such as "detect".
     details : dict, optional
         Everything else in `attrs`, such as `notes`, `seeds`, and any keys of your own.
+    skipped : tuple of (int, int), optional
+        Stretches of `frames` that could not be searched, as when they show a ruler: the first, and one past the last.
+    covered : tuple of (int, int, int, int), optional
+        Boxes in `region` that could not be searched, as under a caption: top, left, bottom and right.
 
     Examples
     --------
@@ -64,6 +72,8 @@ class Recording:
     scene: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
+    skipped: tuple[tuple[int, int], ...] = ()
+    covered: tuple[tuple[int, int, int, int], ...] = ()
 
     def __post_init__(self) -> None:
         shape, frames, region = (
@@ -73,7 +83,9 @@ class Recording:
             frames = tuple(min(end, shape[0]) for end in frames or (0, shape[0]))
             region = tuple(map(min, region or (0, 0, *shape[1:]), shape[1:] * 2))
         bed = None if self.bed is None else Bed.of(self.bed)
-        vars(self).update(shape=shape, frames=frames, region=region, bed=bed)
+        skipped = tuple((int(first), int(stop)) for first, stop in self.skipped)
+        covered = tuple((int(top), int(left), int(bottom), int(right)) for top, left, bottom, right in self.covered)
+        vars(self).update(shape=shape, frames=frames, region=region, bed=bed, skipped=skipped, covered=covered)
 
     @classmethod
     def of(cls, table: Any) -> Self:
@@ -115,16 +127,19 @@ class Recording:
             movie, settings = rest.pop("movie", None), dict(rest.pop("settings", None) or {})
             # The first release recorded what was searched only in the detector's settings.
             searched = rest.pop("searched", None) or settings.get("detect", {})
+            line, relief = rest.pop("bed", None), rest.pop("relief", None)
             return cls(
                 source=rest.pop("source", None),
                 shape=movie and tuple(movie[axis] for axis in _AXES),
                 frames=searched.get("frames"),
                 region=searched.get("region"),
                 calibration=calibration_of(rest.pop("calibration", None)),
-                bed=rest.pop("bed", None),
+                bed=None if line is None else replace(Bed.of(line), relief=relief and Relief.from_json(relief)),
                 scene=dict(rest.pop("scene", None) or {}),
                 settings=settings,
                 details=rest,
+                skipped=searched.get("skipped", ()),
+                covered=searched.get("covered", ()),
             )
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
@@ -135,6 +150,7 @@ class Recording:
     def to_attrs(self) -> dict[str, Any]:
         """All that is known, as values that JSON and Parquet can hold."""
         searched = {name: list(part) for name in ("frames", "region") if (part := getattr(self, name))}
+        searched |= {name: list(map(list, parts)) for name in ("skipped", "covered") if (parts := getattr(self, name))}
         attrs: dict[str, Any] = {
             "source": self.source,
             "movie": self.shape and dict(zip(_AXES, self.shape, strict=True)),
@@ -147,6 +163,8 @@ class Recording:
             attrs["calibration"] = self.calibration.model_dump(mode="json")
         if self.bed or self.settings.keys() & {"detect", "link"}:
             attrs["bed"] = self.bed and list(self.bed.line)
+        if self.bed and self.bed.relief:
+            attrs["relief"] = self.bed.relief.to_json()
         return copy.deepcopy(attrs | dict(self.details))
 
     def attach(self, table: "pd.DataFrame") -> "pd.DataFrame":
@@ -190,6 +208,15 @@ class Recording:
     def with_details(self, **details: Any) -> Self:
         """A copy that records these too."""
         return replace(self, details={**self.details, **details})
+
+    def was_searched(self, frame: ArrayLike) -> np.ndarray:
+        """Whether each of these frames was searched. Only those count in a flux."""
+        frame = np.asarray(frame)
+        first, stop = self.frames or (-np.inf, np.inf)
+        searched = (frame >= first) & (frame < stop)
+        for first, stop in self.skipped:
+            searched &= (frame < first) | (frame >= stop)
+        return searched
 
     @property
     def grain_size(self) -> float | None:
