@@ -19,6 +19,10 @@ BRIDGE_POINTS = 5
 """A gap is bridged by a parabola through at least this many points on each side."""
 ALONG_PATH = "along_px"
 """The column of a filament's distance along its path. Its origin and direction belong to one track."""
+MOTION = "motion"
+"""The column that classes a grain's trajectory as rest, creep or hop. It is empty for rows in no trajectory."""
+SHAKE = ["shake_y_px", "shake_x_px"]
+"""The columns of how far the camera's shake displaced a row's frame. A table from a steady camera lacks them."""
 
 
 def as_tracks(tracks: Any) -> pd.DataFrame:
@@ -60,6 +64,24 @@ def with_flags(tracks: pd.DataFrame) -> pd.DataFrame:
 
 def without_deleted(tracks: pd.DataFrame) -> pd.DataFrame:
     return tracks[flag(tracks, "in_trajectory", True)]
+
+
+def shake_at(table: pd.DataFrame, frames: np.ndarray) -> np.ndarray:
+    """(N, 2) of the camera's displacement in these frames. It is interpolated for those of which no row says."""
+    shake = np.zeros((len(frames), 2))
+    for axis, name in enumerate(SHAKE):
+        if name in table:
+            values = pd.to_numeric(table[name], errors="coerce").to_numpy(float, na_value=np.nan)
+            known = pd.Series(values, table["frame"].to_numpy())[np.isfinite(values)].groupby(level=0).first()
+            if len(known):
+                shake[:, axis] = np.interp(frames, known.index, known.to_numpy())
+    return shake
+
+
+def steadied(table: pd.DataFrame) -> np.ndarray:
+    """(N, 2) of y and x as a steady camera would have seen them. The bed is in these coordinates."""
+    place = np.column_stack([table[name].to_numpy(float) for name in ("y", "x")])
+    return place - shake_at(table, table["frame"].to_numpy()) if table.columns.isin(SHAKE).any() else place
 
 
 def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +129,10 @@ def assemble(
 ) -> pd.DataFrame:
     """These rows of `points`, already in order of track and frame, with their trajectories' gaps bridged."""
     linked = np.flatnonzero(in_trajectory)
-    after, new_frame, new_place = bridge(track[linked], frame[linked], place[linked], times)
+    steady = place[linked] - shake_at(points, frame[linked])
+    after, new_frame, new_place = bridge(track[linked], frame[linked], steady, times)
+    new_shake = shake_at(points, new_frame)
+    new_place += new_shake
     after = linked[after]
     source = np.insert(rows, after + 1, -1)
     columns = {
@@ -120,6 +145,14 @@ def assemble(
     }
     for name in points.columns.difference(list(columns), sort=False):
         columns[name] = points[name].array.take(source, allow_fill=True)
+    if MOTION in points:
+        own = np.where(columns["in_trajectory"], np.insert(rows, after + 1, rows[after]), -1)
+        columns[MOTION] = points[MOTION].array.take(own, allow_fill=True)
+    for name, shake in zip(SHAKE, new_shake.T, strict=True):
+        if name in points:
+            columns[name] = np.insert(
+                pd.to_numeric(points[name], errors="coerce").to_numpy(float)[rows], after + 1, shake
+            )
     table = pd.DataFrame(columns, copy=False)
     times.stamp(table)
     return table

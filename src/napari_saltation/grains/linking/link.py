@@ -8,11 +8,12 @@ import pandas as pd
 
 from napari_saltation.core.bed import NO_BED, Bed, Surface
 from napari_saltation.core.frame_times import FrameTimes
+from napari_saltation.core.motion import classify_motion
 from napari_saltation.core.parallel import in_threads
 from napari_saltation.core.points import as_points
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
-from napari_saltation.core.tracks import assemble, flag, frame_stride
+from napari_saltation.core.tracks import MOTION, assemble, flag, frame_stride, steadied
 from napari_saltation.grains.coverage import check_in_pixels
 from napari_saltation.grains.linking.learn import learn, typical_pixel
 from napari_saltation.grains.linking.passes import connect, number_tracks
@@ -51,7 +52,7 @@ def link(
     DataFrame
         Every detection once, with its other columns, sorted by `track_id` and `frame`. Rows marked `bridged` are added
         where a grain went unseen. Detections in no trajectory have `in_trajectory` false, and come last under track
-        numbers of their own.
+        numbers of their own. `motion` says whether a trajectory is "rest", "creep" or a "hop".
 
     Examples
     --------
@@ -84,7 +85,9 @@ def link(
     place = np.column_stack([grains[name].to_numpy()[rows] for name in ("y", "x")])
     del points, order
     tracks = assemble(grains, rows, track, frame, place, track < is_trajectory.sum(), times)
-    return recording.updated(bed=bed).with_settings("link", settings).attach(tracks)
+    recording = recording.updated(bed=bed).with_settings("link", settings)
+    tracks[MOTION] = classify_motion(tracks, recording)
+    return recording.attach(tracks)
 
 
 def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
@@ -92,7 +95,7 @@ def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
 
     Left out are rows that an earlier linking added, rows that are there twice, and frames that repeat another.
     """
-    frame, y, x = (grains[name].to_numpy() for name in ("frame", "y", "x"))
+    frame, (y, x) = grains["frame"].to_numpy(), steadied(grains).T
     rows = np.flatnonzero(~flag(grains, "bridged", False))
     rows = rows[searching_order(frame[rows], y[rows], x[rows])]
     again = np.flatnonzero(np.diff(x[rows]) == 0)

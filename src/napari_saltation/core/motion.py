@@ -1,0 +1,75 @@
+"""Class each track of a grain as rest, creep or hop."""
+
+import numpy as np
+import pandas as pd
+
+from napari_saltation.core.recording import Recording
+from napari_saltation.core.tracks import flag, runs, steadied
+
+CLASSES = ("rest", "creep", "hop")
+LOWEST_HOP = 2.0
+"""In grain diameters. A grain that rises no higher stays among the bed's own grains, and creeps."""
+
+_JITTER_STEPS = 5  # The positions of a grain at rest scatter over about four of their own mean steps.
+_WIDEST_REST = 2.0  # In diameters. No jitter carries a grain's image further.
+_STEADY_SHARE, _LEAST_ADVANCE = 0.7, 0.25  # A grain advances if it gains this share of its path, and of a diameter.
+_GRAINS_ACROSS_VIEW = 150  # A view that shows hops is about this many grains wide.
+# Where grains touch, nine in ten are this share of the median distance from the next. For scattered ones it is 0.39.
+_PACKED_RATIO = 0.6
+_FEWEST_PACKED = 30
+_SURFACE_STEP = 4  # In diameters. Each such stretch of a packed bed has a highest resting grain.
+
+
+def classify_motion(
+    tracks: pd.DataFrame, recording: Recording, *, diameter: float | None = None, lowest_hop: float = LOWEST_HOP
+) -> pd.Categorical:
+    """For each row of a table from `as_tracks`, whether its track is "rest", "creep" or a "hop".
+
+    A track rests if it stays within a diameter, or within its own jitter, and makes no steady advance. One that moves
+    is a hop if it comes more than `lowest_hop` diameters above the recording's bed, and otherwise creep. `diameter` is
+    in the unit of y and x. Left out, it is the size of a grain's image, or is judged from the points.
+    """
+    codes = np.full(len(tracks), -1, np.int8)
+    rows = np.flatnonzero(flag(tracks, "in_trajectory", True))
+    if len(rows):
+        frame, (y, x) = tracks["frame"].to_numpy()[rows], steadied(tracks)[rows].T.copy()
+        first, stop = runs(tracks["track_id"].to_numpy()[rows])
+        contact = None if recording.bed and (diameter or recording.grain_size) else _contact_distance(frame, y, x)
+        diameter = diameter or recording.grain_size or contact or max(np.ptp(y), np.ptp(x)) / _GRAINS_ACROSS_VIEW
+        rests = _rests(y, x, first, stop, diameter)
+        if recording.bed:
+            height = recording.bed.under(y, x).height(y, x, frame)
+        elif contact and rests.any():
+            height = _top_of_pile(y[first[rests]], x[first[rests]], x, _SURFACE_STEP * contact) - y
+        else:
+            height = y.max() - y
+        hops = np.maximum.reduceat(height, first) > lowest_hop * diameter
+        codes[rows] = np.repeat(np.where(rests, 0, 1 + hops), stop - first)
+    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(list(CLASSES)))
+
+
+def _rests(y: np.ndarray, x: np.ndarray, first: np.ndarray, stop: np.ndarray, diameter: float) -> np.ndarray:
+    reach = np.hypot(*(np.maximum.reduceat(each, first) - np.minimum.reduceat(each, first) for each in (y, x)))
+    travelled = np.r_[0, np.sqrt(np.diff(y) ** 2 + np.diff(x) ** 2).cumsum()]
+    path, advance = travelled[stop - 1] - travelled[first], np.hypot(y[stop - 1] - y[first], x[stop - 1] - x[first])
+    jitter = _JITTER_STEPS * path / np.maximum(stop - first - 1, 1)
+    advances = advance > np.maximum(_STEADY_SHARE * path, _LEAST_ADVANCE * diameter)
+    return (reach <= np.clip(jitter, diameter, _WIDEST_REST * diameter)) & ~advances
+
+
+def _contact_distance(frame: np.ndarray, y: np.ndarray, x: np.ndarray) -> float | None:
+    """The distance between neighbours, if the grains of a typical frame are packed so that they touch."""
+    from scipy.spatial import KDTree
+
+    shown = frame == frame[len(frame) // 2]
+    if shown.sum() < _FEWEST_PACKED:
+        return None
+    places = np.column_stack([y[shown], x[shown]])
+    close, usual = np.quantile(KDTree(places).query(places, [2])[0], [0.1, 0.5])
+    return float(usual) if close > _PACKED_RATIO * usual else None
+
+
+def _top_of_pile(resting_y: np.ndarray, resting_x: np.ndarray, x: np.ndarray, step: float) -> np.ndarray:
+    """The row, at each x, of the highest resting grains."""
+    tops = pd.Series(resting_y).groupby(resting_x // step).min()
+    return np.interp(x, (tops.index.to_numpy() + 0.5) * step, tops.to_numpy())
