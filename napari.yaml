@@ -45,11 +45,19 @@ contributions:
     - id: napari-saltation.write_tracks
       title: Save tracks
       python_name: napari_saltation.gui.writer:write_tracks
+    - id: napari-saltation.use_as_bed
+      title: Use shape as the bed
+      python_name: napari_saltation.gui.shapes:use_as_bed
+    - id: napari-saltation.use_as_region
+      title: Use shape as the region
+      python_name: napari_saltation.gui.shapes:use_as_region
   readers:
     - command: napari-saltation.read
       accepts_directories: true
       filename_patterns:
-        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.stk", "*.cine", "*.avi", "*.mp4", "*.mov", "*.m4v", "*.mkv", "*.csv", "*.parquet"]
+        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.stk", "*.nd2", "*.czi", "*.lif", "*.zarr", "*.h5", "*.hdf5", "*.hdf",
+         "*.cine", "*.cihx", "*.cih", "*.mraw", "*.seq", "*.avi", "*.mp4", "*.mov", "*.m4v", "*.mkv",
+         "*.csv", "*.parquet", "*.xml", "*.mdf", "*.roi", "*.zip"]
   writers:
     - command: napari-saltation.write_points
       display_name: All points, with their settings
@@ -58,7 +66,7 @@ contributions:
     - command: napari-saltation.write_tracks
       display_name: All tracks, with their settings
       layer_types: [tracks]
-      filename_extensions: [.csv, .parquet]
+      filename_extensions: [.csv, .parquet, .geff]
   widgets:
     - command: napari-saltation.background
       display_name: Background
@@ -92,6 +100,8 @@ contributions:
       - command: napari-saltation.background
       - command: napari-saltation.kernel
       - command: napari-saltation.detect
+      - command: napari-saltation.use_as_bed
+      - command: napari-saltation.use_as_region
     napari/layers/classify:
       - command: napari-saltation.train
       - command: napari-saltation.evaluate

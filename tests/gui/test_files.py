@@ -1,13 +1,20 @@
+import geff
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
 from napari.layers import Layer, Points, Tracks
+from npe2 import PluginManifest
+from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from napari_saltation import InputError, read_table, write_table
 from napari_saltation.core.recording import Recording
-from napari_saltation.gui import reader, writer
+from napari_saltation.grains.settings import DetectSettings
+from napari_saltation.gui import reader, shapes, writer
+from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.base.widget import open_widget
 from napari_saltation.gui.layers import pages
+from napari_saltation.io.movies import formats
 from napari_saltation.io.movies.movie import Movie
 
 PLUGIN = "napari-saltation"
@@ -39,6 +46,8 @@ def test_napari_opens_a_movie_lazily_and_saves_tracks(window, tiff):
     assert image.get_value((2, 1, 1), world=True) == FRAMES[4, 2, 4]
     layer.save(str(copy := path.with_suffix(".parquet")))
     pd.testing.assert_frame_equal(read_table(copy), tracks())
+    layer.save(str(copy := path.with_suffix(".geff")))
+    assert geff.read(copy)[0].number_of_edges() == 10
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
@@ -69,6 +78,33 @@ def test_a_few_channels_become_layers_and_many_become_sliders(viewer, tmp_path):
     ((data, properties, _),) = reader.read_movie(tmp_path / "many.tif")
     assert viewer.add_image(data, **properties).axis_labels == ("channel", "plane", "frame", "y", "x")
     np.testing.assert_array_equal(data[1, 3], stack[:, 3, 1])
+
+
+def test_a_few_planes_come_with_their_projection(tmp_path):
+    stack = FRAMES.reshape(3, 2, 20, 24)
+    tifffile.imwrite(tmp_path / "run.tif", stack, imagej=True, metadata={"axes": "TZYX"})
+    *_, (data, properties, _) = reader.read_movie(tmp_path / "run.tif")
+    assert properties["name"] == "run (maximum)"
+    np.testing.assert_array_equal(data, stack.max(axis=1))
+
+
+def test_napari_offers_our_reader_for_every_format():
+    (entry,) = PluginManifest.from_distribution(PLUGIN).contributions.readers
+    assert {f"*{suffix}" for suffix in formats.SUFFIXES} <= set(entry.filename_patterns)
+
+
+def test_imagejs_selections_lie_on_the_movie_and_become_its_bed_and_region(window, tiff):
+    line = ImagejRoi(roitype=ROI_TYPE.LINE, x1=23, y1=17, x2=0, y2=15, name="bed")
+    box = ImagejRoi(roitype=ROI_TYPE.RECT, top=2, left=3, bottom=18, right=20, name="box")
+    roiwrite(path := tiff.with_name("RoiSet.zip"), [line, box])
+    image, layer = (window.open(each, plugin=PLUGIN)[0] for each in (tiff, path))
+    np.testing.assert_allclose(layer.scale, image.scale[1:])
+    open_widget(window, "Detect grains")
+    window.layers.selection.active = layer
+    shapes.use_as_bed(window)
+    shapes.use_as_region(window)
+    settings = ViewerState.of(window).settings(DetectSettings).value
+    assert (settings.bed, settings.region) == ((15, 0, 17, 23), (2, 3, 18, 20))
 
 
 def test_points_that_are_not_ours_save_as_napari_saves_them(tmp_path):

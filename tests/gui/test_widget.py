@@ -145,12 +145,39 @@ def test_no_movie_and_a_single_image_get_messages(viewer, widget):
 
 
 def test_extra_axes_are_a_choice_that_all_widgets_share(viewer, widget):
-    layer = add_movie(viewer, (2, 6, 16, 20))
+    layer = add_movie(viewer, (2, 6, 16, 20), axis_labels=tuple("ctyx"))
     widget.movie.positions[0].setValue(1)
     np.testing.assert_array_equal(read_frames(Example(viewer).movie.require().data, 1, 4), layer.data[1, 1:4])
     assert viewer.dims.current_step[0] == 1
     widget.movie.time_axis.setCurrentIndex(0)
     np.testing.assert_array_equal(widget.movie.require().data[:], layer.data[:, 0])
+
+
+@pytest.mark.parametrize("answer", [0, 1])
+def test_an_unnamed_axis_of_time_is_asked_for_and_the_planes_can_be_projected(viewer, widget, answer):
+    other = Example(viewer)
+    layer = add_movie(viewer, (3, 10, 16, 20), scale=(1, 1, 2, 2))
+    assert widget.movie.time_axis.currentIndex() == -1
+    with pytest.raises(InputError, match="which of its axes is time"):
+        other.movie.require()
+    widget.movie.time_axis.setCurrentIndex(answer)
+    assert other.movie.time_axis.currentIndex() == answer
+    widget.movie.projections[1 - answer].click()
+    np.testing.assert_array_equal(other.movie.require().data[:], layer.data.max(axis=1 - answer))
+    assert tuple(other.movie.layer.scale) == (1, 1, 2, 2)
+
+
+@pytest.mark.parametrize("scale", [(1, 1, 1), (1, 3, 3)])
+def test_a_drawn_line_and_its_length_give_the_pixel_size(viewer, widget, type_in, scale):
+    add_movie(viewer, scale=scale, units=("s", "um", "um"))
+    type_in(widget.calibration.length, "2 mm")
+    assert "Press Draw" in widget.runner.message
+    widget.calibration.draw.click()
+    viewer.layers.selection.active.add_lines([[1, 2], [7, 10]])
+    type_in(widget.calibration.length, "2")
+    assert "with its unit" in widget.runner.message
+    type_in(widget.calibration.length, "2 mm")
+    assert widget.calibration.value.pixel_m == pytest.approx((2e-4, 2e-4))
 
 
 def test_multiscale_and_colour(viewer, widget):

@@ -18,6 +18,7 @@ from napari_saltation.io.saved import load_json
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
+_DRAWN = ("bed", "region")  # the settings that may be given as a file of ImageJ's selections
 PATH = click.Path(path_type=Path)
 
 
@@ -61,6 +62,7 @@ def settings_options(kind: type[Settings], name: str = "settings", *, file: bool
         )
 
     def gather(settings_file: Path | None = None, **changes: Any) -> dict[str, Any]:
+        changes |= {name: _from_rois(name, changes[name]) for name in _DRAWN if name in changes}
         settings = kind.of(_load_settings(kind, settings_file) if settings_file else None, **changes)
         return {field: value for field, value in settings if settings_file or field in changes}
 
@@ -117,6 +119,12 @@ def movie_options(command: Command) -> Command:
     return calibration_options(_gathered("part", options, dict)(merged))
 
 
+def _from_rois(name: str, given: str) -> Any:
+    from napari_saltation.io.rois import SUFFIXES, read_rois
+
+    return getattr(read_rois(given), name) if given.lower().endswith(SUFFIXES) else given
+
+
 def _numbers(text: str) -> tuple[float, ...]:
     return tuple(float(part) for part in text.split(","))
 
@@ -142,6 +150,8 @@ def _option(name: str, info: FieldInfo) -> Decorator:
     default = ",".join(map(str, info.default)) if isinstance(info.default, tuple) else info.default
     notes = "; ".join(([f"in {unit}"] if unit else []) + ([] if default is None else [f"default: {default}"]))
     described = f"{info.description}  [{notes}]" if notes else info.description
+    if name in _DRAWN:
+        described = f"{described} Or an ImageJ .roi file."
     if info.annotation is bool:
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=described)
     if typing.get_origin(info.annotation) is Literal:

@@ -10,6 +10,7 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.gui.layers.placement import KEY
 from napari_saltation.gui.layers.tables import table_of_data
 from napari_saltation.io.files import atomically
+from napari_saltation.io.tables.export import write_geff
 from napari_saltation.io.tables.storage import write_table
 
 
@@ -30,5 +31,9 @@ def write_tracks(path: str, data: np.ndarray, properties: dict[str, Any]) -> lis
 def _write(path: str, data: np.ndarray, properties: dict[str, Any], kind: str) -> list[str]:
     if KEY not in properties["metadata"] and data.shape[1] - (kind == "tracks") > 3:
         raise InputError("This layer has more axes than frame, y and x, and our tables would lose the others.")
-    write_table(table_of_data(data, properties, kind), path)
+    table = table_of_data(data, properties, kind)
+    if Path(path).suffix.lower() == ".geff":
+        write_geff(table, path)
+    else:
+        write_table(table, path)
     return [path]

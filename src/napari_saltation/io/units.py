@@ -3,6 +3,14 @@
 pint would add half a second to every command that opens a TIFF: see benchmarks/libraries.py.
 """
 
+import math
+from typing import Any
+
+from napari_saltation.core.calibration import Calibration
+
+Amount = tuple[Any, object]
+"""A number and its unit, as a file gives them. Either may be missing or make no sense."""
+
 _METRES = {
     "m": 1.0,
     "meter": 1.0,
@@ -40,6 +48,7 @@ _SECONDS = {
     "μsec": 1e-6,
     "microsecond": 1e-6,
     "ns": 1e-9,
+    "nanosecond": 1e-9,
 }
 
 
@@ -51,6 +60,23 @@ def in_metres(unit: object) -> float | None:
 def in_seconds(unit: object) -> float | None:
     """The duration of one `unit`, or None if it is not a time."""
     return _look_up(_SECONDS, unit)
+
+
+def calibration_in(interval: Amount, height: Amount, width: Amount) -> Calibration:
+    """The calibration that a file states, without the parts that make no sense."""
+    return Calibration(
+        frame_interval_s=_product(interval[0], in_seconds(interval[1])),
+        pixel_height_m=_product(height[0], in_metres(height[1])),
+        pixel_width_m=_product(width[0], in_metres(width[1])),
+    )
+
+
+def _product(amount: Any, unit: float | None) -> float | None:
+    try:
+        value = float(amount) * (unit or 0)
+    except (TypeError, ValueError):
+        return None
+    return float(f"{value:.12g}") if 0 < value < math.inf else None
 
 
 def _look_up(sizes: dict[str, float], unit: object) -> float | None:

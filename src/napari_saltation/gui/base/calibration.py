@@ -1,13 +1,18 @@
 """The frame rate and the pixel size: filled in from the layer, and typed at most once for a movie."""
 
+import re
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.gui.base.forms import TextField, as_text
 from napari_saltation.gui.base.widget import Panel, PluginWidget, note
+from napari_saltation.gui.layers import ruler
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.io.units import calibration_in
 
 
 def _metres(micrometres: float) -> float:
@@ -16,8 +21,16 @@ def _metres(micrometres: float) -> float:
     return micrometres / 1e6
 
 
+def _length_m(text: str) -> float:
+    parts = re.fullmatch(r"\s*(\d*[.,]?\d+)\s*(\D+)", text)
+    amount = (parts[1].replace(",", "."), parts[2]) if parts else (None, None)
+    if (metres := calibration_in((None, None), amount, amount).pixel_width_m) is None:
+        raise InputError("Type the line's length with its unit, as in 50 mm or 10 um.")
+    return metres
+
+
 class CalibrationFields(QObject):
-    """Adds two rows to `panel`, which follow a LayerChooser or a MovieChooser."""
+    """Adds three rows to `panel`, which follow a LayerChooser or a MovieChooser."""
 
     changed = Signal()
 
@@ -31,6 +44,11 @@ class CalibrationFields(QObject):
         self.height = TextField(tooltip="The size of a pixel along y. Left empty, it is the same as along x.")
         panel.add(self.time, "Frame rate (1/s)" if as_rate else "Frame interval (s)")
         panel.add_row(note("x"), self.width, note("y"), self.height, label="Pixel size (µm)")
+        self.length = TextField(tooltip="The true length of the line that you drew, with its unit.")
+        self.length.native.setPlaceholderText("such as 50 mm")
+        self.draw = owner.button("Draw", self._draw, "Drag a line along a ruler or a scale bar, then type its length.")
+        panel.add_row(self.draw, self.length, label="or from a line")
+        self.length.on_typed(self._commit_length)
         self.time.on_typed(self._commit_time)
         self.width.on_typed(self._commit_width)
         self.height.on_typed(self._commit_height)
@@ -73,6 +91,28 @@ class CalibrationFields(QObject):
 
     def _commit_height(self) -> None:
         self._commit(self.height, _metres, "pixel_height_m")
+
+    def _placement(self) -> Placement:
+        if self._chooser.layer is None:
+            raise InputError("Choose a layer first: the calibration belongs to its movie.")
+        return Placement.of(self._chooser.layer, getattr(self._chooser, "index", None))
+
+    def _draw(self) -> None:
+        ruler.start_drawing(self._state.viewer, self._placement())
+        self._runner.say("Drag a line along a ruler or a scale bar, then type its length.")
+
+    def _commit_length(self) -> None:
+        if not (text := self.length.value.strip()):
+            return
+        with self._runner.showing_errors():
+            down, across = ruler.drawn_span(self._state.viewer, self._placement())
+            aspect = np.divide(*self.value.pixel_m or (1, 1))  # one line cannot measure a pixel's shape
+            width = float(_length_m(text) / np.hypot(down * aspect, across))
+            self._state.calibrate(self._chooser.layer, pixel_height_m=float(width * aspect), pixel_width_m=width)
+            self.length.value = ""  # or it would seem to hold for the next line too
+            self._runner.say(
+                f"The line is {np.hypot(down, across):.1f} px and {text}: a pixel is {width * 1e6:.4g} µm."
+            )
 
     def _display(self) -> None:
         known = self.value

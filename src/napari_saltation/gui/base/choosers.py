@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Layer
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QComboBox, QSpinBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QPushButton, QSpinBox, QVBoxLayout, QWidget
 
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
@@ -17,8 +17,9 @@ from napari_saltation.core.frames import MovieLike, StackView, check_movie
 from napari_saltation.core.recording import Recording
 from napari_saltation.gui.base.state import MovieChoice, ViewerState
 from napari_saltation.gui.base.widget import Panel, note
-from napari_saltation.gui.layers.frame_times import frame_times
-from napari_saltation.gui.layers.placement import Placement, conversion
+from napari_saltation.gui.layers.frame_times import frame_times, time_axis_of
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.projection import add_projection
 from napari_saltation.gui.layers.roles import ROLE
 from napari_saltation.gui.layers.tables import recording_of
 
@@ -154,15 +155,8 @@ class PixelWitness:
         return stack is not self.movie.stack or self.movie.checksum(self._frame) != self._checksum
 
 
-def _likely_time_axis(layer: Image) -> int:
-    """The axis in seconds, or named for time, or else the longest."""
-
-    def likelihood(axis: int) -> tuple[bool, int]:
-        named = layer.axis_labels[axis].lower() in ("t", "time", "frame", "frames")
-        length = layer.level_shapes[0][axis]
-        return length > 1 and (named or conversion(layer.units[axis], "s") is not None), length
-
-    return max(range(layer.ndim - 2), key=likelihood)
+class _Unanswered(set[Hashable]):
+    """The `unique_id` of each layer whose axis of time is unclear, until the user says which it is."""
 
 
 class MovieChooser(QWidget):
@@ -177,6 +171,7 @@ class MovieChooser(QWidget):
         super().__init__(toolTip="The Image layer to work on.")
         self._state = state
         self._choice = state.movie
+        self._unanswered = state.part(_Unanswered)
         self.layers = LayerChooser(
             state,
             Image,
@@ -186,6 +181,7 @@ class MovieChooser(QWidget):
         self._axes = Panel()
         self.time_axis = QComboBox()
         self.positions: dict[int, QSpinBox] = {}
+        self.projections: dict[int, QPushButton] = {}
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.layers)
@@ -215,6 +211,8 @@ class MovieChooser(QWidget):
 
     def require(self) -> ChosenMovie:
         layer = self.layers.require()
+        if layer.unique_id in self._unanswered:
+            raise InputError(f"“{layer.name}” does not say which of its axes is time. Choose one beside “Time is”.")
         stack = layer.data[0] if layer.multiscale else layer.data
         times = frame_times(layer, self.index)
         as_it_is = layer.ndim <= 3 and (times is None or hasattr(stack, "time_frames"))
@@ -225,6 +223,7 @@ class MovieChooser(QWidget):
     def require_for(self, result: Layer) -> ChosenMovie:
         """Turn to the movie and channel that a result was made on. Only if that is not known does the choice stand."""
         if isinstance(source := self._state.source_of(result), Image):
+            self._unanswered.discard(source.unique_id)
             self._choice.value = MovieChoice(source.unique_id, Placement.of(result).index)
         return self.require()
 
@@ -245,12 +244,29 @@ class MovieChooser(QWidget):
         if layer is None or layer.ndim <= 3:
             self._choice.value = MovieChoice((None if layer is None else layer.unique_id), (None,))
         elif layer.unique_id != self._choice.value.source:
-            self._choose_time(_likely_time_axis(layer))
+            if (time_axis := time_axis_of(layer)) is None:
+                self._unanswered.add(layer.unique_id)
+                self._choice.value = MovieChoice(layer.unique_id, (0,) * (layer.ndim - 3) + (None,))
+            else:
+                self._choose_time(time_axis)
 
     def _choose_time(self, time_axis: int) -> None:
         layer = self.layers.require()
+        self._unanswered.discard(layer.unique_id)
         index = tuple(None if axis == time_axis else 0 for axis in range(layer.ndim - 2))
-        self._choice.value = MovieChoice(layer.unique_id, index)
+        if (choice := MovieChoice(layer.unique_id, index)) == self._choice.value:
+            self._choice.changed.emit()  # the axis that stood in until now is the answer
+        self._choice.value = choice
+
+    def _projector(self, axis: int) -> Callable[[], None]:
+        def project() -> None:
+            index = (*self.index[:axis], 0, *self.index[axis + 1 :])
+            layer = add_projection(self._state.viewer, self.layers.require(), axis)
+            self._choice.value = MovieChoice(layer.unique_id, index)
+            placement = Placement.of(layer, index)
+            placement.go_to(self._state.viewer, placement.current_frame(self._state.viewer))
+
+        return project
 
     def _position_setter(self, axis: int) -> Callable[[int], None]:
         def set_position(position: int) -> None:
@@ -274,7 +290,8 @@ class MovieChooser(QWidget):
     def _offer_axes(self, layer: Image, index: tuple[int | None, ...]) -> None:
         names = [label if label[:1].isalpha() else f"axis {label}" for label in layer.axis_labels[:-2]]
         lengths = layer.level_shapes[0]
-        if self._axes.property("for") != (shown := repr((layer.unique_id, index.index(None)))):
+        time_axis = -1 if layer.unique_id in self._unanswered else index.index(None)
+        if self._axes.property("for") != (shown := repr((layer.unique_id, time_axis))):
             self._axes.setProperty("for", shown)
             while self._axes.rows.rowCount():
                 row = self._axes.rows.takeRow(0)  # not removeRow: we may be inside a signal of that row
@@ -283,14 +300,19 @@ class MovieChooser(QWidget):
                     item.widget().deleteLater()
             self.time_axis = QComboBox(toolTip="This stack has extra axes. Which of them is time?")
             self.time_axis.addItems([f"{name} ({lengths[axis]} long)" for axis, name in enumerate(names)])
-            self.time_axis.setCurrentIndex(index.index(None))
+            self.time_axis.setPlaceholderText("choose…")
+            self.time_axis.setCurrentIndex(time_axis)
             self.time_axis.currentIndexChanged.connect(self._choose_time)
             self._axes.add(self.time_axis, "Time is")
-            self.positions = {}
-            for axis in (axis for axis, position in enumerate(index) if position is not None):
+            self.positions, self.projections = {}, {}
+            others = [axis for axis, position in enumerate(index) if position is not None and lengths[axis] > 1]
+            for axis in others if time_axis >= 0 else ():
                 box = QSpinBox(maximum=int(lengths[axis]) - 1, toolTip=f"Which {names[axis]} to use, from 0.")
                 box.setValue(index[axis])
                 box.valueChanged.connect(self._position_setter(axis))
-                self.positions[axis] = self._axes.add(box, names[axis])
+                button = QPushButton("Maximum", toolTip=f"Work on the maximum projection along {names[axis]}.")
+                button.clicked.connect(self._projector(axis))
+                self.positions[axis], self.projections[axis] = box, button
+                self._axes.add_row(box, button, label=names[axis])
         for axis, box in self.positions.items():
             box.setValue(index[axis])

@@ -1,6 +1,8 @@
 """Which axis of a stack is time, and which index to take of the others."""
 
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,20 +16,30 @@ _CHOICES = {"C": "channel", "Z": "plane", "P": "position"}
 class ChoiceNeeded(InputError):
     """The file holds several movies. `sizes` says how many there are of each choice still to make."""
 
-    def __init__(self, path: Path, sizes: dict[str, int]) -> None:
-        self.path, self.sizes = path, sizes
+    def __init__(self, path: Path, sizes: dict[str, int], titles: Sequence[str] = ()) -> None:
+        """`titles` are the names that the file gives its positions."""
+        self.path, self.sizes, self.titles = path, sizes, titles
         held = " and ".join(f"{size} {name}s" for name, size in sizes.items())
+        if any(titles):
+            held += f" ({', '.join(f'{n}: {title}' for n, title in enumerate(titles)):.400})"
         flags = " ".join(f"--{name.replace('channel', 'movie-channel')} 0" for name in sizes)
         keywords = ", ".join(f"{name}=0" for name in sizes)
-        super().__init__(f"{path} has {held}. Choose, counting from 0, as in {flags} ({keywords} in Python).")
+        projection = " The plane max is their maximum projection." * ("plane" in sizes)
+        super().__init__(
+            f"{path} has {held}. Choose, counting from 0, as in {flags} ({keywords} in Python).{projection}"
+        )
 
-    def __reduce__(self) -> tuple[type, tuple[Path, dict[str, int]]]:
-        return type(self), (self.path, self.sizes)
+    def __reduce__(self) -> tuple[type, tuple[Path, dict[str, int], Sequence[str]]]:
+        return type(self), (self.path, self.sizes, self.titles)
+
+
+class NotAMovie(InputError):
+    """This part of a file has no frames in time, though its other parts may have."""
 
 
 def choose(path: Path, sizes: dict[str, int], opening: Opening) -> dict[str, int]:
-    """The index that the user chose for each of these axes, such as {"channel": 2}."""
-    chosen = {name: getattr(opening, name) for name in sizes}
+    """The index that the user chose for each of these axes, such as {"channel": 2}. A projection starts at plane 0."""
+    chosen = {name: 0 if getattr(opening, name) == "max" else getattr(opening, name) for name in sizes}
     for name, index in chosen.items():
         if index is not None and index >= sizes[name]:
             raise InputError(f"{path} has no {name} {index}: it has {sizes[name]}, counted from 0.")
@@ -70,6 +82,12 @@ class Axes:
         self._samples = slice(3) if samples in (3, 4) else chosen["channel"] * by_sample
         self._outer = outer, shape[: len(outer)], chosen
         self.frames = shape[outer.index("T")] if outer else 1
+        self.images_a_frame = sizes["channel"] * sizes["plane"]
+        self.planes = [0]
+        """How far behind a frame's first image each of those lies whose maximum it is."""
+        if opening.plane == "max" and "Z" in outer:
+            stride = math.prod(shape[outer.index("Z") + 1 : len(outer)])
+            self.planes = [plane * stride for plane in range(sizes["plane"])]
 
     def images(self, frames: int) -> np.ndarray:
         """Where each of the first `frames` frames comes among the stored images."""

@@ -14,31 +14,45 @@ from tifffile import TiffFile
 
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
+from napari_saltation.io.movies.metamorph import metaseries_stamp, metaseries_view
 from napari_saltation.io.movies.movie import check_frame_size, damaged
 from napari_saltation.io.movies.opening import Opening
 from napari_saltation.io.movies.tiff import decode_page, is_thumbnail
 from napari_saltation.io.movies.tiff_metadata import ome_pixels, tiff_calibration
-from napari_saltation.io.movies.timing import timing_of
+from napari_saltation.io.movies.timing import measured, timing_of
 
 FRAME_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm")
 _NUMBER = re.compile(r"(-?)(\d+)")
 _LARGEST_STEP = 100  # between the numbers of frames: larger steps that vary are clock readings
 _MOST_ODD_STEPS = 0.2  # the share of steps that may differ in numbering that is otherwise even
+_METAMORPH_TICK_S = 1e-3
 _CLOCK_DIGITS = 6  # hours, minutes and seconds
 
 
 class FolderReader:
     def __init__(self, folder: Path, opening: Opening) -> None:
         names, numbers = _frames_in(folder)
-        self._folder, self._names = folder, names[: opening.first_frames]
-        self.time_frames = timing_of(folder, _as_stamps(numbers)[: len(self._names)], opening.evenly_spaced).time_frames
-        self.frames = len(self._names)
-        self.calibration = Calibration()
+        self._folder, self._names = folder, names
         first = self._frame(0)
         self.frame_shape, self.dtype = first.shape, first.dtype
-        if self._names[0].lower().endswith((".tif", ".tiff")):
-            with TiffFile(folder / self._names[0]) as tiff, suppress(ParseError):
-                self.calibration = tiff_calibration(tiff, next(iter(ome_pixels(tiff)), None))
+        stated, timed = Calibration(), False
+        if names[0].lower().endswith((".tif", ".tiff")):
+            with TiffFile(folder / names[0]) as tiff, suppress(ParseError):
+                stated = tiff_calibration(tiff, next(iter(ome_pixels(tiff)), None))
+                timed = tiff.is_metaseries and not math.isnan(metaseries_stamp(tiff.pages.first))
+        stamps = _as_stamps(numbers)
+        if timed:
+            stamps = _metaseries_stamps(folder, names)
+            if not numbers:  # MetaMorph can end each name in a random code
+                order = np.argsort(stamps, kind="stable")
+                names, stamps = [names[index] for index in order], stamps[order]
+        self._names = names[: opening.first_frames]
+        self.frames = len(self._names)
+        if timed and (lost := np.isnan(stamps[: self.frames])).any():
+            self._frame(int(lost.argmax()))  # which names the file, if it is damaged
+        tick = _METAMORPH_TICK_S * timed
+        interval, self.time_frames = timing_of(folder, stamps[: self.frames], opening.evenly_spaced, tick=tick)
+        self.calibration = measured(stated, interval if timed else None)
 
     @property
     def files(self) -> list[Path]:
@@ -70,6 +84,17 @@ class FolderReader:
 
 class _NotOneImage(Exception):
     pass
+
+
+def _metaseries_stamps(folder: Path, names: list[str]) -> np.ndarray:
+    stamps, views = np.full(len(names), np.nan), {}
+    for frame, name in enumerate(names):
+        with suppress(Exception), TiffFile(folder / name) as tiff:  # a damaged file is named when it is read
+            stamps[frame] = metaseries_stamp(tiff.pages.first)
+            views[metaseries_view(tiff)] = name
+    if len(views) > 1:
+        raise _several_runs(folder, *list(views.values())[:2])
+    return (stamps - stamps[0]).round(3)
 
 
 def _read_tiff(path: Path) -> np.ndarray:

@@ -75,6 +75,7 @@ class Movie:
         self.path = path
         self.calibration = calibration
         self.time_frames = reader.time_frames
+        self.images_a_frame: int = getattr(reader, "images_a_frame", 1)  # the file's channels times its planes
         self.shape = (reader.frames, *reader.frame_shape)
         self.dtype = reader.dtype
         self.ndim = len(self.shape)

@@ -1,18 +1,24 @@
 """Which part of a file is the movie."""
 
+from typing import Annotated, Literal
+
+from pydantic import Field
+
 from napari_saltation.core.settings import Settings, setting
 
 
 class Opening(Settings):
-    channel: int | None = setting(None, "Channel", "Which of a TIFF's channels, counted from 0.", ge=0)
-    plane: int | None = setting(None, "Plane", "Which of a TIFF's focal planes, counted from 0.", ge=0)
+    channel: int | None = setting(None, "Channel", "Which of a file's channels, counted from 0.", ge=0)
+    plane: Annotated[int, Field(ge=0)] | Literal["max"] | None = setting(
+        None, "Plane", "Which of a file's focal planes, counted from 0, or max for their maximum projection."
+    )
     position: int | None = setting(
-        None, "Position", "Which of a TIFF's stage positions or series, counted from 0.", ge=0
+        None, "Position", "Which of a file's stage positions, series or datasets, counted from 0.", ge=0
     )
     axes: str | None = setting(
         None,
         "Axes",
-        "What a TIFF's axes are, if it does not say or says wrongly, such as TCYX: "
+        "What a file's axes are, if it does not say or says wrongly, such as TCYX: "
         "T time, C channel, Z plane, P position, Y, X, and S for RGB.",
         pattern="^[TCZPYXS]+$",
     )

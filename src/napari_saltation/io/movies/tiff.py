@@ -15,12 +15,12 @@ from tifffile import TiffFile, TiffPage
 
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
-from napari_saltation.io.movies import micromanager
+from napari_saltation.io.movies import metamorph, micromanager
 from napari_saltation.io.movies.axes import Axes, choose
 from napari_saltation.io.movies.movie import check_frame_size, damaged
 from napari_saltation.io.movies.opening import Opening
 from napari_saltation.io.movies.tiff_metadata import declared_layout, ome_pixels, ome_stamps, tiff_calibration
-from napari_saltation.io.movies.timing import timing_of
+from napari_saltation.io.movies.timing import measured, timing_of
 
 _MILLISECOND_S = 1e-3  # microscopes often round their time stamps to this
 
@@ -65,22 +65,25 @@ class TiffReader:
             names, shape = self._follow_series(choices[series])
         self._axes = Axes(self.path, names, shape, opening)
         self.frame_shape, self.dtype = self._axes.frame_shape, np.dtype(self._first.dtype)
+        self.images_a_frame, deepest = self._axes.images_a_frame, self._axes.planes[-1]
         check_frame_size(self.path, self._axes.frame_shape)
         self._swapped = not self.dtype.newbyteorder(tiff.byteorder).isnative
         self._pages_an_image, rest = divmod(math.prod(self._axes.stored_shape), self._first.size)
         if rest:
             raise InputError(f"{self.path} stores several frames in one page. Save it with a page to a frame.")
         if run:
-            self._starts = np.array([*filter(run.was_taken, self._axes.images(self._axes.frames).tolist())], int)
+            planned = self._axes.images(self._axes.frames).tolist()
+            whole = (start for start in planned if all(run.was_taken(start + plane) for plane in self._axes.planes))
+            self._starts = np.fromiter(whole, int)
             self._starts = self._starts[: opening.first_frames]
-            missing = np.array([run.is_cut_off(start) for start in self._starts.tolist()])
+            missing = np.array([run.is_cut_off(start + deepest) for start in self._starts.tolist()])
             if not len(self._starts):
                 raise InputError(f"{self.path} has no frames of that channel, plane and position. Choose another.")
         else:
             # A damaged header can claim any number of frames.
             frames = min(self._axes.frames, opening.first_frames or self._axes.frames, self._present + 1)
             self._starts = self._axes.images(frames) * self._pages_an_image
-            missing = self._starts + self._pages_an_image > self._present
+            missing = self._starts + (deepest + 1) * self._pages_an_image > self._present
         if missing.any():
             raise damaged(self.path, int(missing.argmax()), "the file ends there")
         self.frames = len(self._starts)
@@ -106,13 +109,15 @@ class TiffReader:
         if tiff.is_micromanager and (np.isnan(stamps).any() or not stamps.any()):
             elapsed = self._elapsed_s()
             stamps = stamps if np.isnan(elapsed).all() else elapsed
+        if tiff.is_stk:
+            stamps = metamorph.stk_stamps(tiff)[self._starts]
+        elif tiff.is_metaseries:
+            stamps = np.array([metamorph.metaseries_stamp(self._pages[start]) for start in self._starts.tolist()])
+            stamps = (stamps - stamps[0]).round(3)
         rounded = np.allclose(stamps / _MILLISECOND_S, np.round(stamps / _MILLISECOND_S), rtol=0)
         interval, self.time_frames = timing_of(self.path, stamps, opening.evenly_spaced, tick=_MILLISECOND_S * rounded)
-        if interval:  # to 12 figures, which drops the noise of the arithmetic
-            self.calibration = Calibration.of(asked, frame_interval_s=float(f"{interval:.12g}"))
-            return
-        self.calibration = asked
-        if isinstance(self._pages, micromanager.Run):  # it may still have skipped time points
+        self.calibration = measured(asked, interval)
+        if not interval and isinstance(self._pages, micromanager.Run):  # it may still have skipped time points
             skipped, self.time_frames = timing_of(self.path, places["T"].astype(float), opening.evenly_spaced)
             if skipped and asked.frame_interval_s:
                 self.calibration = Calibration.of(asked, frame_interval_s=skipped * asked.frame_interval_s)
@@ -194,17 +199,20 @@ class TiffReader:
             return not self._first.parent.pages.is_multipage
 
     def read(self, frames: list[int], out: np.ndarray) -> None:
-        same = self._axes.stored_shape == self.frame_shape
+        same = self._axes.stored_shape == self.frame_shape and len(self._axes.planes) == 1
         stored = out if same else np.empty(self._axes.stored_shape, self.dtype)
         frame = frames[0] if frames else 0
         try:
             with self.path.open("rb", buffering=0) as file:  # our own, so that threads need not take turns
                 for frame, target in zip(frames, out, strict=True):
                     pages = (target if same else stored).reshape(self._pages_an_image, *self._first.shape)
-                    for page, pixels in enumerate(pages, int(self._starts[frame])):
-                        self._read_page(file, page, pixels)
-                    if not same:
-                        target[...] = self._axes.as_frame(stored)
+                    for plane in self._axes.planes:
+                        for page, pixels in enumerate(pages, int(self._starts[frame]) + plane * len(pages)):
+                            self._read_page(file, page, pixels)
+                        if plane:
+                            np.fmax(target, self._axes.as_frame(stored), out=target)
+                        elif not same:
+                            target[...] = self._axes.as_frame(stored)
         except Exception as error:  # each codec has errors of its own
             raise damaged(self.path, frame, error) from None
 

@@ -3,14 +3,14 @@
 import json
 import math
 from contextlib import suppress
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 from tifffile import RESUNIT, TiffFile
 
 from napari_saltation.core.calibration import Calibration
-from napari_saltation.io.units import in_metres, in_seconds
+from napari_saltation.io.movies.metamorph import metamorph_calibration
+from napari_saltation.io.units import Amount, calibration_in, in_seconds
 
 # What screens, printers and scanners use, and so what programs write when they do not know.
 _COMMON_DPI = (72, 96, 120, 144, 150, 180, 240, 300, 600)
@@ -31,7 +31,7 @@ def declared_layout(tiff: TiffFile, ome: list[ElementTree.Element]) -> tuple[str
     long recording: see benchmarks/libraries.py.
     """
     first = tiff.pages.first
-    if tiff.flags - {"imagej", "ome", "shaped", "uniform", "bigtiff", "virtual"} or first.is_reduced:
+    if tiff.flags - {"imagej", "ome", "shaped", "uniform", "bigtiff", "virtual", "metaseries"} or first.is_reduced:
         return None
     if ome:
         places = ome[0].findall("{*}TiffData")
@@ -61,26 +61,31 @@ def declared_layout(tiff: TiffFile, ome: list[ElementTree.Element]) -> tuple[str
 def tiff_calibration(tiff: TiffFile, ome: ElementTree.Element | None = None) -> Calibration:
     """With the interval that was asked for. ImageJ's `fps` is not used: it is the speed of playback."""
     across, down = tiff.pages.first.resolution
-    interval = height = width = None
+    interval: Amount = (None, None)
+    height = width = interval
+    if tiff.is_stk or tiff.is_metaseries:
+        return metamorph_calibration(tiff)
     if ome is not None:
-        height, width = (
-            _product(ome.get(f"PhysicalSize{axis}"), in_metres(ome.get(f"PhysicalSize{axis}Unit", "µm")))
-            for axis in "YX"
-        )
-        interval = _product(ome.get("TimeIncrement"), in_seconds(ome.get("TimeIncrementUnit", "s")))
+        height, width = ((ome.get(f"PhysicalSize{axis}"), ome.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "YX")
+        interval = ome.get("TimeIncrement"), ome.get("TimeIncrementUnit", "s")
+    elif tiff.is_ndtiff:  # its resolution tag is rounded, and is filled in even when nothing is known
+        summary = (tiff.micromanager_metadata or {}).get("Summary", {})
+        own = tiff.pages.first.tags.valueof("MicroManagerMetadata") or {}
+        height = width = own.get("PixelSizeUm", summary.get("PixelSize_um")), "µm"
+        interval = summary.get("Interval_ms"), "ms"
     elif imagej := tiff.imagej_metadata:
-        interval = _product(imagej.get("finterval"), in_seconds(imagej.get("tunit", "s")))
+        interval = imagej.get("finterval"), imagej.get("tunit", "s")
         if "XResolution" in tiff.pages.first.tags and across and down:
-            width = _product(1 / across, in_metres(imagej.get("unit")))
-            height = _product(1 / down, in_metres(imagej.get("yunit", imagej.get("unit"))))
+            height, width = (1 / down, imagej.get("yunit", imagej.get("unit"))), (1 / across, imagej.get("unit"))
     elif tiff.pages.first.resolutionunit == RESUNIT.CENTIMETER and across and down:
         # Some programs keep only whole dots a centimetre.
         cut = any(across in (math.floor(dpi / _CM_AN_INCH), round(dpi / _CM_AN_INCH)) for dpi in _COMMON_DPI)
         if not cut and not _is_for_print(0.01 / across, _OTHER_DPI):
-            height, width = 0.01 / down, 0.01 / across
-    if width and _is_for_print(width, _COMMON_DPI):  # ImageJ and OME converters pass these on too
-        height = width = None
-    return Calibration(frame_interval_s=interval, pixel_height_m=height, pixel_width_m=width)
+            height, width = (1 / down, "cm"), (1 / across, "cm")
+    stated = calibration_in(interval, height, width)
+    if stated.pixel_width_m and _is_for_print(stated.pixel_width_m, _COMMON_DPI):  # converters pass these on too
+        return Calibration(frame_interval_s=stated.frame_interval_s)
+    return stated
 
 
 def _is_for_print(pixel_m: float, dpi: tuple[float, ...]) -> bool:
@@ -99,12 +104,3 @@ def ome_stamps(ome: ElementTree.Element, places: list[tuple[int, ...]]) -> np.nd
         times = {place[:1]: time for place, time in sorted(times.items(), reverse=True)}
         places = [place[:1] for place in places]
     return np.array([times.get(place, np.nan) for place in places])
-
-
-def _product(amount: Any, unit: float | None) -> float | None:
-    """In metres or seconds, or None if either part is missing or makes no sense."""
-    try:
-        value = float(amount) * (unit or 0)
-    except (TypeError, ValueError):
-        return None
-    return float(f"{value:.12g}") if 0 < value < math.inf else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 
 _JITTER_FRAMES = 0.1  # how far a step may be off, since the clock is often a computer's and not the camera's
@@ -54,6 +55,11 @@ def timing_of(
         time_frames = times / interval
     time_frames.flags.writeable = False
     return Timing(interval, None if evenly_spaced else time_frames)
+
+
+def measured(stated: Calibration, interval: float | None) -> Calibration:
+    """The interval that was kept wins over the one that was asked for. Past 12 figures it is arithmetic's noise."""
+    return Calibration.of(stated, frame_interval_s=float(f"{interval:.12g}")) if interval else stated
 
 
 def _keeps_to(slots: np.ndarray, times: np.ndarray, tick: float) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.points import COORDINATES, as_points
-from napari_saltation.io.tables import imagej
+from napari_saltation.io.tables import imagej, mtrackj
 from napari_saltation.io.units import in_metres
 
 # What other programs call our columns, the best first, in lower case and without punctuation.
@@ -20,6 +20,7 @@ _NAMES = {
     "x": ("x", "positionx", "xm"),
     "track_id": ("trackid", "particle", "track", "trackn", "trackno"),
 }
+_THUNDERSTORM = {"sigma", "sigma1", "intensity", "offset", "bkgstd", "uncertainty", "uncertaintyxy"}
 _PIXELS = ("px", "pixel", "pixels")
 _UNIT = re.compile(r"(.+?)\s*(?:[(\[](.*)[)\]]|[_ ](px|pixels?|[cmnuμ]?m))")
 
@@ -39,8 +40,17 @@ def in_our_terms(
     found = {ours: [columns[key] for key in keys if key in columns] for ours, keys in _NAMES.items()}
     chosen = {ours: names[0] for ours, names in found.items() if names}
     slices = [name for name in found["frame"] if _parse(name)[0].startswith("slice")]
-    by_imagej = False
-    if "axis0" in columns:
+    by_imagej = by_thunderstorm = False
+    if {"tid", "pid", "y", "x"} <= set(columns):  # MTrackJ's points
+        ids = [columns[key] for key in ("cid", "tid") if key in columns]
+        track = table.groupby(ids).ngroup().to_numpy() if len(ids) > 1 else table[ids[0]].to_numpy()
+        table, chosen["track_id"] = table.assign(track_id=track), "track_id"
+        if "frame" not in chosen and (time := columns.get("t")):
+            frames = mtrackj.frames_at(pd.to_numeric(table[time]), _parse(time)[1], track, calibration)
+            table, chosen["frame"] = table.assign(frame=frames), "frame"
+    elif chosen.get("frame") == "frame" and chosen.get("x") in ("x [nm]", "x [px]", "x [um]"):
+        by_thunderstorm = _is_thunderstorm(table)
+    elif "axis0" in columns:
         chosen |= _napari_axes(table, columns)
     elif slices:  # only ImageJ has them
         by_imagej = not (chosen["frame"] == "frame" and table["frame"].eq(0).any())
@@ -60,18 +70,33 @@ def in_our_terms(
                 "name the column frame, in lower case."
             )
         table["frame"] -= 1
+    table["frame"] -= by_thunderstorm
     axis, unit = _parse(chosen["x"])
     unit = unit or units.get(chosen["x"], "").casefold()
     as_imagej = by_imagej or axis == "xm"  # its positions stay ImageJ's when its frames are recounted
     if not unit and (as_imagej or axis == "positionx"):
         in_pixels = not (as_imagej and imagej.is_calibrated(table))
         unit = _unstated_unit(table, axis, calibration, shape, in_pixels=in_pixels)
-    table[["y", "x"]] *= _pixels_in(unit, calibration)
+    table[["y", "x"]] *= pixels_in(unit, calibration)
+    if by_thunderstorm:  # it measures from the corner of the first pixel
+        table[["y", "x"]] -= 0.5
     if as_imagej:
         table.loc[imagej.from_corner(table, chosen["x"]), ["y", "x"]] -= 0.5
     if "track_id" in table:
         table["track_id"] = _track_numbers(table["track_id"])
     return table
+
+
+def _is_thunderstorm(table: pd.DataFrame) -> bool:
+    """Its frames count from 1. Without its measurements, only a frame 0 tells its table from a user's own."""
+    if table.empty or table["frame"].eq(0).any():
+        return False
+    if any(stem in _THUNDERSTORM and unit for stem, unit in map(_parse, table.columns)):
+        return True
+    raise InputError(
+        "Its frames could count from 1, as ThunderSTORM's do, or from 0. If ThunderSTORM wrote it, export it again "
+        "with its intensity column. If it counts from 0, put the units in round brackets, as in x (nm)."
+    )
 
 
 def _parse(name: str) -> tuple[str, str]:
@@ -107,7 +132,7 @@ def _napari_axes(table: pd.DataFrame, columns: dict[str, str]) -> dict[str, str]
     return {"frame": frames[0], "y": axes[-2], "x": axes[-1]}
 
 
-def _pixels_in(unit: str, calibration: Calibration) -> np.ndarray:
+def pixels_in(unit: str, calibration: Calibration) -> np.ndarray:
     """How many pixels one `unit` is, along y and x."""
     if not unit or unit in _PIXELS:
         return np.ones(2)
@@ -134,7 +159,7 @@ def _unstated_unit(
     likely: list[str] = []
     if calibration.pixel_height_m and calibration.pixel_width_m and len(positions):
         reach = {
-            unit: ((positions * _pixels_in(unit, calibration)).max(axis=0) / shape[1:3]).max() if shape else 1
+            unit: ((positions * pixels_in(unit, calibration)).max(axis=0) / shape[1:3]).max() if shape else 1
             for unit in ("px",) * in_pixels + ("μm", "mm", "cm")
         }
         if in_pixels and reach["px"] <= 1 and not (positions % 0.5).any():

@@ -23,10 +23,14 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.core.points import as_points, without_index
 from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.io.files import PathLike, atomically, check_output, receipt_for
+from napari_saltation.io.rois import SUFFIXES as ROI_SUFFIXES
+from napari_saltation.io.rois import read_rois
 from napari_saltation.io.tables.foreign import in_our_terms, names_positions
+from napari_saltation.io.tables.mtrackj import read_mdf
 from napari_saltation.io.tables.sheets import Sheet
 
 SUFFIXES = (".csv", ".parquet")
+FOREIGN_SUFFIXES = (".xml", ".mdf")
 VERSION = 1
 
 _FORMAT = "napari-saltation"
@@ -70,13 +74,20 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: PathLike, recording: Reco
         write(itertools.chain([first], remaining), draft, record)
 
 
+def write_plain_csv(table: pd.DataFrame, path: Path) -> None:
+    """With no recording, for another program."""
+    text = {name: _as_text(cells.astype("string")) for name, cells in table.items() if cells.dtype.kind == "O"}
+    headings = _as_text(pd.Series(table.columns, dtype="string"))
+    table.assign(**text).to_csv(path, index=False, header=list(headings))
+
+
 def read_table(path: PathLike, *, calibration: Any = None, movie_shape: Sequence[int] | None = None) -> pd.DataFrame:
-    """Open one of our tables, or points from napari, ImageJ, TrackMate or trackpy.
+    """Open one of our tables, or points from napari, ImageJ, TrackMate, MTrackJ, ThunderSTORM or trackpy.
 
     Parameters
     ----------
     path : str or Path
-        A CSV or Parquet file.
+        A CSV or Parquet file, TrackMate's .xml, MTrackJ's .mdf, or ImageJ's points as .roi or .zip.
     calibration : Calibration, optional
     movie_shape : tuple of int, optional
         These two are the movie's. ImageJ and TrackMate write positions in the image's own unit, which they turn
@@ -95,7 +106,15 @@ def read_table(path: PathLike, *, calibration: Any = None, movie_shape: Sequence
     [[0.0, 12.0, 30.0]]
     """
     units: dict[str, str] = {}
+    if (suffix := Path(path).suffix.lower()) in ROI_SUFFIXES:
+        return as_points(read_rois(path).points())
     with _reading(path):
+        if suffix == ".mdf":
+            return read_mdf(Path(path))
+        if suffix == ".xml":
+            from napari_saltation.io.tables.trackmate import read_trackmate  # which brings SciPy's graphs
+
+            return read_trackmate(Path(path), calibration_of(calibration))
         if _is_parquet(path):
             record, table = _parquet_record(path), _read_parquet(path)
         else:
@@ -109,12 +128,16 @@ def read_table(path: PathLike, *, calibration: Any = None, movie_shape: Sequence
 
 def read_points(path: PathLike, movie: Any) -> pd.DataFrame:
     """Points that were marked on this movie, in its pixels."""
+    if Path(path).suffix.lower() in ROI_SUFFIXES:
+        return as_points(read_rois(path).points(getattr(movie, "images_a_frame", None)))
     table = read_table(path, calibration=getattr(movie, "calibration", None), movie_shape=movie.shape)
     return as_points(table, f"points in {path}")
 
 
 def read_recording(path: PathLike) -> Recording:
     """The recording of a saved table, without reading its rows."""
+    if Path(path).suffix.lower() in (*FOREIGN_SUFFIXES, *ROI_SUFFIXES):
+        return Recording()
     with _reading(path):
         record = _parquet_record(path) if _is_parquet(path) else _csv_record(Sheet(Path(path), _is_header))
         return Recording.from_attrs(record.get("attrs", {}))
