@@ -28,6 +28,7 @@ from napari_saltation.io.movies.movie import Movie
 from napari_saltation.io.tables.storage import FOREIGN_SUFFIXES, SUFFIXES, read_table
 
 _MOST_LAYERS = 8  # from one file: more channels, planes and positions than this become sliders
+_SAME_RATE = 0.005  # the share by which two intervals may differ: no speed is measured so well
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
@@ -83,7 +84,7 @@ def _with_sliders(name: str, sizes: dict[str, int], choices: Sequence[Any], movi
 def _are_alike(one: Movie, other: Movie) -> bool:
     """A layer has one calibration. Intervals that were measured differ a little from channel to channel."""
     sizes = zip(dict(one.calibration).values(), dict(other.calibration).values(), strict=True)
-    same_sizes = all(math.isclose(a or 0, b or 0, rel_tol=1e-3) for a, b in sizes)
+    same_sizes = all(math.isclose(a or 0, b or 0, rel_tol=_SAME_RATE) for a, b in sizes)
     return same_sizes and (one.shape, one.dtype) == (other.shape, other.dtype)
 
 

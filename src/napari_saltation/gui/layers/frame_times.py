@@ -18,6 +18,7 @@ def time_axis_of(layer: Image) -> int | None:
     long = [axis for axis in range(layer.ndim - 2) if layer.level_shapes[0][axis] > 1] or [0]
     named = [axis for axis in long if labels[axis] in _TIME_NAMES or conversion(layer.units[axis], "s")]
     left = [axis for axis in long if labels[axis] not in _OTHER_NAMES and not conversion(layer.units[axis], "m")]
+    left = [axis for axis in left if layer.level_shapes[0][axis] > 2]  # two images are channels, and no movie
     return next((axes[0] for axes in (named, long, left) if len(axes) == 1), None)
 
 

@@ -16,7 +16,7 @@ def add_projection(viewer: Any, image: Image, axis: int) -> Image:
         outer = image.ndim - 2
         stack = da.from_array(stack, (1,) * outer + stack.shape[outer:], name=False)
     names = "scale", "translate", "rotate", "shear", "affine", "units", "axis_labels", "rgb", "colormap"
-    properties = {name: getattr(image, name) for name in (*names, "contrast_limits", "gamma")}
+    properties = {name: getattr(image, name) for name in names}
     metadata = {key: image.metadata[key] for key in ("calibration", FRAME_TIMES) if key in image.metadata}
     highest = da.nanmax if np.issubdtype(stack.dtype, np.floating) else da.max
     image.visible = False
