@@ -29,7 +29,7 @@ def test_what_never_happened_still_has_an_upper_limit():
 
 @pytest.mark.parametrize("memory", [0, 0.99])
 def test_intervals_hold_the_mean_of_a_gusty_series(memory):
-    noise = np.random.default_rng(0).normal(size=(300, 4200))
+    noise = np.random.default_rng(0).normal(size=(800, 4200))
     block = np.arange(3200) * TIME_BLOCKS // 3200
     rows = [
         estimate("offset", sums_by(block, TIME_BLOCKS, series[1000:], 1), n=3200, in_time=True)

@@ -33,7 +33,7 @@ def simulated():
     tracks = seen[["track_id", "frame", "y", "x"]].copy()
     tracks[["y", "x"]] += np.random.default_rng(0).normal(0, 0.15, (len(tracks), 2))
     tracks.attrs = {"calibration": scene.calibration.model_dump(), "bed": scene.bed_row}
-    return saltation(tracks), truth.groupby("track_id").first()
+    return saltation(tracks, grain_diameter=175e-6), truth.groupby("track_id").first()
 
 
 @given(st.floats(-15, 15), st.floats(0.5, 2), st.booleans(), st.booleans())
@@ -112,7 +112,7 @@ def test_bad_input_is_named(tracks, changes, message):
 def test_too_little_to_measure_still_gives_tables_and_plots(rows):
     result = saltation(hop(0, 1, 0.3)[:rows], **KNOWN)
     assert (len(result.hops), len(result.collisions)) == (rows >= 3, 0)
-    assert len(result.figures()) == 5
+    assert len(result.figures()) == 8
 
 
 def test_a_splash_is_paired_and_vertical_restitution_may_pass_one():
@@ -123,7 +123,8 @@ def test_a_splash_is_paired_and_vertical_restitution_may_pass_one():
         hop(3, -0.1, 0.2, time, position - 3e-4),
     ]
     unrelated = [hop(4, 1, 0.5, time, position + 0.01), hop(5, 1, 0.5, time + 0.01, position)]
-    found = ns.collisions(pd.concat([hop(0, 2, 0.2), *leaving, *unrelated]), **KNOWN).set_index("track_id")
+    found = ns.collisions(pd.concat([hop(0, 2, 0.2), *leaving, *unrelated]), **KNOWN, grain_diameter=2e-4)
+    found = found.set_index("track_id")
     names = ["rebound_track_id", "restitution", "restitution_horizontal", "restitution_vertical", "ejecta"]
     assert found.loc[0, names].to_list() == pytest.approx([1, np.sqrt(1.25 / 4.04), 0.5, 2.5, 2])
     assert found.drop(0).restitution.isna().all()
@@ -151,11 +152,12 @@ def test_restitution_matches_the_simulator(simulated):
     result, truth = simulated
     paired = result.collisions.dropna(subset="restitution")
     true = (truth.liftoff_speed / truth.impact_speed.reindex(truth.parent).to_numpy()).dropna()
-    assert len(paired) > 0.5 * len(true) > 30
+    lifted = truth.parent[result.hops.dropna(subset="liftoff_time_s").track_id]
+    assert len(paired) > 0.97 * lifted.isin(result.collisions.track_id).sum() > 150
     assert (truth.parent[paired.rebound_track_id].to_numpy() == paired.track_id).mean() > 0.9
     assert paired.restitution.mean() == pytest.approx(true.mean(), rel=0.05)
-    # The simulator has no splash, so every ejected grain is a coincidence.
-    assert result.collisions.ejecta.mean() == pytest.approx(result.collisions.attrs["chance_ejecta"], abs=0.1)
+    # The simulator has no splash, so any ejected grain is a coincidence.
+    assert result.collisions.expected_ejecta.mean() < 0.01
 
 
 def level_flights(heights_px, velocities_px, frames=10):
@@ -202,9 +204,9 @@ def test_decay_heights_are_fitted_with_no_mass_assumed():
 def test_an_even_cloud_has_an_even_profile_over_a_sloping_bed():
     y, x = np.mgrid[0:100, 0:200].reshape(2, -1).repeat(3, axis=1)
     track, frame = np.divmod(np.arange(len(y)), 3)
-    tracks = pd.DataFrame({"track_id": track, "frame": frame, "y": y, "x": x})
-    found = ns.profiles(tracks, FPS, PIXEL, bed=(120, 0, 83, 200), bin_height=2e-3)
-    assert found.grains_per_m2[:-1].to_numpy() == pytest.approx(1 / PIXEL**2, rel=0.01)
+    tracks = pd.DataFrame({"track_id": track, "frame": frame, "y": y, "x": (x + 9 * frame) % 200})
+    found = ns.profiles(tracks, FPS, PIXEL, bed=(120, 0, 83, 200), bin_height=2e-3, grain_diameter=2e-4)
+    assert found.grains_per_m2[1:-1].to_numpy() == pytest.approx(1 / PIXEL**2, rel=0.01)
 
 
 def test_only_the_searched_frames_and_region_count():

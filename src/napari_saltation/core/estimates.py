@@ -103,7 +103,8 @@ def estimate(
 
 def _cosines_to_trust(series: np.ndarray) -> int:
     """How many of a series' slowest cosines are slower than its own memory, so that their variance is its mean's."""
-    correlation = np.clip(series[1:] @ series[:-1] / max(series @ series, np.finfo(float).tiny), 0, 0.99)
+    correlation = series[1:] @ series[:-1] / max(series @ series, np.finfo(float).tiny)
+    correlation = np.clip(correlation + (1 + 3 * correlation) / len(series), 0, 0.99)  # A short series understates it.
     independent = len(series) * (1 - correlation) / (1 + correlation)
     return min(int(np.clip(independent / 3, FEWEST_COSINES, MOST_COSINES)), len(series) - 1)
 

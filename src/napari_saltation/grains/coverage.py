@@ -18,6 +18,10 @@ _REMEDY = (
 )
 
 
+class UnknownCoverage(InputError):
+    """The rows cannot be counted per frame and area. What needs no count can still be measured."""
+
+
 def check_in_pixels(table: pd.DataFrame, recording: Recording) -> None:
     """Refuse positions that were converted after detection, since the recorded bed and grain size were not."""
     if not recording.shape or len(table) < _FEWEST_TO_JUDGE_THE_UNIT:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from napari_saltation.core.estimates import as_text
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments.analysis.track_kymograph import kymograph
 from napari_saltation.filaments.analysis.transport import transport
@@ -42,6 +43,7 @@ def sand(progress: Progress) -> Demo:
         f"Simulated sand: {len(grains):,} grains found in {len(movie)} frames.",
         f"{trajectories.summary(tracks)}.",
         f"{result.summary()}.",
+        as_text(result.estimates),
     ]
     return Demo(
         movie,

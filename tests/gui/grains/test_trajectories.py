@@ -36,7 +36,7 @@ def analyser(viewer, linker, qtbot, finish, type_in):
     type_in(widget.calibration.width, "100")
     type_in(widget.fields["bed"], "100")
     widget.measure_button.click()
-    assert finish(widget).startswith("2 flights, 2 lift-offs")
+    assert finish(widget).startswith("2 hops, 2 lift-offs")
     return widget
 
 
@@ -111,7 +111,8 @@ def test_measurements_follow_an_edit(linker, analyser, qtbot):
     assert analyser.result.hops.liftoff_speed_m_s[1] == pytest.approx(0.5)
     linker.editor.picked.setText("0")
     linker.editor.delete_button.click()
-    qtbot.waitUntil(lambda: analyser.runner.message.startswith("1 flights"), timeout=60_000)
+    qtbot.waitUntil(lambda: analyser.runner.message.startswith("1 hops"), timeout=60_000)
+    assert analyser.estimates.current.set_index("quantity").n["liftoff_speed_m_s"] == 1
     assert analyser.tables.current.track_id.to_list() == [1]
 
 
@@ -120,7 +121,7 @@ def test_measurements_follow_the_bed(viewer, analyser, qtbot, finish):
     finish(analyser)
     viewer.layers["bed"].data = [(np.array([[140, 0], [140, 200]]), "line")]
     assert not analyser.tables.isEnabled()
-    qtbot.waitUntil(lambda: analyser.runner.message.startswith("2 flights, 0 lift-offs"), timeout=60_000)
+    qtbot.waitUntil(lambda: analyser.runner.message.startswith("2 hops, 0 lift-offs"), timeout=60_000)
 
 
 def test_what_is_missing_is_asked_for(viewer, linker, qtbot, finish):

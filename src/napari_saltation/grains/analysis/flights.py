@@ -1,7 +1,8 @@
 """Trajectories in the bed's own coordinates, in metres: what every saltation measurement starts from."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,44 +10,72 @@ import pandas as pd
 from napari_saltation.core.bed import Bed
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frame_times import FrameTimes
+from napari_saltation.core.motion import classify_motion
 from napari_saltation.core.recording import Recording
-from napari_saltation.core.tracks import as_tracks, flag, runs
+from napari_saltation.core.tracks import SHAKE, as_tracks, flag, frame_stride, runs, steadied
 from napari_saltation.grains.analysis.settings import SaltationSettings
+from napari_saltation.grains.analysis.view import ALONG, Period, View
 from napari_saltation.grains.coverage import check_in_pixels, doubt_about_coverage, searched
 
-ALONG, UP = 0, 1
 FEWEST_POINTS = 3  # that a curve can be fitted to
 LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed in another unit.
 LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
 LONGEST_INTERVAL_S = 1.0  # No hop lasts so long, so the frame interval was typed in place of the rate.
 NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed within about this height.
+LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
+_PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
+_PER_ROW = ("frame", "time", "place", "height", "bridged", "light", "snr")
 
 
 @dataclass(frozen=True)
 class Flights:
-    """Rows first[i] to stop[i] of `frame`, `place` and `bridged` are the flight track_id[i]."""
+    """Rows first[i] to stop[i] of `frame`, `place` and the other long arrays are the flight track_id[i]."""
 
     track_id: np.ndarray
     first: np.ndarray
     stop: np.ndarray
+    motion: pd.Categorical  # rest, creep or hop
+    own_diameter: np.ndarray  # metres, where the image resolves it
+    diameter: np.ndarray  # metres, to weigh each grain by
     frame: np.ndarray
     time: np.ndarray  # in frame intervals
-    place: np.ndarray  # (N, 2): metres downwind along the bed, and above it
+    place: np.ndarray  # (N, 2): metres downwind along the mean bed, and above it
+    height: np.ndarray  # metres above the local surface
     bridged: np.ndarray
-    frames: tuple[int, int]  # the first and stop frame filmed
-    times: FrameTimes
-    corners: np.ndarray  # (4, 2): of the field of view, as places
-    interval: float  # seconds a frame
-    pixel: float  # metres a pixel, across the bed
+    light: np.ndarray  # a grain's peak times its length, which smear does not change
+    snr: np.ndarray
+    view: View
+    filmed: Period
+    averaged: Period
     near_bed: float  # metres
+    pair_interval: float | None  # seconds within a pair, if these are the pairs of a double-frame camera
     settings: SaltationSettings
     recording: Recording
     coverage_doubt: str | None
     """Why the points cannot be counted per frame and area, if they cannot."""
 
-    def table(self, columns: dict[str, Any], **details: Any) -> pd.DataFrame:
+    @property
+    def interval(self) -> float:
+        """Seconds a frame."""
+        return self.filmed.interval
+
+    @cached_property
+    def own(self) -> np.ndarray:
+        """Each row's flight."""
+        return np.repeat(np.arange(len(self.first)), self.stop - self.first)
+
+    def only(self, chosen: np.ndarray) -> Self:
+        """The flights that this mask marks."""
+        if chosen.all():
+            return self
+        rows, counts = chosen[self.own], (self.stop - self.first)[chosen]
+        parts = {name: getattr(self, name)[chosen] for name in _PER_FLIGHT}
+        parts |= {name: getattr(self, name)[rows] for name in _PER_ROW}
+        return replace(self, first=counts.cumsum() - counts, stop=counts.cumsum(), **parts)
+
+    def table(self, columns: Any, **details: Any) -> pd.DataFrame:
         """Make a result that records how it was made."""
-        return self.recording.with_details(**details).attach(pd.DataFrame(columns))
+        return self.recording.with_details(**details).attach(pd.DataFrame(columns, copy=False))
 
 
 def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -> Flights:
@@ -61,49 +90,84 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
     if settings.frames or settings.region:  # They may describe several movies, so no one shape bounds them.
         given = {"frames": settings.frames or recording.frames, "region": settings.region or recording.region}
         recording = recording.updated(shape=None, **given)
+    pair_interval = _pair_interval(recording, interval)
 
     times = FrameTimes.of_table(tracks)
     if len(times.repeats):
         tracks = tracks[~tracks["frame"].isin(times.repeats)]
-
-    track = tracks["track_id"].to_numpy()
+    first, stop = runs(tracks["track_id"].to_numpy())
+    kept = np.repeat(stop - first >= (2 if pair_interval else FEWEST_POINTS), stop - first)
+    kept &= flag(tracks, "in_trajectory", True)
+    linked = tracks.filter(["track_id", "frame", "y", "x", *SHAKE])[kept]
+    track, frame, pixels = linked["track_id"].to_numpy(), linked["frame"].to_numpy(), steadied(linked)
     first, stop = runs(track)
-    kept = np.repeat(stop - first >= FEWEST_POINTS, stop - first) & flag(tracks, "in_trajectory", True)
-    frame, y, x = (tracks[name].to_numpy()[kept] for name in ("frame", "y", "x"))
-    first, stop = runs(track[kept])
-    bed = bed.under(y, x)
-    place = bed.coordinates(y, x, frame, pixel_m)
-    drift = (place[stop - 1, ALONG] - place[first, ALONG]).sum()
-    downwind = settings.downwind if settings.downwind != "auto" else "left" if drift < 0 else "right"
-    frames, (top, left, bottom, right) = searched(tracks, recording)
-    corners = bed.coordinates(np.array([top, top, bottom, bottom]), np.array([left, right] * 2), frames[0], pixel_m)
-    if downwind == "left":
-        place[:, ALONG] *= -1
-        corners[:, ALONG] *= -1
-    upwind_edge = corners[:, ALONG].min()
-    place[:, ALONG] -= upwind_edge
-    corners[:, ALONG] -= upwind_edge
 
-    pixel, grain_size = bed.metres_per_pixel(pixel_m), recording.grain_size or 0
-    _check_diameter(settings.grain_diameter, pixel, grain_size)
+    def measured(name: str) -> np.ndarray:
+        if name not in tracks:
+            return np.full(len(frame), np.nan, np.float32)
+        values = pd.to_numeric(tracks[name], errors="coerce").to_numpy(np.float32, na_value=np.nan)[kept]
+        return np.where((values > 0) & (values < np.inf), values, np.nan)
+
+    bed = bed.under(*pixels.T)
+    frames, box = searched(tracks, recording)
+    view = View(bed, pixel_m, box, np.reshape(recording.covered, (-1, 4)) - 0.5, 1)
+    drift = (view.place(pixels[stop - 1]) - view.place(pixels[first]))[:, ALONG].sum()
+    downwind = settings.downwind if settings.downwind != "auto" else "left" if drift < 0 else "right"
+    view = replace(view, downwind=-1 if downwind == "left" else 1)
+    recording = recording.updated(bed=bed).with_settings("saltation", settings).with_details(downwind=downwind)
+
+    grain_size = recording.grain_size or 0
+    _check_diameter(settings.grain_diameter, view.pixel, grain_size)
+    own_diameter = np.full(len(first), np.nan)
+    if "diameter_px" in tracks:
+        own = np.repeat(np.arange(len(first)), stop - first)
+        own_diameter = pd.Series(measured("diameter_px")).groupby(own).median().to_numpy(float) * view.pixel
+    diameter = _diameters(own_diameter, settings.grain_diameter)
+    typical = settings.grain_diameter or (np.median(diameter) if len(diameter) else np.nan)
+    typical_px = float(typical / view.pixel) if typical > 0 else None
+    filmed = Period(frames, recording.skipped, times, interval, frame_stride(times.exposures_before(frame)))
     return Flights(
-        track_id=track[kept][first],
+        track_id=track[first],
         first=first,
         stop=stop,
+        motion=classify_motion(linked, recording, diameter=typical_px, lowest_hop=settings.lowest_hop)[first],
+        own_diameter=own_diameter,
+        diameter=diameter,
         frame=frame,
         time=times.at(frame),
-        place=place,
+        place=view.place(pixels),
+        height=view.pixel * bed.height(pixels[:, 0], pixels[:, 1], frame),
         bridged=flag(tracks, "bridged", False)[kept],
-        frames=frames,
-        times=times,
-        corners=corners,
-        interval=interval,
-        pixel=pixel,
-        near_bed=pixel * (settings.near_bed or max(LEAST_NEAR_BED_PX, NEAR_BED_GRAINS * grain_size)),
+        light=measured("contrast") * measured("length_px"),
+        snr=measured("snr"),
+        view=view,
+        filmed=filmed,
+        averaged=filmed.during(settings.window),
+        near_bed=view.pixel * (settings.near_bed or max(LEAST_NEAR_BED_PX, NEAR_BED_GRAINS * grain_size)),
+        pair_interval=pair_interval,
         settings=settings,
-        recording=recording.updated(bed=bed).with_settings("saltation", settings).with_details(downwind=downwind),
+        recording=recording,
         coverage_doubt=doubt_about_coverage(tracks, recording),
     )
+
+
+def _pair_interval(recording: Recording, interval: float) -> float | None:
+    if not (pairs := recording.details.get("double_frame")):
+        return None
+    if seconds := pairs.get("interval_s") or (pairs.get("interval_frames") or 0) * interval:
+        return float(seconds)
+    raise InputError(
+        "These are pairs of frames, and the time within a pair is not known. Link them with pair_interval."
+    )
+
+
+def _diameters(own: np.ndarray, sieve: float | None) -> np.ndarray:
+    """Each grain's own diameter if most are resolved, scaled so that the mean mass is the sieve's. Else the sieve's."""
+    resolved = np.isfinite(own)
+    if resolved.sum() <= LEAST_RESOLVED * len(own):
+        return np.full(len(own), sieve or np.nan)
+    filled = np.where(resolved, own, np.median(own[resolved]))
+    return filled * sieve / np.cbrt(np.mean(filled**3)) if sieve else filled
 
 
 def _check_diameter(diameter: float | None, pixel: float, grain_size_px: float) -> None:

@@ -1,20 +1,36 @@
-"""Measure each flight: its lift-off, its top and its impact."""
+"""Measure each hop: its lift-off, its top and its impact, where it came from and how far it went."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from napari_saltation.core import parabolas
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
-from napari_saltation.grains.analysis.drag import learn_drag
-from napari_saltation.grains.analysis.flights import ALONG, FEWEST_POINTS, UP, Flights, flights_of
+from napari_saltation.grains.analysis.curves import IMPACT, LIFTOFF, Curves
+from napari_saltation.grains.analysis.flights import Flights, flights_of
 from napari_saltation.grains.analysis.settings import SaltationSettings
+from napari_saltation.grains.analysis.splash import Splash, find_splashes
+from napari_saltation.grains.analysis.view import UP
+from napari_saltation.grains.analysis.wind import Wind, fit_wind, fly_to_bed
 
-FEWEST_FITTED = 7  # With fewer points, a parabola cannot outvote one bad position.
-STILLEST_PX = 0.1  # No track's jitter is taken to be less, so that a resting grain never counts as airborne.
-FURTHEST_REACH = 3.0  # A parabola is followed to the bed for at most this many times the span of its fit.
+ORIGINS = ("rebound", "ejected", "unexplained")
+_END_COLUMNS = ("speed_m_s", "angle_deg", "horizontal_m_s", "vertical_m_s", "time_s", "position_m")
+
+
+@dataclass(frozen=True)
+class Hops:
+    """The flights that are hops, and what was measured of them. Each table has a row for each flight."""
+
+    flights: Flights
+    curves: Curves
+    liftoffs: pd.DataFrame
+    impacts: pd.DataFrame
+    splash: Splash
+    marks: pd.DataFrame  # as `Splash.marks`
+    wind: Wind | None
+    table: pd.DataFrame
 
 
 def hops(
@@ -28,7 +44,7 @@ def hops(
     progress: Progress = silent,
     **changes: Any,
 ) -> pd.DataFrame:
-    """Measure each flight's lift-off, top and impact.
+    """Measure each hop's lift-off, top and impact, and say where it came from and how far it went.
 
     Parameters
     ----------
@@ -50,7 +66,8 @@ def hops(
     Returns
     -------
     DataFrame
-        A row for each trajectory, in SI units. Angles run from 0° (downwind) to 180°. What was not filmed is NaN.
+        A row for each hop, in SI units. Angles run from 0° (downwind) to 180°. What was not filmed is NaN, except in
+        `full_length_m` and `full_height_m`, which the drag law completes.
 
     Examples
     --------
@@ -61,118 +78,57 @@ def hops(
     """
     recording = (recording or Recording.of(tracks)).calibrated(fps, pixel_size, frame_interval)
     progress("Measuring hops", 0, 0)
-    return measure_hops(flights_of(tracks, recording, SaltationSettings.of(settings, **changes)))
+    return measure_hops(flights_of(tracks, recording, SaltationSettings.of(settings, **changes))).table
 
 
-def measure_hops(flights: Flights) -> pd.DataFrame:
-    fitter = _Fitter(flights)
-    first_frame, last_frame = flights.frame[flights.first], flights.frame[flights.stop - 1]
-    liftoff, impact = fitter.end("liftoff"), fitter.end("impact")
-    whole = np.where(fitter.bounces(), np.nan, 1.0)
+def measure_hops(flights: Flights) -> Hops:
+    # Two points of a double-frame pair show nothing of a hop's ends.
+    flights = flights.only((flights.motion == "hop") & (flights.pair_interval is None))
+    curves = Curves(flights)
+    liftoffs, impacts = curves.end(LIFTOFF), curves.end(IMPACT)
+    splash, wind = find_splashes(flights, impacts, liftoffs), fit_wind(curves)
+    marks, bounces = splash.marks(), curves.bounces()
+    whole = np.where(bounces, np.nan, 1.0)
+    top, ground = curves.top()
+    ground = liftoffs["ground_m"].fillna(pd.Series(ground))
+    length, height = whole * (impacts["position_m"] - liftoffs["position_m"]), whole * (top - ground)
+    flown_length, flown_height = _flown_on(curves, wind, liftoffs, bounces)
+    origin = np.where(liftoffs["time_s"].isna(), -1, ORIGINS.index("unexplained"))
+    origin[marks.index] = ~marks["rebound"]
     columns = {
         "track_id": flights.track_id,
-        **liftoff,
-        **impact,
-        "hop_height_m": whole * fitter.top(),
-        "hop_length_m": whole * (impact["impact_position_m"] - liftoff["liftoff_position_m"]),
-        "hop_duration_s": whole * (impact["impact_time_s"] - liftoff["liftoff_time_s"]),
-        "first_frame": first_frame.astype(np.int64),
-        "last_frame": last_frame.astype(np.int64),
-        "points": fitter.stop - fitter.first,
+        **{f"liftoff_{name}": liftoffs[name] for name in _END_COLUMNS},
+        **{f"impact_{name}": impacts[name] for name in _END_COLUMNS},
+        "hop_height_m": height.where(height > 0),
+        "hop_length_m": length,
+        "hop_duration_s": whole * (impacts["time_s"] - liftoffs["time_s"]),
+        "first_frame": flights.frame[flights.first].astype(np.int64),
+        "last_frame": flights.frame[flights.stop - 1].astype(np.int64),
+        "points": curves.stop - curves.first,
+        "full_height_m": height.fillna(flown_height).where(liftoffs["time_s"].notna()),
+        "full_length_m": length.fillna(flown_length),
+        "origin": pd.Series(ORIGINS).reindex(origin).array,
+        "origin_track_id": track_ids(flights, marks["impact"].reindex(liftoffs.index, fill_value=-1)),
+        "diameter_m": flights.own_diameter,
     }
-    return flights.table(columns)
+    return Hops(flights, curves, liftoffs, impacts, splash, marks, wind, flights.table(columns))
 
 
-class _Fitter:
-    """Curves through the detected points of every flight, in metres and frames."""
+def track_ids(flights: Flights, rows: pd.Series) -> Any:
+    """The numbers of these flights, and nothing for a row of -1."""
+    return pd.Series(flights.track_id).convert_dtypes().reindex(rows).array
 
-    def __init__(self, flights: Flights) -> None:
-        self.flights = flights
-        own = np.repeat(np.arange(len(flights.first)), flights.stop - flights.first)
-        # Bridged points came from a fit themselves, and count only where a track has little else.
-        detected = np.bincount(own, ~flights.bridged)
-        used = ~flights.bridged | (detected < FEWEST_POINTS)[own]
-        self.own, self.time, self.place = own[used], flights.time[used], flights.place[used]
-        counts = np.bincount(self.own)
-        self.stop = counts.cumsum()
-        self.first = self.stop - counts
-        # Where frames were dropped or slowed, fewer points fill the fit time.
-        ends = np.array([flights.first, flights.stop - 1])
-        spacing = np.ptp(flights.time[ends], axis=0) / np.ptp(
-            flights.times.exposures_before(flights.frame[ends]), axis=0
-        )
-        window = np.maximum(np.rint(flights.settings.fit_time / flights.interval / spacing).astype(int), FEWEST_FITTED)
-        self.window = np.minimum(window, counts)
-        usual_window = int(np.median(window)) if len(window) else FEWEST_FITTED
-        self.drag = learn_drag(self.time, self.place, self.own, usual_window, flights.near_bed)
-        self.airborne = self._outruns_jitter()
 
-    def _outruns_jitter(self) -> np.ndarray:
-        """Whether a track's height changes by more than noise: a grain that lies or rolls makes no hop."""
-        heights, counts = self.place[:, UP], self.stop - self.first
-        inner = self.own[2:] == self.own[:-2]
-        before, after = np.diff(self.time)[:-1][inner], np.diff(self.time)[1:][inner]
-        in_line = (heights[:-2][inner] * after + heights[2:][inner] * before) / (before + after)
-        squares = np.bincount(self.own[2:][inner], (heights[1:-1][inner] - in_line) ** 2, len(counts))
-        jitter = np.maximum(np.sqrt(squares / (counts - 2) / 1.5), STILLEST_PX * self.flights.pixel)
-        return pd.Series(heights).groupby(self.own).std().to_numpy() > 2 * jitter
-
-    def _fit(self, first: np.ndarray, row: np.ndarray) -> np.ndarray:
-        """Position, velocity and acceleration at `row`, of the curves through the windows from `first`."""
-        stop = first + self.window
-        travel = (self.place[stop - 1] - self.place[first]) / (self.time[stop - 1] - self.time[first])[:, None]
-        expected = self.drag.acceleration(self.place[first + self.window // 2, UP], travel)
-        usual = np.stack([expected, np.broadcast_to(self.drag.trust, expected.shape)], axis=1)
-        return parabolas.fit(self.time, self.place, first, stop, self.time[row], usual).transpose(1, 0, 2)
-
-    def end(self, name: str) -> dict[str, np.ndarray]:
-        """Where the curve through a flight's first or last points meets the bed, if it came near it."""
-        way, row = (-1, self.first) if name == "liftoff" else (1, self.stop - 1)
-        first = self.first if name == "liftoff" else self.stop - self.window
-        place, velocity, acceleration = self._fit(first, row)
-        height, sinking = place[:, UP], -way * velocity[:, UP]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            at_bed = np.sqrt(sinking**2 - 2 * acceleration[:, UP] * height)
-            wait = 2 * height / (sinking + at_bed)
-        span = self.time[first + self.window - 1] - self.time[first]
-        filmed = (abs(height) <= self.flights.near_bed + sinking) & (sinking > 0)
-        filmed &= (abs(wait) <= FURTHEST_REACH * span) & self.airborne
-        dt = np.where(filmed, way * wait, np.nan)
-
-        # The parabola holds at its middle. Simpson's rule adds how the drag changes from there to the bed.
-        times = np.linspace(-way * span / 2, dt, 3)[:, :, None]
-        path = place + times * (velocity + acceleration * times / 2)
-        speeds = velocity + acceleration * times
-        middle, halfway, last = (self.drag.acceleration(path[i, :, UP], speeds[i]) for i in range(3))
-        change = (times[2] - times[0]) * (4 * halfway + last - 5 * middle) / 6
-        along, up = (speeds[2] + change).T / self.flights.interval
-        return {
-            f"{name}_speed_m_s": np.hypot(along, up),
-            f"{name}_angle_deg": np.degrees(np.arctan2(abs(up), along)),
-            f"{name}_horizontal_m_s": along,
-            f"{name}_vertical_m_s": abs(up),
-            f"{name}_time_s": (self.time[row] + dt) * self.flights.interval,
-            f"{name}_position_m": path[2, :, ALONG],
-        }
-
-    def top(self) -> np.ndarray:
-        """The height at which a flight turned, if it was seen both rising to there and falling from there."""
-        heights = self.place[:, UP]
-        row = pd.Series(heights).groupby(self.own).idxmax().to_numpy(np.int64)
-        first = np.clip(row - self.window // 2, self.first, self.stop - self.window)
-        place, velocity, acceleration = self._fit(first, row)[:, :, UP]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            dt = -velocity / acceleration
-            top = place + velocity * dt / 2
-        when = self.time[row] + dt
-        inside = (when > self.time[first]) & (when < self.time[first + self.window - 1])
-        fell = top - np.minimum(heights[self.first], heights[self.stop - 1]) > self.flights.pixel
-        return np.where(inside & fell & self.airborne & (acceleration < 0) & (top > 0), top, np.nan)
-
-    def bounces(self) -> np.ndarray:
-        """Whether a track touches the bed on its way, as one from another linker may: then it is two hops."""
-        heights = self.place[:, UP]
-        earlier = pd.Series(heights).groupby(self.own).cummax().to_numpy()
-        later = pd.Series(heights[::-1]).groupby(self.own[::-1]).cummax().to_numpy()[::-1]
-        dips = (heights < self.flights.near_bed) & (np.minimum(earlier, later) - heights > self.flights.near_bed / 3)
-        return np.bincount(self.own, dips, len(self.first)) > 0
+def _flown_on(
+    curves: Curves, wind: Wind | None, liftoffs: pd.DataFrame, bounces: np.ndarray
+) -> tuple[pd.Series, pd.Series]:
+    """The length and height of each filmed lift-off's hop, flown on from where its grain was last seen."""
+    flights, (landing, top) = curves.flights, np.full((2, len(liftoffs)), np.nan)
+    if wind and wind.fits:
+        rows = np.flatnonzero(liftoffs["time_s"].notna())
+        # The last points of a track that bounces belong to a later hop.
+        (_, *early), (_, *late) = curves.state_near(LIFTOFF), curves.state_near(IMPACT)
+        place, velocity = np.where(bounces[:, None], early, late)[:, rows]
+        landing[rows], top[rows] = fly_to_bed(wind, flights, place, velocity, flights.frame[flights.stop[rows] - 1])
+        top = np.where(bounces, top, np.maximum(top, np.maximum.reduceat(curves.place[:, UP], curves.first)))
+    return landing - liftoffs["position_m"], top - liftoffs["ground_m"]

@@ -12,7 +12,7 @@ from napari_saltation.core.recording import Recording
 from napari_saltation.io.figures import COLOURS, paper_style
 
 COLUMN_INCHES = 3.5
-MM = 1e3
+MM = GRAMS = 1e3
 FEWEST_PLOTTED = 10  # points in a layer, for it to be worth drawing
 
 
@@ -57,7 +57,7 @@ def plot_ends(hops: pd.DataFrame) -> Figure:
 
 @paper_style()
 def plot_hops(hops: pd.DataFrame) -> Figure:
-    """The distributions of hop height, length and duration, each over the hops for which it was filmed."""
+    """The distributions of hop height, length and duration, as filmed and as completed by the drag law."""
     figure, panels = _panels(3, 1, 4.5)
     labels = {
         "hop_height_m": "Hop height (mm)",
@@ -65,7 +65,9 @@ def plot_hops(hops: pd.DataFrame) -> Figure:
         "hop_duration_s": "Hop duration (ms)",
     }
     for axes, (name, label) in zip(panels, labels.items(), strict=True):
-        _histograms(axes, label, {"Filmed": hops[name] * MM})
+        full = name.replace("hop_", "full_")
+        completed = {"All lift-offs": hops[full] * MM} if full in hops else {}
+        _histograms(axes, label, {"Filmed": hops[name] * MM} | completed)
     return figure
 
 
@@ -145,4 +147,61 @@ def plot_velocity(profiles: pd.DataFrame) -> Figure:
             axes.set_xlabel(f"{title} {symbol} (m/s)")
         row[0].set(ylabel="Height (mm)", ylim=(0, None))
     figure.legend(handles=panels[0, 0].get_lines(), loc="outside upper center", ncols=2)
+    return figure
+
+
+@paper_style()
+def plot_flux(flux: pd.DataFrame) -> Figure:
+    """The transport rate against time, by mass if it is known, with the averaging window and the mean over it."""
+    figure, axes = _panels(1, 1, 2.6)
+    weighed = flux["transport_rate_kg_m_s"].notna().any()
+    rate = flux["transport_rate_kg_m_s"] * GRAMS if weighed else flux["grains_per_s"]
+    axes.plot(flux["time_s"], rate, label="All")
+    if weighed and flux["creep_rate_kg_m_s"].any():
+        axes.plot(flux["time_s"], flux["creep_rate_kg_m_s"] * GRAMS, label="Creep")
+    window, frames = Recording.of(flux).details["window_s"], flux["frames"] * flux["averaged"]
+    axes.axvspan(*window, color="grey", alpha=0.15, linewidth=0, label="Averaged")
+    axes.hlines((rate * frames).sum() / max(frames.sum(), 1), *window, color="black", linestyle="--", linewidth=0.8)
+    axes.set(
+        xlabel="Time (s)", ylabel="Transport rate (g m$^{-1}$ s$^{-1}$)" if weighed else "Grains passing (s$^{-1}$)"
+    )
+    axes.set_ylim(bottom=min(rate.min(), 0) if rate.notna().any() else 0)
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+@paper_style()
+def plot_splash(splash: pd.DataFrame) -> Figure:
+    """Restitution, rebound share and ejecta against the speed and the angle of impact, with 95% intervals."""
+    figure, panels = _panels(3, 2, 4.5, sharex="col", sharey="row")
+    causes = {"impact_speed_m_s": "Impact speed (m/s)", "impact_angle_deg": "Impact angle (°)"}
+    outcomes = {"restitution": "Restitution", "rebound_share": "Rebound share", "ejecta_per_impact": "Ejecta"}
+    for row, (name, label) in zip(panels, outcomes.items(), strict=True):
+        for axes, cause in zip(row, causes, strict=True):
+            bins = splash[splash["against"] == cause]
+            axes.plot(bins["mean"], bins[name], "o")
+            axes.vlines(bins["mean"], bins[f"{name}_low"], bins[f"{name}_high"])
+            if bins.empty:
+                _say_empty(axes, "none filmed")
+        row[0].set(ylabel=label, ylim=(0, None if name == "ejecta_per_impact" else 1))
+    for axes, label in zip(panels[-1], causes.values(), strict=True):
+        axes.set_xlabel(label)
+    return figure
+
+
+@paper_style()
+def plot_wind(wind: pd.DataFrame) -> Figure:
+    """The wind that the drag implies, beside the accelerations that it was fitted to."""
+    figure, (speed, drag) = _panels(1, 2, 3.0, sharey=True)
+    height, enough = wind["height_m"] * MM, wind["stretches"] >= FEWEST_PLOTTED
+    speed.plot(wind["wind_m_s"], height, color="black")
+    speed.set(xlabel="Wind (m/s)", ylabel="Height (mm)", xlim=(0, None), ylim=(0, None))
+    if wind["wind_m_s"].isna().all():
+        speed.text(0.5, 0.5, "unknown", transform=speed.transAxes, ha="center", color="grey")
+    for colour, way in zip(COLOURS, ("horizontal", "vertical"), strict=False):
+        drag.plot(wind[f"{way}_m_s2"].where(enough), height, "o", color=colour, markersize=3, label=way.capitalize())
+        drag.plot(wind[f"fitted_{way}_m_s2"].where(enough), height, color=colour)
+    drag.plot([], [], color="black", label="Drag law")
+    drag.set_xlabel("Acceleration (m/s²)")
+    figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handlelength=1.2)
     return figure

@@ -8,14 +8,22 @@ import pandas as pd
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.result import Result
+from napari_saltation.grains.analysis.census import take_census
 from napari_saltation.grains.analysis.collisions import measure_collisions
+from napari_saltation.grains.analysis.estimates import measure_estimates, splash_function
 from napari_saltation.grains.analysis.flights import flights_of
+from napari_saltation.grains.analysis.flux import flux_in_time
 from napari_saltation.grains.analysis.hops import measure_hops
+from napari_saltation.grains.analysis.points import points_table, velocities
 from napari_saltation.grains.analysis.profiles import measure_profiles
+from napari_saltation.grains.analysis.sampling import sample_ends
 from napari_saltation.grains.analysis.settings import SaltationSettings
+from napari_saltation.grains.analysis.wind import WORST_MISS, wind_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_NOTABLE_DEPTH = 1.1  # The summary says so if grains are seen through more than this many sheet thicknesses.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,39 +32,82 @@ class Saltation(Result):
 
     Attributes
     ----------
+    estimates : DataFrame
+        A row for each number of a paper: `quantity`, `value`, the 95% interval from `low` to `high`, and `n`.
     hops, collisions, profiles : DataFrame
         The tables of the functions with these names.
+    splash : DataFrame
+        Restitution, rebound share and ejecta against the speed and the angle of impact, with intervals.
+    flux : DataFrame
+        The transport rate against time.
+    wind : DataFrame
+        The wind that the grains' drag implies, by height. ``attrs["drag_law"]`` holds the fit, and how good it is.
+    points : DataFrame
+        Each point's class, height, velocity and acceleration.
 
     Examples
     --------
     >>> result = ns.saltation(ns.link(ns.detect(sand_movie())), fps=3000, pixel_size=76e-6)
     >>> result.hops is result.tables()["hops"]
     True
+    >>> speed = result.estimates.set_index("quantity").loc["impact_speed_m_s"]
+    >>> bool(speed.low < speed.value < speed.high)
+    True
     """
 
+    estimates: pd.DataFrame
     hops: pd.DataFrame
     collisions: pd.DataFrame
     profiles: pd.DataFrame
+    splash: pd.DataFrame
+    flux: pd.DataFrame
+    wind: pd.DataFrame
+    points: pd.DataFrame
 
     def figures(self) -> "dict[str, Figure]":
         from napari_saltation.grains.analysis import plots
 
         return {
+            "flux": plots.plot_flux(self.flux),
             "ends": plots.plot_ends(self.hops),
             "hops": plots.plot_hops(self.hops),
             "collisions": plots.plot_collisions(self.collisions),
+            "splash": plots.plot_splash(self.splash),
             "concentration": plots.plot_concentration(self.profiles),
             "velocity": plots.plot_velocity(self.profiles),
+            "wind": plots.plot_wind(self.wind),
         }
 
     def summary(self) -> str:
-        liftoffs, rebounds = self.hops["liftoff_speed_m_s"].count(), self.collisions["restitution"].dropna()
-        parts = [f"{len(self.hops):,} flights, {liftoffs:,} lift-offs, {len(self.collisions):,} impacts"]
-        if len(rebounds):
-            parts.append(f"{len(rebounds):,} rebounds with mean restitution {rebounds.mean():.2f}")
-        if decay := Recording.of(self.profiles).details["fit"]["flux_decay_height_m"]:
-            parts.append(f"flux decay height {1e3 * decay:.3g} mm")
-        return "; ".join(parts)
+        liftoffs, rebounds = self.hops["liftoff_speed_m_s"].count(), self.collisions["restitution"].count()
+        counts = f"{len(self.hops):,} hops, {liftoffs:,} lift-offs, {len(self.collisions):,} impacts"
+        if Recording.of(self.hops).details.get("double_frame"):
+            counts = f"{len(self.points) // 2:,} double-frame pairs, which give profiles and flux but no hops"
+        return ". ".join([counts + f", {rebounds:,} rebounds" * bool(rebounds), *self._remarks()])
+
+    def _remarks(self) -> list[str]:
+        """What the estimates rest on, and why any are unknown."""
+        remarks, lifted = [], self.hops.dropna(subset="liftoff_time_s")
+        miss = Recording.of(self.wind).details["drag_law"].get("miss")
+        if unfinished := lifted["hop_length_m"].isna().sum():
+            share = f"{unfinished / len(lifted):.0%} of the hops"
+            if miss is None:
+                remarks.append(
+                    f"Hop length is unknown: {share} end unseen, and too few were filmed to fit the drag law"
+                )
+            else:
+                fit = f"predicts filmed flights to {miss:.1%} of their path"
+                remarks.append(
+                    f"Hop length and height rest on the drag law for {share}. It {fit}"
+                    if miss <= WORST_MISS
+                    else f"Hop length is unknown: {share} end unseen, and the drag law only {fit}"
+                )
+        fit, settings = Recording.of(self.profiles).details["fit"], Recording.of(self.profiles).settings["saltation"]
+        if fit["seen_depth_m"] and (times := fit["seen_depth_m"] / settings["sheet_thickness"]) > _NOTABLE_DEPTH:
+            remarks.append(
+                f"Grains are seen through {times:.1f} times the sheet's thickness, which the flux allows for"
+            )
+        return remarks
 
 
 def saltation(
@@ -70,7 +121,7 @@ def saltation(
     progress: Progress = silent,
     **changes: Any,
 ) -> Saltation:
-    """Measure hops, collisions and profiles together.
+    """Estimate the numbers of a paper, with the hops, collisions and profiles behind them.
 
     Parameters
     ----------
@@ -92,5 +143,16 @@ def saltation(
     progress("Measuring hops", 0, 0)
     flights = flights_of(tracks, recording, SaltationSettings.of(settings, **changes))
     hops = measure_hops(flights)
-    progress("Pairing collisions", 0, 0)
-    return Saltation(hops, measure_collisions(flights, hops), measure_profiles(flights, progress))
+    census = take_census(flights, velocities(flights, progress))
+    progress("Estimating", 0, 0)
+    profiles, ends = measure_profiles(census), sample_ends(hops, census)
+    return Saltation(
+        estimates=measure_estimates(hops, ends, census),
+        hops=hops.table,
+        collisions=measure_collisions(hops),
+        profiles=profiles,
+        splash=splash_function(hops, ends),
+        flux=flux_in_time(census),
+        wind=wind_table(hops.wind, hops.curves, census.layers.edges),
+        points=points_table(flights, census.velocity),
+    )

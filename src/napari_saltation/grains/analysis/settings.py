@@ -1,17 +1,24 @@
 """The settings of the saltation analysis."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 
-from napari_saltation.core.settings import Settings, setting
+from napari_saltation.core.settings import Numbers, Settings, setting
 from napari_saltation.grains.settings import BedChoice, FrameRange, Region
+
+
+def _check_window(window: tuple[float, float] | None) -> tuple[float, float] | None:
+    if window and window[0] >= window[1]:
+        raise ValueError("The window is empty: its stop must come after its start")
+    return window
 
 
 class SaltationSettings(Settings):
     """The settings of `saltation`, `hops`, `collisions` and `profiles`.
 
-    A concentration needs the sheet's thickness. A mass needs the grains' diameter and density too.
+    A concentration needs the sheet's thickness. A mass needs the grains' density too, and their diameter unless the
+    image resolves it.
 
     Examples
     --------
@@ -28,7 +35,7 @@ class SaltationSettings(Settings):
     grain_diameter: float | None = setting(
         None,
         "Grain diameter",
-        "From the sieves, as 175e-6: blur makes a grain's image much too large to weigh it by.",
+        "From the sieves, as 175e-6. Where the image resolves the grains, each has its own size, and this scales them.",
         unit="m",
         gt=0,
         le=0.5,
@@ -37,7 +44,29 @@ class SaltationSettings(Settings):
         None, "Grain density", "Of the mineral, not of the bulk: 2650 for quartz.", unit="kg/m³", ge=30
     )
     sheet_thickness: float | None = setting(
-        None, "Sheet thickness", "The depth in which grains are seen, as 1e-3.", unit="m", gt=0, lt=1
+        None,
+        "Sheet thickness",
+        "The light sheet's width at half brightness, as 1e-3. Against a backlight, the depth in which grains are seen.",
+        unit="m",
+        gt=0,
+        lt=1,
+    )
+    window: Annotated[tuple[float, float] | None, Numbers, pydantic.AfterValidator(_check_window)] = setting(
+        None,
+        "Averaging window",
+        "The times that the estimates and profiles are averaged over, as start,stop. Left empty, it is all that was "
+        "searched.",
+        unit="s",
+    )
+    flux_step: float | None = setting(
+        None,
+        "Flux step",
+        "The time over which each row of the flux table is averaged. Left empty, it gives 80 to 200 rows.",
+        unit="s",
+        gt=0,
+    )
+    lowest_hop: float = setting(
+        2.0, "Lowest hop", "A grain that rises no higher than this creeps, or rests.", unit="diameters", ge=0, le=100
     )
     bin_height: float | None = setting(
         None, "Bin height", "The profiles' step. Left empty, it gives 15 to 40 steps.", unit="m", gt=0
@@ -62,7 +91,7 @@ class SaltationSettings(Settings):
     splash_radius: float | None = setting(
         None,
         "Splash radius",
-        "A grain that lifts off this close to an impact is ejected by it. Left empty, it is Near the bed.",
+        "No grain that lifts off further than this from an impact is ejected by it. Left empty, it is Near the bed.",
         unit="px",
         gt=0,
         le=500,

@@ -160,6 +160,9 @@ def _readable(estimates: pd.DataFrame) -> pd.DataFrame:
 class PlotView(_Gallery):
     """`display({name: Figure})`. A figure is saved at the size it was made in, whatever the dock's."""
 
+    drawn = Signal(str)
+    """The figure of this name has been put on a new `canvas`."""
+
     def __init__(self, owner: PluginWidget, height: int = 260) -> None:
         super().__init__(owner, "Save plot…")
         self.plot_height = height
@@ -183,6 +186,7 @@ class PlotView(_Gallery):
         self.canvas.setMinimumWidth(200)
         self.canvas.wheelEvent = lambda event: event.ignore()  # so that the dock scrolls
         self._column.insertWidget(int(len(self._items) > 1), self.canvas)  # or it would push its menu out of sight
+        self.drawn.emit(self.menu.currentText())
 
     def _save(self) -> None:
         from napari_saltation.io.figures import save_figure

@@ -21,23 +21,26 @@ if TYPE_CHECKING:
     from napari_saltation.grains.analysis.saltation import Saltation
 
 PLOT_TITLES = {
+    "flux": "Flux against time",
     "ends": "Lift-off and impact",
     "hops": "Hop size",
     "collisions": "Restitution and ejecta",
+    "splash": "Splash function",
     "concentration": "Concentration and flux",
     "velocity": "Velocity by height",
+    "wind": "Wind and drag",
 }
 
 
 def _fullest_first(table: pd.DataFrame) -> pd.DataFrame:
     """The first flights began before the movie did, so in their own order the table would open on empty rows."""
-    if "track_id" not in table:
+    if "track_id" not in table or "frame" in table:
         return table
     return table.iloc[table.isna().sum(axis=1).to_numpy().argsort(kind="stable")]
 
 
 class SaltationWidget(AnalysisWidget):
-    purpose = "Measure hops, collisions and profiles by height. The results follow your edits."
+    purpose = "Estimate the numbers of a paper, with 95% intervals. The results follow your edits."
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(
@@ -49,6 +52,7 @@ class SaltationWidget(AnalysisWidget):
         )
         weighing = "grain_diameter", "grain_density", "sheet_thickness"
         self.add_settings(self.main, SaltationSettings, *weighing, empty="unknown")
+        self.add_settings(self.main, SaltationSettings, "window", empty="all")
         self.bed_button = self.button("Adjust bed", self._adjust_bed, "Show the bed as a line whose ends you can drag.")
         self.measure_button = self.button("Measure", self.measure, "Measure all the trajectories.", main=True)
         self.main.add_row(self.bed_button, self.measure_button)
@@ -56,6 +60,8 @@ class SaltationWidget(AnalysisWidget):
         self.add_settings_file(self.more, SaltationSettings)
         self.results.add(self.plots).plot_height = 340
         self.results.add(self.tables).shown = _fullest_first
+        self.plots.drawn.connect(self._offer_window)
+        self._window_selector: Any = None
         self.tables.row_clicked.connect(self._go_to_row)
         self.state.settings(SaltationSettings).changed.connect(self.outdated)
         self.state.layer_edited.connect(self._on_edit)
@@ -63,6 +69,20 @@ class SaltationWidget(AnalysisWidget):
     def _on_edit(self, layer: Layer) -> None:
         if layer.metadata.get(ROLE) == bed.ROLE:
             self.outdated()
+
+    def _offer_window(self, title: str) -> None:
+        """Let a drag across the flux plot set the averaging window, and a click clear it."""
+        from matplotlib.widgets import SpanSelector
+
+        def choose(start: float, stop: float) -> None:
+            window = (round(start, 4), round(stop, 4))
+            self.state.settings(SaltationSettings).update(window=window if window[0] < window[1] else None)
+
+        self._window_selector = None
+        if title == PLOT_TITLES["flux"]:
+            look = {"facecolor": "grey", "alpha": 0.3}
+            self._window_selector = SpanSelector(self.plots.current.axes[0], choose, "horizontal", props=look)
+            self.plots.canvas.setToolTip("Drag across the times to average over. Click to average over all.")
 
     def _adjust_bed(self) -> None:
         self.runner.run(lambda _: bed.prepare_shapes(), lambda _: self._draw_bed(), uses=[self.tracks.require()])
@@ -98,8 +118,8 @@ class SaltationWidget(AnalysisWidget):
 
         def done(measured: "tuple[Saltation, dict[str, Any]]") -> str:
             result, figures = measured
-            if self.plots.current is None:
-                self.reveal(self.plots)
+            if self.estimates.current is None:
+                self.reveal(self.estimates)
             self.display(result, result.tables(), {PLOT_TITLES[name]: figure for name, figure in figures.items()})
             used = Recording.of(result.hops)
             self.state.measured(SaltationSettings).value = {
@@ -116,6 +136,9 @@ class SaltationWidget(AnalysisWidget):
     def _go_to_row(self, row: int) -> None:
         table = _fullest_first(self.tables.current)
         if self.result is None or self.tracks.layer is None or "track_id" not in table:
+            return
+        if "frame" in table:
+            Placement.of(self.tracks.layer).go_to(self.viewer, table["frame"].iloc[row])
             return
         hops = self.result.hops
         last_frame = hops["last_frame"][hops["track_id"] == table["track_id"].iloc[row]].iloc[0]

@@ -1,0 +1,136 @@
+"""Curves through each hop's points, which give its lift-off, its top and its impact."""
+
+import numpy as np
+import pandas as pd
+
+from napari_saltation.core import parabolas
+from napari_saltation.grains.analysis.acceleration import learn_acceleration, sample_stretches
+from napari_saltation.grains.analysis.flights import FEWEST_POINTS, Flights
+from napari_saltation.grains.analysis.view import ALONG, UP
+
+FEWEST_FITTED = 7  # With fewer points, a parabola cannot outvote one bad position.
+STILLEST_PX = 0.1  # No track's jitter is taken to be less, so that a level track never counts as rising.
+FURTHEST_REACH = 3.0  # A parabola is followed to the bed for at most this many times the span of its fit.
+LIFTOFF, IMPACT = -1, 1  # The way in time from a flight's points to each end.
+
+
+def points_in_fit_time(flights: Flights) -> np.ndarray:
+    """How many of each flight's points a curve is fitted to. Where frames were dropped, fewer fill the time."""
+    ends = np.array([flights.first, flights.stop - 1])
+    exposures = np.ptp(flights.filmed.times.exposures_before(flights.frame[ends]), axis=0)
+    spacing = np.ptp(flights.time[ends], axis=0) / np.maximum(exposures, 1) * flights.filmed.stride
+    points = np.rint(flights.settings.fit_time / flights.interval / np.maximum(spacing, 1e-9))
+    return np.clip(points, FEWEST_FITTED, np.iinfo(np.int32).max).astype(np.int64)
+
+
+class Curves:
+    """Parabolas through the detected points of every flight, in metres and frames."""
+
+    def __init__(self, flights: Flights) -> None:
+        self.flights = flights
+        # Bridged points came from a fit themselves, and count only where a track has little else.
+        detected = np.bincount(flights.own, ~flights.bridged)
+        used = ~flights.bridged | (detected < FEWEST_POINTS)[flights.own]
+        self.own, self.time = flights.own[used], flights.time[used]
+        self.place, self.height = np.compress(used, flights.place, axis=0), flights.height[used]
+        counts = np.bincount(self.own)
+        self.stop = counts.cumsum()
+        self.first = self.stop - counts
+        window = points_in_fit_time(flights)
+        self.window = np.minimum(window, counts)
+        points = int(np.median(window)) if len(window) else FEWEST_FITTED
+        self.stretches = sample_stretches(self.time, self.place, self.own, points)
+        self.usual = learn_acceleration(self.stretches, self.time, self.place, self.own, points, flights.near_bed)
+        self.airborne = self._outruns_jitter()
+
+    def _outruns_jitter(self) -> np.ndarray:
+        """Whether a track's height changes by more than noise, so that it has a direction to be followed in."""
+        heights, counts = self.height, self.stop - self.first
+        step = np.diff(self.time)
+        before, after = step[:-1], step[1:]
+        inner = self.own[2:] == self.own[:-2]
+        in_line = (heights[:-2] * after + heights[2:] * before) / np.where(inner, before + after, 1)
+        squares = np.bincount(self.own[2:], inner * (heights[1:-1] - in_line) ** 2, len(counts))
+        jitter = np.maximum(np.sqrt(squares / np.maximum(counts - 2, 1) / 1.5), STILLEST_PX * self.flights.view.pixel)
+        return pd.Series(heights).groupby(self.own).std().to_numpy() > 2 * jitter
+
+    def _fit(self, first: np.ndarray, row: np.ndarray) -> np.ndarray:
+        """Position, velocity and acceleration at `row`, of the curves through the windows from `first`."""
+        stop = first + self.window
+        travel = (self.place[stop - 1] - self.place[first]) / (self.time[stop - 1] - self.time[first])[:, None]
+        expected = self.usual.at(self.place[first + self.window // 2, UP], travel)
+        usual = np.stack([expected, np.broadcast_to(self.usual.trust, expected.shape)], axis=1)
+        return parabolas.fit(self.time, self.place, first, stop, self.time[row], usual).transpose(1, 0, 2)
+
+    def _window_at(self, way: int) -> np.ndarray:
+        return self.first if way == LIFTOFF else self.stop - self.window
+
+    def state_near(self, way: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Seconds, place and m/s in the middle of each flight's first or last window, where they are known best."""
+        row = self._window_at(way) + self.window // 2
+        place, velocity, _ = self._fit(self._window_at(way), row)
+        return self.time[row] * self.flights.interval, place, velocity / self.flights.interval
+
+    def _ground(self, along: np.ndarray, row: np.ndarray) -> np.ndarray:
+        return self.flights.view.ground(along, self.flights.filmed.frame_at(self.time[row] * self.flights.interval))
+
+    def end(self, way: int) -> pd.DataFrame:
+        """Where the curve through each flight's first or last points meets the surface. NaN if that was not filmed."""
+        flights, first = self.flights, self._window_at(way)
+        row = self.first if way == LIFTOFF else self.stop - 1
+        place, velocity, acceleration = self._fit(first, row)
+        ground = self._ground(place[:, ALONG], row)
+        height, span = place[:, UP] - ground, self.time[first + self.window - 1] - self.time[first]
+        wait = np.ones(len(row))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            for _ in range(3):  # The surface is taken as straight between the last point and the latest guess.
+                wait = np.where(abs(wait) > 1e-3, wait, 1)
+                swell = (self._ground(place[:, ALONG] + way * wait * velocity[:, ALONG], row) - ground) / wait
+                sinking = swell - way * velocity[:, UP]
+                at_bed = np.sqrt(sinking**2 - 2 * acceleration[:, UP] * height)
+                wait = 2 * height / (sinking + at_bed)
+        filmed = (abs(height) <= flights.near_bed + sinking) & (sinking > 0)
+        filmed &= (abs(wait) <= FURTHEST_REACH * span) & self.airborne
+        dt = np.where(filmed, way * wait, np.nan)
+
+        # The parabola holds at its middle. Simpson's rule adds how the drag changes from there to the bed.
+        times = np.linspace(-way * span / 2, dt, 3)[:, :, None]
+        path = place + times * (velocity + acceleration * times / 2)
+        speeds = velocity + acceleration * times
+        middle, halfway, last = (self.usual.at(path[i, :, UP], speeds[i]) for i in range(3))
+        change = (times[2] - times[0]) * (4 * halfway + last - 5 * middle) / 6
+        along, up = (speeds[2] + change).T / flights.interval
+        columns = {
+            "speed_m_s": np.hypot(along, up),
+            "angle_deg": np.degrees(np.arctan2(-way * up, along)),
+            "horizontal_m_s": along,
+            "vertical_m_s": -way * up,
+            "time_s": (self.time[row] + dt) * flights.interval,
+            "position_m": path[2, :, ALONG],
+            "ground_m": path[2, :, UP],
+            "closing_m_s": at_bed / flights.interval,
+            "last_seen_m": height,
+        }
+        return pd.DataFrame(columns)
+
+    def top(self) -> tuple[np.ndarray, np.ndarray]:
+        """How high each flight turned, if it was seen on both sides of the turn, and the ground below it."""
+        ups = self.place[:, UP]
+        row = pd.Series(ups).groupby(self.own).idxmax().to_numpy(np.int64)
+        first = np.clip(row - self.window // 2, self.first, self.stop - self.window)
+        place, velocity, acceleration = self._fit(first, row)[:, :, UP]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            dt = -velocity / acceleration
+            top = place + velocity * dt / 2
+        when = self.time[row] + dt
+        inside = (when > self.time[first]) & (when < self.time[first + self.window - 1])
+        fell = top - np.minimum(ups[self.first], ups[self.stop - 1]) > self.flights.view.pixel
+        return np.where(inside & fell & self.airborne & (acceleration < 0), top, np.nan), ups[row] - self.height[row]
+
+    def bounces(self) -> np.ndarray:
+        """Whether a track touches the bed on its way, as one from another linker may: then it is two hops."""
+        ups, near_bed = self.place[:, UP], self.flights.near_bed
+        earlier = pd.Series(ups).groupby(self.own).cummax().to_numpy()
+        later = pd.Series(ups[::-1]).groupby(self.own[::-1]).cummax().to_numpy()[::-1]
+        dips = (self.height < near_bed) & (np.minimum(earlier, later) - ups > near_bed / 3)
+        return np.bincount(self.own, dips, len(self.first)) > 0
