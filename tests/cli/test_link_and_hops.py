@@ -23,7 +23,9 @@ def test_grains_become_tables_and_plots(run, tmp_path):
     assert "mass needs --grain-diameter" in result.output
     expected = ns.hops(ns.link(pd.read_csv("grains.csv")), fps=3000, pixel_size=76e-6, bed=113.5)
     assert expected.liftoff_speed_m_s.notna().any()
-    pd.testing.assert_frame_equal(pd.read_csv("hops.csv")[expected.columns].astype(expected.dtypes), expected, rtol=1e-4)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("hops.csv")[expected.columns].astype(expected.dtypes), expected, rtol=1e-4
+    )
     assert ns.read_table("hops.profiles.csv").points.sum() > 500
     assert "restitution" in ns.read_table("hops.collisions.csv")
     assert len(list(tmp_path.glob("hops.*.svg"))) == 8

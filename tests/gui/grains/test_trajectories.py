@@ -112,7 +112,7 @@ def test_measurements_follow_an_edit(linker, analyser, qtbot):
     linker.editor.picked.setText("0")
     linker.editor.delete_button.click()
     qtbot.waitUntil(lambda: analyser.runner.message.startswith("1 hops"), timeout=60_000)
-    assert analyser.estimates.current.set_index("quantity").n["liftoff_speed_m_s"] == 1
+    assert analyser.estimates.current.set_index("quantity").n["transport_rate_kg_m_s"] == 1
     assert analyser.tables.current.track_id.to_list() == [1]
 
 
