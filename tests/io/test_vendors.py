@@ -27,6 +27,7 @@ from napari_saltation.io.movies.chunks import Chunks
 FRAMES = np.random.default_rng(0).integers(1, 4096, (12, 20, 24), np.uint16)
 DEEP = np.random.default_rng(1).integers(1, 4096, (5, 3, 2, 20, 24), np.uint16)  # T, Z, C, Y, X
 STEP_S, HEIGHT_M, WIDTH_M = 0.25, 2e-7, 1e-7
+DAY_MS = 86_400_000
 DROPPED = np.r_[0:5, 6:13]
 
 
@@ -160,7 +161,9 @@ def write_stk(path, frames, slots=None):
     """One page, with the other planes behind its pixels, and MetaMorph's two private tags."""
     count, height, width = frames.shape
     times = np.arange(count) if slots is None else slots
-    planes = np.array([[0, 1, 2460000, 1000 + time * STEP_S * 1000, 2460000, 0] for time in times], "<u4")
+    planes = np.array(
+        [[0, 1, *divmod(2460000 * DAY_MS - 1000 + time * STEP_S * 1000, DAY_MS), 2460000, 0] for time in times], "<u4"
+    )
     at = 8 + frames.nbytes
     values = struct.pack("<5I", 1, 10, 2, 10, 3) + b"um\0\0"
     settings = struct.pack("<8I", 3, 1, 4, at, 5, at + 8, 6, at + 16)

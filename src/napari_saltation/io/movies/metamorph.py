@@ -11,6 +11,8 @@ from tifffile.tifffile import metaseries_description_metadata
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.io.units import calibration_in
 
+_DAY_S = 86400
+
 
 def metamorph_calibration(tiff: TiffFile) -> Calibration:
     if stk := tiff.stk_metadata:
@@ -26,9 +28,10 @@ def metamorph_calibration(tiff: TiffFile) -> Calibration:
 def stk_stamps(tiff: TiffFile) -> np.ndarray:
     """When each plane was taken, in seconds since the first, or NaN."""
     stk = tiff.stk_metadata or {}
-    if (created := stk.get("DatetimeCreated")) is None:
+    if (of_day_ms := stk.get("TimeCreated")) is None:  # older tifffile gets the milliseconds of the whole date wrong
         return np.full(stk["NumberPlanes"], np.nan)
-    return (created - created[0]) / np.timedelta64(1, "s")
+    seconds = np.unwrap(of_day_ms / 1000, period=_DAY_S)
+    return seconds - seconds[0]
 
 
 def metaseries_view(tiff: TiffFile) -> tuple[Any, ...]:
