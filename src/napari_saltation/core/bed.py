@@ -105,7 +105,7 @@ class Bed:
         chord = cls(numbers[0], numbers[1], numbers[-2], numbers[-1])
         if len(numbers) == 4:
             return chord
-        points, axis = np.reshape(numbers, (-1, 2)), chord._axis
+        points, axis = np.reshape(numbers, (-1, 2)), chord.axis
         points = points[np.argsort(points[:, axis], kind="stable")]
         first, last = points[[0, -1], axis]
         places = np.linspace(first, last, min(int(last - first) + 2, MOST_NODES // 4))
@@ -172,12 +172,12 @@ class Bed:
         frame, y, x, weights = samples[:, np.isfinite(samples).all(axis=0) & (samples[3] > 0)]
         if not len(frame):
             return self
-        known = np.array([frame, x if self._axis else y])
+        known = np.array([frame, x if self.axis else y])
         first, span = known.min(axis=1, keepdims=True), np.maximum(np.ptp(known, axis=1, keepdims=True), 1)
         steps = (known - first) / span * (np.array(_FITTED_GRID)[:, np.newaxis] - 1)
         grid = smooth_grid(steps, self.height(y, x, frame), weights, _FITTED_GRID)
         (start, left), (stop, right) = first.ravel(), (first + span).ravel()
-        correction = replace(self, relief=Relief.of(self._axis, (start, stop), (left, right), grid))
+        correction = replace(self, relief=Relief.of(self.axis, (start, stop), (left, right), grid))
         shape: tuple[int, ...] = _FITTED_GRID
         if own := self.relief:
             left, right = min(left, *own.places), max(right, *own.places)
@@ -187,7 +187,7 @@ class Bed:
         frames, places = np.linspace(start, stop, shape[0])[:, np.newaxis], np.linspace(left, right, shape[1])
         straight = replace(self, relief=None)._position(places, 0)
         positions = self._position(places, frames) + correction._position(places, frames) - straight
-        return self.from_grid(frames.ravel(), places, positions, axis=self._axis).facing_like(self)
+        return self.from_grid(frames.ravel(), places, positions, axis=self.axis).facing_like(self)
 
     @classmethod
     def chosen(cls, setting: Any, found: Self | None) -> Self | None:
@@ -247,22 +247,22 @@ class Bed:
 
     def outline(self, shape: tuple[int, ...], frame: int = 0) -> np.ndarray:
         """(N, 2) points of the surface, from one side to the other of an image of this (height, width)."""
-        places = np.array([0.0, shape[self._axis] - 1])
+        places = np.array([0.0, shape[self.axis] - 1])
         if self.relief:
             nodes = np.linspace(*self.relief.places, self.relief.grid.shape[1])
             places = np.union1d(places, nodes[(nodes > 0) & (nodes < places[1])])
-        points = np.column_stack([self._position(places, frame), places][:: 1 if self._axis else -1])
-        return points if self._tangent[self._axis] > 0 else points[::-1]
+        points = np.column_stack([self._position(places, frame), places][:: 1 if self.axis else -1])
+        return points if self._tangent[self.axis] > 0 else points[::-1]
 
     def moved(self, down: float, across: float) -> Self:
         """The same bed, shifted by so many pixels."""
-        relief = self.relief and self.relief.transformed(shift=(down, across)[self._axis])
+        relief = self.relief and self.relief.transformed(shift=(down, across)[self.axis])
         return type(self)(self.y0 + down, self.x0 + across, self.y1 + down, self.x1 + across, relief)
 
     def scaled(self, down: float, across: float) -> Self:
         """The same bed, with y and x multiplied by these factors."""
         gain = self.metres_per_pixel((down, across))
-        relief = self.relief and self.relief.transformed(stretch=(down, across)[self._axis], gain=gain)
+        relief = self.relief and self.relief.transformed(stretch=(down, across)[self.axis], gain=gain)
         return type(self)(self.y0 * down, self.x0 * across, self.y1 * down, self.x1 * across, relief)
 
     def under(self, y: np.ndarray, x: np.ndarray) -> Self:
@@ -281,13 +281,13 @@ class Bed:
         return abs(self.y1 - self.y0) > abs(self.x1 - self.x0)
 
     @property
-    def _axis(self) -> int:
+    def axis(self) -> int:
         """The axis of the image along which the bed runs."""
         return self.relief.axis if self.relief else int(not self._is_steep)
 
     def _position(self, places: np.ndarray, frame: ArrayLike) -> np.ndarray:
         """The surface's row in these columns, or its column in these rows if it runs down the image."""
-        if self._axis:
+        if self.axis:
             return -self.height(0, places, frame) / self.surface.up_y
         return -self.height(places, 0, frame) / self.surface.up_x
 

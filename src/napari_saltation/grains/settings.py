@@ -9,14 +9,22 @@ from napari_saltation.core.settings import Numbers, Settings, setting
 KernelShape = Literal["cross", "square", "ellipse"]
 KernelSide = Annotated[int, pydantic.Field(ge=1, le=31)]
 KernelSize = Annotated[tuple[KernelSide, KernelSide], Numbers]
-Line = tuple[float, float, float, float]
+
+
+def _check_points(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if len(numbers) < 4 or len(numbers) % 2:
+        raise ValueError("Give a y and an x for each of two points or more")
+    return numbers
+
+
+Line = Annotated[tuple[float, ...], pydantic.AfterValidator(_check_points)]
 Index = pydantic.NonNegativeInt
 BedChoice = Annotated[
     Annotated[Literal["auto", "none"] | float | Line, Numbers],
     setting(
         "auto",
         "Bed",
-        "The bed's surface: auto (as found in the movie), none, its row, or two points y0,x0,y1,x1.",
+        "The bed's surface: auto (as found in the movie), none, its row, or two or more points y0,x0,y1,x1,…",
         unit="px",
     ),
 ]

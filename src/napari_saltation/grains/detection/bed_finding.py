@@ -1,44 +1,172 @@
-"""Find the sand bed in the background image."""
+"""Find the sand bed in the background image, and follow its surface through the movie."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from napari_saltation.core.bed import Bed
 
-_STRIPS = 32  # The edge is sought in each of this many strips, and a line is fitted through them.
+_STRIPS = 32  # The edge is first sought in each of this many strips.
 _LEAST_STEP_SIGMAS = 2  # The step at the bed must stand this far above a pixel's noise.
-_LEAST_SHARE_ON_LINE = 0.6  # Most strips must agree. The rest may hold a ripple or a shadow.
+_LEAST_SHARE_ON_CURVE = 0.6  # Most strips must agree with their neighbours. The rest may hold a shadow.
 _DEEP_GRAINS, _MOST_DEEP_SHARE = 4, 0.25  # Few candidates lie this many grain widths under a true bed.
+_FEWEST_GRAINS_FOR_DARK_BED = 20
+_FINE_STRIP_GRAINS, _MOST_FINE_STRIPS = 3, 128  # A narrower strip would follow single grains of the bed.
+_FLAT_PX, _FLAT_GRAINS = 0.7, 0.25  # A surface that strays less from a line, as a root mean square, is that line.
+_MOST_TIMES, _FRAMES_A_TIME, _LEAST_FRAMES_APART = 17, 5, 50
+_WALKS = 4
 
 
-def find_bed(background: np.ndarray, grains: np.ndarray, grain_size: float, noise: float) -> Bed | None:
-    """The straight edge, on any side, beyond which the image has the grains' colour and no grains fly.
+class _View(NamedTuple):
+    """A way to turn the picture so that the bed lies at the bottom and is bright."""
+
+    box: tuple[int, int, int, int]
+    sideways: bool
+    flipped: bool
+    sign: int
+
+    def turned(self, image: np.ndarray) -> np.ndarray:
+        top, left, bottom, right = self.box
+        image = image[top:bottom, left:right]
+        image = image.swapaxes(0, 1) if self.sideways else image
+        return image[::-1] if self.flipped else image
+
+    def strips(self, grey: np.ndarray, count: int) -> np.ndarray:
+        """(rows, count) of the means across strips of the turned image."""
+        top, left, bottom, right = self.box
+        size = (right - left, count) if self.sideways else (count, bottom - top)
+        strips = cv2.resize(grey[top:bottom, left:right], size, interpolation=cv2.INTER_AREA)
+        return self.sign * self._replace(box=(0, 0, *strips.shape)).turned(strips)
+
+    def bed(self, frames: Sequence[float], rows: np.ndarray) -> Bed:
+        """The bed that lies at these (frames, strips) rows of the turned image."""
+        top, left, bottom, right = self.box
+        deep, long = (right - left, bottom - top) if self.sideways else (bottom - top, right - left)
+        places = (np.arange(-1, rows.shape[1] + 1) + 0.5) * long / rows.shape[1] - 0.5
+        rows = np.pad(rows, ((0, 0), (1, 1)), "reflect", reflect_type="odd")
+        bed = Bed.from_grid(frames, places, deep - 1 - rows if self.flipped else rows, axis=int(not self.sideways))
+        y0, x0, y1, x1 = bed.line
+        return bed.facing_like(Bed(y1, x1, y0, x0) if self.sideways != self.flipped else bed).moved(top, left)
+
+
+class Edge(NamedTuple):
+    """Where the bed begins in the background."""
+
+    view: _View
+    rows: np.ndarray
+    """In each strip of the turned picture."""
+
+
+def find_edge(background: np.ndarray, grains: np.ndarray, grain_size: float, noise: float) -> Edge | None:
+    """The unbroken edge, on any side, beyond which the image changes abruptly and no grains fly.
 
     `background` has the sign that makes grains bright, and `grains` holds the (y, x) of some candidates.
     """
     top, bottom = _inside_borders(background)
     left, right = _inside_borders(background[top:bottom].T)
-    background = background[top:bottom, left:right]
-    height, width = background.shape
-    best, strongest = None, 0.0
-    for sideways in (False, True):
-        size = (width, min(_STRIPS, height)) if sideways else (min(_STRIPS, width), height)
-        strips = cv2.resize(background, size, interpolation=cv2.INTER_AREA)
-        image, strips = (background.T, strips.T) if sideways else (background, strips)
-        for flipped in (False, True):
-            edge = _edge(strips[::-1] if flipped else strips, grain_size, noise)
-            if edge is None or edge[0] <= strongest:
-                continue
-            first, last = (len(image) - 1 - row if flipped else row for row in edge[1:])
-            first, last = (
-                first + (last - first) * 0.5 / image.shape[1],
-                last - (last - first) * 0.5 / image.shape[1],
-            )
-            ends = [(0.0, first), (height - 1.0, last)] if sideways else [(first, 0.0), (last, width - 1.0)]
-            bed = Bed.of(ends[::-1] if sideways != flipped else ends).moved(top, left)
-            if _stops_grains(bed, grains, grain_size):
-                best, strongest = bed, edge[0]
-    return best
+    box, places = (top, left, bottom, right), np.unique(np.round(grains / grain_size), axis=0) * grain_size
+    lying = [_View(box, sideways, False, 1) for sideways in (False, True)]
+    strips = [view.strips(background, min(_STRIPS, view.turned(background).shape[1])) for view in lying]
+    for sign in (1, -1):  # A bed of the grains' own tone is the likelier, and needs less proof.
+        steps = []
+        for view, upright in zip(lying, strips, strict=True):
+            for flipped in (False, True):
+                if step := _step(sign * upright[:: -1 if flipped else 1], grain_size, noise):
+                    steps.append((step[0], Edge(view._replace(flipped=flipped, sign=sign), step[1])))
+        for _, edge in sorted(steps, key=lambda step: -step[0]):
+            bed = edge.view.bed([0], edge.rows[None])
+            if _stops_grains(bed, places, grain_size) and (sign > 0 or _gathers_grains(bed, places, background.shape)):
+                return edge
+    return None
+
+
+def follow_edge(
+    edge: Edge,
+    background: np.ndarray,
+    grain_size: float,
+    frames: np.ndarray,
+    seen_at: float,
+    grey: Callable[[int], np.ndarray],
+) -> Bed:
+    """The bed through these frames, from its edge in the background of frame `seen_at`. `grey` reads a frame."""
+    view, reach = edge.view, _reach(grain_size)
+    count = int(np.clip(view.turned(background).shape[1] / (_FINE_STRIP_GRAINS * grain_size), 2, _MOST_FINE_STRIPS))
+    start = np.interp((np.arange(count) + 0.5) / count, (np.arange(len(edge.rows)) + 0.5) / len(edge.rows), edge.rows)
+    strips = view.strips(background, count)
+    air, sand = (
+        _running_median(_near(strips, start + side * reach, reach // 2)[1].mean(axis=0), 9) for side in (-1.5, 1.5)
+    )
+    step = np.maximum(sand - air, np.median(sand - air) / 4)
+    if not (step > 0).all():
+        return Bed(*view.bed([0], edge.rows[None]).line)
+
+    def surface(strips: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Count the sand in a window, and move the window until it is half full."""
+        for _ in range(_WALKS):
+            last, values = _near(strips, rows, reach)
+            # Tones near that of the air or of the sand count as wholly one, so that texture does not move the edge.
+            rows = last + 0.5 - np.clip(2 * (values - air) / step - 0.5, 0, 1).sum(axis=0)
+            rows = np.clip(rows, -0.5, len(strips) - 0.5)
+        return _running_median(rows, 3)
+
+    rows, flat = surface(strips, start), max(_FLAT_PX, _FLAT_GRAINS * grain_size)
+    first, last = (surface(view.strips(grey(frame), count), rows) for frame in frames[[0, -1]])
+    times = min(len(frames) // _LEAST_FRAMES_APART + 1, _MOST_TIMES)
+    # Grains in the air move the edge of one frame here and there. Erosion and travelling ripples move most of it.
+    change = np.abs(_running_median(last - first, 5))
+    if times < 2 or (np.median(change) < flat / 2 and np.quantile(change, 0.85) < 2 * flat):
+        grid, moments = rows[None], np.zeros(1)
+    else:
+        groups = frames[np.linspace(0, len(frames) - 1, times * _FRAMES_A_TIME).astype(int)].reshape(times, -1)
+        grid, moments = np.empty((times, count)), groups.mean(axis=1)
+        nearest = int(np.abs(moments - seen_at).argmin())
+        for index in (*range(nearest, times), *range(nearest - 1, -1, -1)):
+            before = rows if index == nearest else grid[index + (1 if index < nearest else -1)]
+            # Grains only ever add to the grey, so a low rank of each pixel is free of them.
+            empty = np.sort([grey(frame) for frame in groups[index]], axis=0)[1]
+            grid[index] = surface(view.strips(empty, count), before)
+        grid, moments = _steady_in_time(grid, moments, frames[[0, -1]], flat)
+    grid = cv2.GaussianBlur(grid, (3, 1), 0, borderType=cv2.BORDER_REPLICATE)
+    line = _straightened(grid)
+    if np.sqrt(np.mean((grid - line) ** 2)) < flat and np.ptp(grid.mean(axis=1)) < flat:
+        return Bed(*view.bed([0], line).line)
+    return view.bed(moments.tolist(), grid)
+
+
+def _steady_in_time(grid: np.ndarray, moments: np.ndarray, ends: np.ndarray, flat: float) -> tuple[np.ndarray, ...]:
+    """Smooth (times, strips) rows and extend them to the `ends`. One shape serves unless it truly changes."""
+    level = np.median(grid - np.median(grid, axis=0), axis=1, keepdims=True)
+    shape = _running_median((grid - level).T, 3).T
+    if np.quantile(np.abs(shape - np.median(shape, axis=0)), 0.8) < flat:
+        shape = np.median(shape, axis=0)
+    grid, beyond = level + shape, (moments[0] - ends[0]) / (moments[1] - moments[0])
+    grid = np.vstack([grid[0] + beyond * (grid[0] - grid[1]), grid, grid[-1] + beyond * (grid[-1] - grid[-2])])
+    return grid, np.array([ends[0], *moments, ends[1]])
+
+
+def _reach(grain_size: float) -> int:
+    return round(max(4, 1.5 * grain_size))
+
+
+def _near(strips: np.ndarray, rows: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """The last row of a window round each strip's row, and the values in that window."""
+    window = np.round(rows).astype(int) + np.arange(-reach, reach + 1)[:, None]
+    return window[-1], strips[np.clip(window, 0, len(strips) - 1), np.arange(len(rows))]
+
+
+def _running_median(values: np.ndarray, length: int) -> np.ndarray:
+    """Along the last axis, mirrored at the ends so that an odd value there is outvoted too."""
+    last = values.shape[-1] - 1
+    window = np.abs(last - np.abs(last - np.abs(np.arange(last + 1)[:, None] + np.arange(length) - length // 2)))
+    return np.sort(values[..., np.minimum(window, last)], axis=-1)[..., length // 2]
+
+
+def _straightened(grid: np.ndarray) -> np.ndarray:
+    """(1, strips) of the line that fits the (frames, strips) best."""
+    place, rows = np.arange(grid.shape[1]) - (grid.shape[1] - 1) / 2, grid.mean(axis=0)
+    return (rows.mean() + place * (place @ rows) / (place @ place))[None]
 
 
 def _inside_borders(image: np.ndarray) -> tuple[int, int]:
@@ -51,10 +179,9 @@ def _inside_borders(image: np.ndarray) -> tuple[int, int]:
     return margin(image), len(image) - margin(image[::-1])
 
 
-def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, float, float] | None:
-    """The strength of the straight step up, going down the strips, and its row at their two outer edges."""
-    rows, count = strips.shape
-    reach = round(max(4, 1.5 * grain_size))
+def _step(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, np.ndarray] | None:
+    """The strength of the unbroken step up, going down the strips, and its row in each."""
+    (rows, count), reach = strips.shape, _reach(grain_size)
     if rows < 4 * reach:
         return None
     sums = np.vstack([np.zeros(count), np.cumsum(strips, axis=0, dtype=float)])
@@ -65,26 +192,30 @@ def _edge(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, f
     overall = (sums[-1] - sums[cuts]) / (rows - cuts)[:, None] - sums[cuts] / cuts[:, None]
     strength = local + np.clip(overall, -0.5 * local, np.maximum(local, 0))
     cut, strip = strength.argmax(axis=0), np.arange(count)
-    place, row = (strip + 0.5) / count, cuts[cut] - 0.5
+    row = cuts[cut] - 0.5
 
     step, far = np.median(local[cut, strip]), np.maximum(cut - 2 * reach, 0)
-    # A gradient of the lighting rises as much just before the line as across it.
+    # A gradient of the lighting rises as much just before the edge as across it.
     if step <= _LEAST_STEP_SIGMAS * noise or step <= 3 * np.median(local[far, strip] * (cut >= 2 * reach)):
         return None
-    left, right = np.triu_indices(count, count // 4)
-    slope = np.median((row[right] - row[left]) / (place[right] - place[left]))
-    miss = row - slope * place
-    on_line = np.abs(miss - np.median(miss)) <= max(2.5, grain_size, 0.01 * rows) + abs(slope) / count
+    tolerance = max(2.5, grain_size, 0.01 * rows)
+    on_curve = np.abs(row - _running_median(row, 5)) <= 2 * tolerance
+    smooth = np.abs(np.diff(row, 2)) <= 2 * tolerance
     # A blank margin that moves, as after registration, has a ruled edge and no texture.
     ruled, blank = np.ptp(np.quantile(row, (0.25, 0.75))) == 0, np.median(abs(np.diff(strips[-1]))) <= 0.02 * noise
-    if on_line.mean() < _LEAST_SHARE_ON_LINE or (ruled and blank):
+    if min(on_curve.mean(), smooth.mean()) < _LEAST_SHARE_ON_CURVE or (ruled and blank):
         return None
-    slope, start = np.polyfit(place[on_line], row[on_line], 1)
-    return float(np.median(strength[cut, strip])), start, start + slope
+    return float(np.median(strength[cut, strip])), np.interp(strip, strip[on_curve], row[on_curve])
 
 
-def _stops_grains(bed: Bed, grains: np.ndarray, grain_size: float) -> bool:
-    """Tell a bed from the edge of a light or a shadow, which grains fly across."""
-    places = np.unique(np.round(grains / grain_size), axis=0) * grain_size  # a glint returns to its place
+def _stops_grains(bed: Bed, places: np.ndarray, grain_size: float) -> bool:
+    """Tell a bed from the edge of a light or a shadow, which grains fly across. A glint's place counts once."""
     deep = bed.height(*places.T) < -_DEEP_GRAINS * grain_size
     return bool(deep.sum() <= _MOST_DEEP_SHARE * (~deep).sum() + 2)
+
+
+def _gathers_grains(bed: Bed, places: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """Tell a dark bed from the end of the light sheet: sand is thickest at the bed, and thins out away from it."""
+    heights, top = bed.height(*places.T), bed.height([0, 0, shape[0], shape[0]], [0, shape[1]] * 2).max()
+    near = ((heights > 0) & (heights < top / 4)).sum()
+    return bool(near >= max(_FEWEST_GRAINS_FOR_DARK_BED, 0.4 * len(places)))

@@ -1,18 +1,21 @@
-"""A movie as the detector reads it: cropped, cut into blocks, each with the frames its background needs."""
+"""A movie as the detector reads it: cropped, steadied, without captions, and cut into blocks."""
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike, check_movie, read_frames
 from napari_saltation.grains.detection.background import SAMPLES
+from napari_saltation.grains.detection.captions import Box
+from napari_saltation.grains.detection.overview import Overview
+from napari_saltation.grains.detection.shake import Landmarks, shifted
 from napari_saltation.grains.settings import DetectSettings
 
 FEWEST_FRAMES = 5
-_LEAST_DETAIL_SHARE = 0.4  # A frame with less than this share of the usual contrast was not lit.
 _LONGEST_BLOCK, _MOG2_BLOCK = 256, 128
 # A run from a file should fit the cache. dask and zarr pay for each request, and often for a whole chunk.
 _BYTES_AT_A_TIME, _BYTES_IF_CHUNKED = 2 << 20, 64 << 20
@@ -31,6 +34,15 @@ class CroppedMovie:
             )
         self.window = np.s_[self.top : bottom, self.left : right]
         self.block_length = _MOG2_BLOCK if settings.method == "mog2" else min(max(self.history, 32), _LONGEST_BLOCK)
+        self.captions: dict[Box, np.ndarray] = {}
+        """The boxes that the survey wants painted over, each with its colour."""
+        self.landmarks: Landmarks | None = None
+        """What the survey wants the frames steadied by."""
+        self._shifts: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def overview(self) -> Overview:
+        return Overview(self.raw_frame, self.length, self.shape, self.history)
 
     def block_of(self, frame: int) -> range:
         """Blocks are fixed by the movie alone, so a frame's result does not depend on what else was asked for."""
@@ -38,23 +50,59 @@ class CroppedMovie:
         return range(start, min(start + self.block_length, self.length))
 
     def sample_of(self, block: range) -> list[int]:
-        """The frames that this block's background is fitted to, spread over the history around it."""
-        span = min(self.history, self.length)
-        start = min(max((block.start + block.stop - span) // 2, 0), self.length - span)
+        """The frames that this block's background is fitted to, spread over the history around it.
+
+        Stretches that do not show the experiment are passed over, as if they had been cut from the movie.
+        """
+        skipped = self.overview.skipped
+        length = self.length - sum(stop - first for first, stop in skipped)
+        if length < FEWEST_FRAMES:
+            skipped, length = [], self.length
+        ends = (
+            end - sum(min(stop, end) - min(first, end) for first, stop in skipped) for end in (block.start, block.stop)
+        )
+        span = min(self.history, length)
+        start = min(max((sum(ends) - span) // 2, 0), length - span)
         count = min(SAMPLES, span)
         # Uneven steps, so that the sample cannot fall in step with a flickering lamp.
         offsets = (np.arange(count) + np.arange(count) * 0.618034 % 1 * (span >= 2 * count)) * span / count
-        return (start + offsets.astype(int)).tolist()
+        frames = start + offsets.astype(int)
+        for first, stop in skipped:
+            frames[frames >= first] += stop - first
+        return frames.tolist()
 
     def sample_frames(self, block: range) -> list[np.ndarray]:
-        """Those frames, less any that show none of the scene, as when the light was still off."""
-        frames = list(self.frames(self.sample_of(block)))
-        sparse = np.array([frame[3::17, 3::17].reshape(-1, *frame.shape[2:]).T for frame in frames], float)
-        detail = np.where(np.isfinite(sparse), sparse, 0).std(axis=-1).reshape(len(frames), -1).sum(axis=1)
-        lit = list(compress(frames, detail >= _LEAST_DETAIL_SHARE * np.median(detail)))
-        return lit if len(lit) >= FEWEST_FRAMES else frames
+        """Those frames, less any odd one that the overview passed by."""
+        numbers = self.sample_of(block)
+        runs = [frame[None] for frame in self.raw_frames(numbers)]
+        good = self.overview.shows_experiment(numbers, np.concatenate([self.overview.pixels_of(run) for run in runs]))
+        kept = np.flatnonzero(good) if good.sum() >= FEWEST_FRAMES else range(len(runs))
+        return [self.cleaned(runs[index], [numbers[index]])[0] for index in kept]
 
-    def runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
+    def cleaned(self, run: np.ndarray, frames: Sequence[int]) -> np.ndarray:
+        """A raw run of these frames, with its captions painted over and its shake taken out."""
+        if not self.captions and not self.landmarks:
+            return run
+        run = run.copy()
+        for (top, left, bottom, right), colour in self.captions.items():
+            run[:, top:bottom, left:right] = colour
+        for index, frame in enumerate(frames if self.landmarks else ()):
+            run[index] = shifted(run[index], -self.shift_of(frame, run[index]))
+        run.flags.writeable = False
+        return run
+
+    def shift_of(self, frame: int, pixels: np.ndarray | None = None) -> np.ndarray:
+        """How far down and across the camera's shake has moved this frame, whose unsteadied pixels may be at hand."""
+        if not self.landmarks:
+            return np.zeros(2)
+        if frame not in self._shifts:
+            if pixels is None:
+                self.frame(frame)
+            else:
+                self._shifts[frame] = self.landmarks.shift_of(pixels).astype(float).round(4)
+        return self._shifts[frame]
+
+    def raw_runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames in turn, as (few, Y, X) or (few, Y, X, 3). Consecutive ones are read together."""
         consecutive = len(frames) and frames[-1] - frames[0] == len(frames) - 1
         room = _BYTES_IF_CHUNKED if hasattr(self.movie, "chunks") else _BYTES_AT_A_TIME
@@ -67,13 +115,21 @@ class CroppedMovie:
             yield run
 
     def frames(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
-        return chain.from_iterable(self.runs(frames))
+        """These frames in turn, cleaned."""
+        for frame, pixels in zip(frames, self.raw_frames(frames), strict=True):
+            yield self.cleaned(pixels[None], [frame])[0]
+
+    def raw_frames(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
+        return chain.from_iterable(self.raw_runs(frames))
+
+    def raw_frame(self, index: int) -> np.ndarray:
+        return next(self.raw_frames([index]))
 
     def frame(self, index: int) -> np.ndarray:
         return next(self.frames([index]))
 
     def uncropped(self, image: np.ndarray, outside: float = 0) -> np.ndarray:
         """An image of the region, in its place on an empty frame."""
-        whole = np.full(self.movie.shape[1:3], outside, image.dtype)
+        whole = np.full((*self.movie.shape[1:3], *image.shape[2:]), outside, image.dtype)
         whole[self.window] = image
         return whole

@@ -26,9 +26,12 @@ from napari_saltation.grains.detection.background import Background, fit_backgro
 from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.detection.finder import Finder
 from napari_saltation.grains.detection.kernels import for_concentration
+from napari_saltation.grains.detection.lighting import fit_flicker, to_grey
 from napari_saltation.grains.detection.mog2 import Mog2Block, levels_of
+from napari_saltation.grains.detection.outlines import RESOLVED_PX, fit_outlines
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import in_view, is_dust
+from napari_saltation.grains.detection.shake import grey_of, shifted
 from napari_saltation.grains.detection.survey import SURVEYED, survey
 from napari_saltation.grains.model import Footage, Model
 from napari_saltation.grains.settings import DetectSettings
@@ -100,6 +103,15 @@ class FrameSignal(NamedTuple):
     noise: np.ndarray
 
 
+class FrameExcess(NamedTuple):
+    """One frame's unsmoothed excess over the background, each pixel's noise, and the frame as it was recorded."""
+
+    frame: int
+    excess: np.ndarray
+    noise: np.ndarray
+    pixels: np.ndarray
+
+
 @dataclass(frozen=True)
 class FrameView:
     """One frame's candidates, and each stage's image of it."""
@@ -143,6 +155,7 @@ class Detector:
         progress("Measuring the movie", 0, 0)
         self._scene, self._surveyed_block, self._surveyed_background = survey(self._cropped, settings)
         self._levels = levels_of(self._cropped, self._surveyed_block) if settings.method == "mog2" else (0.0, 255.0)
+        self._odd_frames: set[int] = set()
         self.forget()
         self._configure(settings, model)
 
@@ -185,8 +198,9 @@ class Detector:
     @property
     def scene(self) -> Scene:
         """What was measured or given, in the movie's coordinates."""
-        bed = self._scene.bed
-        return replace(self._scene, bed=bed and bed.moved(self._cropped.top, self._cropped.left))
+        bed, top, left = self._scene.bed, self._cropped.top, self._cropped.left
+        covered = tuple((y0 + top, x0 + left, y1 + top, x1 + left) for y0, x0, y1, x1 in self._scene.covered)
+        return replace(self._scene, bed=bed and bed.moved(top, left), covered=covered)
 
     @property
     def footage(self) -> Footage:
@@ -196,13 +210,33 @@ class Detector:
 
     @property
     def recording(self) -> Recording:
-        """What the grains' table records of the movie and of its making."""
-        scene = self.scene
+        """What the grains' table records of the movie and of its making.
+
+        A lone frame that cannot be searched, in the middle of the movie, is known only once its block has been run.
+        """
+        scene, summary = self.scene, self.scene.summary()
+        if scene.bed and self.settings.bed == "auto":
+            summary["found_bed"] = list(scene.bed.line)
         recording = Recording.of_movie(self._cropped.movie).with_settings("detect", self.settings)
         recording = recording.updated(
-            frames=self.settings.frames, region=self.settings.region, bed=scene.bed, scene=scene.summary()
+            frames=self.settings.frames,
+            region=self.settings.region,
+            bed=scene.bed,
+            scene=summary,
+            skipped=self._skipped(),
+            covered=scene.covered,
         )
+        if notes := _notes(recording, shaking=self._cropped.landmarks is not None):
+            recording = recording.with_details(notes=notes)
         return recording.with_details(model=self.model.fingerprint) if self.model else recording
+
+    def _skipped(self) -> list[list[int]]:
+        skipped = np.zeros(self._cropped.length + 1, bool)
+        for first, stop in self._cropped.overview.skipped:
+            skipped[first:stop] = True
+        skipped[list(self._odd_frames)] = True
+        skipped[: self._frames.start] = skipped[self._frames.stop :] = False
+        return np.flatnonzero(np.diff(skipped, prepend=False)).reshape(-1, 2).tolist()
 
     @property
     def blocks(self) -> list[range]:
@@ -270,10 +304,52 @@ class Detector:
             the region the signal is zero and the noise is infinite.
         """
         for wanted in self._by_block(sorted(map(self._checked, set(frames)))):
-            finder = Finder(self._scene, self._background(self._cropped.block_of(wanted[0])), self.used)
+            block = self._cropped.block_of(wanted[0])
+            finder = Finder(self._scene, self._background(block), self.used, block)
             noise = self._cropped.uncropped(finder.noise, outside=np.inf)
             for frame, pixels in zip(wanted, self._cropped.frames(wanted), strict=True):
-                yield FrameSignal(frame, self._cropped.uncropped(finder.signal_of(pixels)), noise)
+                yield FrameSignal(frame, self._cropped.uncropped(self._shaken(finder.signal_of(pixels), frame)), noise)
+
+    def excesses(self, frames: Iterable[int]) -> Iterator[FrameExcess]:
+        """Give each frame less its background and flicker, with grains bright and nothing smoothed.
+
+        Parameters
+        ----------
+        frames : iterable of int
+
+        Yields
+        ------
+        FrameExcess
+            The `frame`, its `excess`, the `noise` and its own `pixels`, in order of time. All have the movie's size,
+            and lie as the frame does if the camera shook. The noise is infinite where no grains are sought.
+        """
+        cropped, scene = self._cropped, self._scene
+        for wanted in self._by_block(sorted(map(self._checked, set(frames)))):
+            block = cropped.block_of(wanted[0])
+            background, hidden = self._background(block), scene.unsearched(cropped.shape, block)
+            noise = np.full_like(background.noise, scene.noise) if scene.noise_is_given else background.noise
+            noise = cropped.uncropped(np.where(hidden, np.inf, noise), outside=np.inf)
+            hot = background.hot_pixels
+            for frame, pixels in zip(wanted, cropped.raw_frames(wanted), strict=True):
+                mean, flat = self._shaken(background.mean, frame).reshape(-1), pixels.reshape(-1)
+                excess = np.empty_like(mean)
+                to_grey(flat, scene.weights, mean, fit_flicker(flat, scene.weights, mean), 1.0, excess)
+                excess[hot] = (excess[hot - 1] + excess.take(hot + 1, mode="clip")) / 2
+                excess = excess.reshape(cropped.shape)
+                for top, left, bottom, right in scene.covered:
+                    excess[top:bottom, left:right] = 0
+                if self.settings.region:
+                    excess, pixels = cropped.uncropped(excess), cropped.uncropped(pixels)
+                yield FrameExcess(frame, excess, noise, pixels)
+
+    def _shaken(self, steadied: np.ndarray, frame: int) -> np.ndarray:
+        """An image put back where this frame has it. Masks and labels move by whole pixels."""
+        if not self._cropped.landmarks:
+            return steadied
+        shift = self._cropped.shift_of(frame)
+        if steadied.dtype.kind == "f":
+            return shifted(steadied, shift)
+        return np.rint(shifted(steadied.astype(np.float32), shift.round())).astype(steadied.dtype)
 
     def _checked(self, frame: int) -> int:
         if not 0 <= frame < self._cropped.length:
@@ -300,7 +376,8 @@ class Detector:
         else:
             background = self._background(block).mean * np.sign(weights.sum())
         images = (background, *finder.foreground_and_mask(), finder.labels(stage == _KEPT))
-        return FrameView(_table(columns, stage, keep_rejected=True), *map(self._cropped.uncropped, images))
+        placed = (self._cropped.uncropped(self._shaken(image, frame)) for image in images)
+        return FrameView(_table(columns, stage, keep_rejected=True), *placed)
 
     def _fit_background(self, block: range) -> Background:
         if self._cropped.sample_of(block) == self._cropped.sample_of(self._surveyed_block):
@@ -317,19 +394,51 @@ class Detector:
 
     def _find(self, frames: Sequence[int]) -> tuple[dict[str, np.ndarray], np.ndarray, Finder]:
         """Every candidate's columns and stage, and the finder, which still holds the last frame."""
-        block = self._cropped.block_of(frames[0])
-        finder, mog2 = Finder(self._scene, self._background(block), self.used), self._mog2_of(block)
-        found, done = [], 0
-        for run in self._cropped.runs(frames):
-            found.append(finder.find(run, mog2.foregrounds(frames[done : done + len(run)]) if mog2 else None))
-            done += len(run)
+        cropped, block = self._cropped, self._cropped.block_of(frames[0])
+        finder, mog2 = Finder(self._scene, self._background(block), self.used, block), self._mog2_of(block)
+        resolved = self._scene.grain_size >= RESOLVED_PX and self.settings.split_touching
+        found, outlines, glimpses, done = [], [], [], 0
+        for raw in cropped.raw_runs(frames):
+            numbers = frames[done : (done := done + len(raw))]
+            run = cropped.cleaned(raw, numbers)
+            found.append(finder.find(run, mog2.foregrounds(numbers) if mog2 else None))
+            glimpses.append(cropped.overview.pixels_of(raw))
+            if resolved:
+                outlines += self._recentre(run, *found[-1])
         counts, rows = map(np.concatenate, zip(*found, strict=True))
         columns = features.as_columns(np.repeat(frames, counts), rows, self._scene)
-        for axis, corner in (("y", self._cropped.top), ("x", self._cropped.left)):
-            columns[axis] = np.round(columns[axis] + corner, 4)  # further digits would only swell a CSV
-        if (times := getattr(self._cropped.movie, TIME, None)) is not None:
+        stage = self._judge(rows, columns)
+        if resolved:
+            columns["diameter_px"], repeats = map(np.concatenate, zip(*outlines, strict=True))
+            stage[repeats] = _OUT_OF_VIEW
+        stage[np.repeat(~self._searchable(frames, np.concatenate(glimpses)), counts)] = _OUT_OF_VIEW
+        shifts = (
+            np.repeat([cropped.shift_of(frame) for frame in frames], counts, axis=0).T if cropped.landmarks else (0, 0)
+        )
+        for axis, corner, shift in zip("yx", (cropped.top, cropped.left), shifts, strict=True):
+            columns[axis] = np.round(columns[axis] + (corner + shift), 4)  # further digits would only swell a CSV
+            if cropped.landmarks:
+                columns[f"shake_{axis}_px"] = shift
+        if (times := getattr(cropped.movie, TIME, None)) is not None:
             columns[TIME] = times[columns["frame"]]
-        return columns, self._judge(rows, columns), finder
+        return columns, stage, finder
+
+    def _recentre(self, run: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Move the rows to the centres of their outlines. Give each frame's diameters, and which rows are repeats."""
+        outlines = []
+        for pixels, own in zip(run, np.split(rows[:, : features.X + 1], np.cumsum(counts)[:-1]), strict=True):
+            own[:], diameters, repeats = fit_outlines(grey_of(pixels, self._scene.weights), own, self._scene.grain_size)
+            outlines.append((diameters.astype(np.float32), repeats))
+        return outlines
+
+    def _searchable(self, frames: Sequence[int], pixels: np.ndarray) -> np.ndarray:
+        """Which frames show the experiment. Those that do not are remembered, for the recording."""
+        overview, numbers = self._cropped.overview, np.asarray(frames)
+        good = overview.shows_experiment(frames, pixels)
+        self._odd_frames.update(numbers[~good].tolist())
+        for first, stop in overview.skipped:
+            good &= (numbers < first) | (numbers >= stop)
+        return good
 
     def _judge(self, rows: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:
         """For each candidate, the first stage that rejects it."""
@@ -342,6 +451,17 @@ class Detector:
             verdicts[STAGES.index("svm")] = ~self.model.passes_svm(columns)
             verdicts[STAGES.index("statistics")] = ~self.model.passes_statistics(columns)
         return np.select(list(verdicts.values()), list(verdicts), _KEPT)
+
+
+def _notes(recording: Recording, shaking: bool) -> list[str]:
+    notes = ["The camera shook. Each frame's shift is in shake_y_px and shake_x_px."] * shaking
+    if skipped := recording.skipped:
+        named = ", ".join(f"{first}–{stop - 1}" if stop - first > 1 else str(first) for first, stop in skipped[:5])
+        more = ", …" * (len(skipped) > 5)
+        notes.append(f"Frames that are unlit or hidden, as by a ruler, were left out: {named}{more}.")
+    for top, left, bottom, right in recording.covered:
+        notes.append(f"A caption was left out: rows {top}–{bottom - 1}, columns {left}–{right - 1}.")
+    return notes
 
 
 def _table(columns: dict[str, np.ndarray], stage: np.ndarray, keep_rejected: bool) -> pd.DataFrame:

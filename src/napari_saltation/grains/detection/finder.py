@@ -23,7 +23,6 @@ MOST_CANDIDATES = 50_000
 _PEAK_OVER_THRESHOLD = 1.6
 # Haze is measured in tiles so much wider than a grain that one grain cannot lift a tile's level.
 _HAZE_TILE_GRAINS, _LEAST_HAZE_TILE_PX = 5, 24.0
-_RIM_UNDER_BED_GRAINS = 1.5  # This much of the bed is still searched, so that a grain on it is measured whole.
 
 
 class _Plan(NamedTuple):
@@ -50,12 +49,10 @@ class _Workspace(NamedTuple):
 class Finder:
     """Works on frames that share a background. It reuses its images, so each thread needs its own."""
 
-    def __init__(self, scene: Scene, background: Background, settings: DetectSettings) -> None:
+    def __init__(self, scene: Scene, background: Background, settings: DetectSettings, block: range = range(1)) -> None:
         shape = background.mean.shape
         self.noise = scene.signal_noise(background.noise)
-        if scene.bed:
-            buried = scene.bed.height(*np.ogrid[: shape[0], : shape[1]]) < -_RIM_UNDER_BED_GRAINS * scene.signal_width
-            self.noise[buried] = np.finfo(np.float32).max / 1e3
+        self.noise[scene.unsearched(shape, block)] = np.finfo(np.float32).max / 1e3
         self._plan = _Plan(
             scene.weights,
             int(np.argmax(scene.mix)),

@@ -9,11 +9,13 @@ _ROUGHNESS = 0.012  # Shot noise and a grain's uneven face add this share of its
 _SHOULDER_SIGMAS = 2.7  # A peak of the Laplacian must stand this far above that noise.
 _DIP_SIGMAS = 2.9  # A dip this deep between two peaks makes them two grains.
 _PLATEAU = 0.8  # The ends of a streak stand at least this share as high as its middle.
+_STREAK_UNEVENNESS = 0.15  # Shot noise and spin vary a streak's brightness by this share.
 _WAIST, _WAIST_SIGMAS = 0.87, 3.3  # Its middle has at least this share of its ends' Laplacian, less so much noise.
 # These distances are in grain widths.
 _UNRESOLVED_GRAINS = 0.6  # Closer peaks are always one grain.
 _BLEND_GRAINS = 0.7  # A blunt summit this near a sharp one is the sum of two grains.
 _LONGEST_WAIST_GRAINS = 1.5  # Two grains that are further apart leave a dip, so there is no need to seek a waist.
+_SHORTEST_STREAK_GRAINS = 2.2  # Two grains that are further apart leave a dip to a tenth of their height.
 _LONGEST_STREAK_GRAINS = 6.5
 
 
@@ -166,6 +168,8 @@ def _one_grain(
     if distance < _UNRESOLVED_GRAINS * width_px:
         return True
     level, slack = signal[y, x], _DIP_SIGMAS * _uncertainty(signal, noise, y, x)
+    if distance > _SHORTEST_STREAK_GRAINS * width_px:
+        slack = max(slack, _STREAK_UNEVENNESS * level)
     plateau = level >= _PLATEAU * signal[high[0], high[1]] - slack
     if not plateau and level < 0.5 * signal[high[0], high[1]]:
         return False

@@ -12,6 +12,7 @@ from napari_saltation.core.imaging import FWHM_PER_SIGMA
 
 # Smoothing by a grain's whole width would blur neighbours into one. Under a pixel, it would remove little noise.
 _SMOOTHING_GRAINS, _LEAST_SMOOTHING_PX = 0.25, 0.9
+_RIM_UNDER_BED_GRAINS = 1.5  # This much of the bed is still searched, so that a grain on it is measured whole.
 _COMPRESSED_NOISE_EXCESS = 1.25  # Raw footage stays below this, since its pixels' noise is independent.
 _EDGE_NOISE_FACTOR = 1.3  # Smoothing mirrors the frame at its edges, and so averages fewer different pixels there.
 
@@ -32,6 +33,8 @@ class Scene:
     thickness: float = 0.0
     """The thickness of a typical grain in the signal, in pixels. Dust is thinner."""
     bed: Bed | None = None
+    covered: tuple[tuple[int, int, int, int], ...] = ()
+    """The boxes of burnt-in captions: top, left, bottom and right."""
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -75,6 +78,19 @@ class Scene:
         for edge in (noise[:rim], noise[-rim:], noise[:, :rim], noise[:, -rim:]):
             edge *= _EDGE_NOISE_FACTOR
         return noise
+
+    def unsearched(self, shape: tuple[int, ...], frames: range) -> np.ndarray:
+        """Which pixels are under a caption, or deep in the bed all through these frames."""
+        hidden = np.zeros(shape, bool)
+        if self.bed:
+            # Height is linear across the bed, so its values on one side of the picture say all.
+            (y, x), (up_y, up_x) = np.ogrid[: shape[0], : shape[1]], self.bed.surface[:2]
+            side, rise = ((0, x), up_y * y) if self.bed.axis else ((y, 0), up_x * x)
+            heights = [self.bed.height(*side, frame) for frame in np.linspace(frames[0], frames[-1], 3)]
+            hidden = rise < -_RIM_UNDER_BED_GRAINS * self.signal_width - np.max(heights, axis=0)
+        for top, left, bottom, right in self.covered:
+            hidden[top:bottom, left:right] = True
+        return hidden
 
     def summary(self) -> dict[str, Any]:
         names = ("polarity", "channel", "grain_size", "noise")

@@ -25,6 +25,9 @@ def in_view(rows: np.ndarray, frames: np.ndarray, scene: Scene, whole_blobs: boo
     if scene.bed:
         clearance = _BED_CLEARANCE_PX + _BED_CLEARANCE_GRAINS * scene.grain_size
         seen &= scene.bed.height(rows[:, Y], rows[:, X], frames) > clearance
+    for top, left, bottom, right in scene.covered:  # A grain that a caption cuts would be placed wrongly.
+        (y, x), reach = rows[:, [Y, X]].T + 0.5, scene.grain_size / 2
+        seen &= (y < top - reach) | (y > bottom + reach) | (x < left - reach) | (x > right + reach)
     return seen
 
 

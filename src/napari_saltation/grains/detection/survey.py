@@ -1,4 +1,4 @@
-"""Measure the scene from a few frames: polarity, channel, noise, grain size and bed."""
+"""Measure the scene on a block in which sand flies: captions, polarity, channel, shake, noise, grain size and bed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,19 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from napari_saltation.core.bed import Bed
+from napari_saltation.core.errors import InputError
 from napari_saltation.grains.detection.background import Background, fit_background
-from napari_saltation.grains.detection.bed_finding import find_bed
+from napari_saltation.grains.detection.bed_finding import find_edge, follow_edge
+from napari_saltation.grains.detection.captions import find_captions
 from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, THICKNESS, X, Y
 from napari_saltation.grains.detection.finder import Finder
+from napari_saltation.grains.detection.outlines import RESOLVED_PX, silhouette_size
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import is_dust
+from napari_saltation.grains.detection.shake import Landmarks, grey_of, seems_to_move, slides
 from napari_saltation.grains.settings import DetectSettings
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
 _PIXELS_TO_LOOK_AT = 10_000
 _GRAINS_TO_LOOK_AT = 300
 _ATTEMPTS = 6
+_SLIDING_GAPS = (1, 8)  # In frames: one for fast sand, and one for sand that creeps.
 _TAIL_SHARES, _TAIL_SIGMAS = (0.02, 0.002), (2.054, 2.878)  # These shares of a Gaussian lie below so many σ.
 
 SURVEYED = ("method", "history", "polarity", "channel", "grain_size", "noise", "bed", "region")
@@ -26,20 +31,66 @@ SURVEYED = ("method", "history", "polarity", "channel", "grain_size", "noise", "
 
 
 def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, range, Background]:
-    """The scene, in the cropped's cropped coordinates; and the block it was measured on, with its background."""
-    block = _busy_block(cropped)
+    """The scene, in cropped coordinates; and the block that it was measured on, with its background.
+
+    It also tells `cropped` what to paint over, and what to steady its frames by.
+    """
+    block = cropped.block_of(cropped.overview.busy_frame)
     frames = cropped.sample_frames(block)
+    if boxes := find_captions(frames):
+        cropped.captions = {box: np.median(frames[0][box[0] : box[2], box[1] : box[3]], axis=(0, 1)) for box in boxes}
+        frames = cropped.sample_frames(block)
     polarity, mix = _polarity_and_mix(frames, settings)
-    scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None)
+    scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None, covered=tuple(boxes))
     background = fit_background(frames, scene.weights)
-    scene, grains = _measure_grains(scene, background, frames, settings.grain_size)
-    bed = (
-        None if settings.bed == "none" else find_bed(background.mean, grains[:, [Y, X]], scene.grain_size, scene.noise)
-    )
+    if moves := seems_to_move(frames, scene.weights, background.mean):
+        _refuse_sliding_sand(cropped, block, scene)
+        cropped.landmarks = Landmarks.if_shaking(
+            frames, scene.weights, background.mean, ~scene.unsearched(cropped.shape, block)
+        )
+    if cropped.landmarks:
+        frames = cropped.sample_frames(block)
+        background = fit_background(frames, scene.weights)
+    size = settings.grain_size or _size_of_silhouettes(scene, background, frames)
+    scene, grains = _measure_grains(scene, background, frames, size)
+    if scene.compressed and not moves:  # A texture that moves fast passes for noise that smoothing does not remove.
+        _refuse_sliding_sand(cropped, block, scene)
+    bed = None if settings.bed == "none" else _find_bed(cropped, block, scene, background, grains[:, [Y, X]])
     if not isinstance(settings.bed, str):
         given = Bed.of(settings.bed).moved(-cropped.top, -cropped.left)
         bed = given.facing_like(bed) if bed else given.under(grains[:, Y], grains[:, X])
     return replace(scene, bed=bed), block, background
+
+
+def _find_bed(
+    cropped: CroppedMovie, block: range, scene: Scene, background: Background, grains: np.ndarray
+) -> Bed | None:
+    if not (edge := find_edge(background.mean, grains, scene.grain_size, scene.noise)):
+        return None
+    shown = np.ones(cropped.length, bool)
+    for first, stop in cropped.overview.skipped:
+        shown[first:stop] = False
+    return follow_edge(
+        edge,
+        background.mean,
+        scene.grain_size,
+        np.flatnonzero(shown),
+        float(np.mean(cropped.sample_of(block))),
+        lambda frame: grey_of(cropped.frame(int(frame)), scene.weights),
+    )
+
+
+def _refuse_sliding_sand(cropped: CroppedMovie, block: range, scene: Scene) -> None:
+    sample = cropped.sample_of(block)
+    for gap in _SLIDING_GAPS:
+        starts = [frame for frame in sample[:: max(len(sample) // 6, 1)] if frame + gap < cropped.length]
+        pairs = [[grey_of(cropped.raw_frame(frame + later), scene.weights) for later in (0, gap)] for frame in starts]
+        if len(pairs) > 1 and slides(pairs):
+            raise InputError(
+                "Most of the picture slides as a whole, as packed sand does, or the view of a camera that pans. "
+                "Grains are found against a still background: choose a region where they fly apart, "
+                "or measure this movie by particle image velocimetry."
+            )
 
 
 def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
@@ -51,20 +102,6 @@ def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
     )
     grids[~np.isfinite(grids)] = 0
     return grids.reshape(*grids.shape[:2], -1)
-
-
-def _busy_block(cropped: CroppedMovie) -> range:
-    """The block nearest the middle in which sand flies: a recording may start or end in still air."""
-    middle = cropped.length // 2
-    if cropped.length <= cropped.history:
-        return cropped.block_of(middle)
-    probes = sorted(np.linspace(0, cropped.length - 4, 7).astype(int), key=lambda probe: abs(probe - middle))
-    activity = []
-    for probe in probes:
-        before, after = _scattered([cropped.frame(probe), cropped.frame(probe + 3)]).sum(axis=1)
-        change = np.abs(after - before - np.median((after - before)[::7]))
-        activity.append((change > 9 * np.median(change[::7])).sum())
-    return cropped.block_of(next(p for p, busy in zip(probes, activity, strict=True) if busy >= max(activity) / 3))
 
 
 def _polarity_and_mix(frames: Sequence[np.ndarray], settings: DetectSettings) -> tuple[str, tuple[float, ...]]:
@@ -90,6 +127,13 @@ def _polarity_and_mix(frames: Sequence[np.ndarray], settings: DetectSettings) ->
     # A channel that is clipped to black is not thereby the best.
     mix = light / np.maximum(noise, 0.7 * noise.max()) ** 2 if noise.max() > 0 else light
     return polarity, tuple((mix / mix.sum()).tolist()) if mix.sum() > 0 else _MIXES["grey"]
+
+
+def _size_of_silhouettes(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> float | None:
+    """The size of hollow or large grains. Sought as summits, they would pass for clusters of small ones."""
+    excesses = (grey_of(frame, scene.weights) - background.mean for frame in frames[1::3])
+    size, hollow = silhouette_size(excesses, float(np.median(background.noise[::15, ::15])))
+    return size if hollow or size > 2 * RESOLVED_PX else None
 
 
 def _measure_grains(

@@ -1,0 +1,81 @@
+"""Find the clocks and labels that a camera burns into its picture."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+Box = tuple[int, int, int, int]
+"""Top, left, bottom and right, without the last row and column."""
+
+_MARGIN_SHARE = 0.2  # Cameras print this near the top or the bottom.
+_STROKE_STEP = 0.35  # Print steps by this share of the picture's range from one pixel to the next. No lens is so sharp.
+_FEWEST_STEPS = 30  # Three small digits have more.
+_TEXT_HEIGHTS_PX = (5, 64)
+_WORD_GAP_PX = 25
+_LEAST_STEP_DENSITY = 0.05
+_LEAST_PAPER_SHARE = 0.45
+_FLAT_SHARE = 0.02  # A printed band varies by less than this share of the ink's contrast.
+_TALLEST_BAND = 3  # In heights of its text.
+
+
+def find_captions(frames: Sequence[np.ndarray]) -> list[Box]:
+    """The box of each line of text that stays in one place in these frames, with the band that it is printed on."""
+    height = len(frames[0])
+    margin = max(round(_MARGIN_SHARE * height), min(3 * _TEXT_HEIGHTS_PX[0], height // 2))
+    greys = [frame if frame.ndim == 2 else frame[..., 1] for frame in frames]
+    ends = np.nan_to_num(np.array([greys[0], greys[-1]]))
+    least = _STROKE_STEP * (float(ends.max()) - float(ends.min()))
+    boxes = []
+    for top in (0, height - margin):
+        if _steps(ends[:, top : top + margin], least).all(axis=0).sum() < _FEWEST_STEPS:
+            continue
+        strip = np.nan_to_num(np.array([grey[top : top + margin] for grey in greys]))
+        lasting = (_steps(strip, least).mean(axis=0) > 0.25).astype(np.uint8)
+        words = cv2.morphologyEx(lasting, cv2.MORPH_CLOSE, np.ones((3, _WORD_GAP_PX), np.uint8))
+        for left, first, wide, high, _ in cv2.connectedComponentsWithStats(words)[2][1:].tolist():
+            text = np.s_[first : first + high, left : left + wide + 1]
+            shaped = _TEXT_HEIGHTS_PX[0] <= high <= _TEXT_HEIGHTS_PX[1] and wide > 1.5 * high
+            dense = lasting[text].sum() >= max(_FEWEST_STEPS, _LEAST_STEP_DENSITY * high * wide)
+            if shaped and dense and _is_print(strip[:, *text].astype(np.float32)):
+                box = _with_band(strip, (first, left, first + high, left + wide + 1), at_top=top == 0)
+                boxes.append((box[0] + top, box[1], box[2] + top, box[3]))
+    return _merged(boxes)
+
+
+def _steps(images: np.ndarray, least: float) -> np.ndarray:
+    left, right = images[..., :-1], images[..., 1:]
+    return np.maximum(left, right) - np.minimum(left, right) > (int(least) if images.dtype.kind == "u" else least)
+
+
+def _is_print(patches: np.ndarray) -> bool:
+    """Print is mostly plain paper and full ink, and the ink has no noise: the sensor never saw it."""
+    paper, (low, high) = np.median(patches), np.quantile(patches, (0.02, 0.98))
+    tone = (patches - paper) / ((high if high - paper > paper - low else low) - paper or np.inf)
+    ink, half_tones = tone > 0.75, (tone > 0.35) & (tone <= 0.75)
+    steady = np.abs(np.diff(tone, axis=0))[ink[1:] & ink[:-1]]
+    two_tones = half_tones.sum() < ink.sum() and (np.abs(tone) < 0.15).mean() > _LEAST_PAPER_SHARE
+    return bool(two_tones and len(steady) and np.median(steady) < _FLAT_SHARE)
+
+
+def _with_band(strip: np.ndarray, text: Box, at_top: bool) -> Box:
+    """The band across the whole picture, if the text is on one. Else the text, with room for a longer number."""
+    top, left, bottom, right = text
+    high, (rows, width) = bottom - top, strip.shape[1:]
+    varies = np.ptp(strip, axis=0) > 0.25 * _FLAT_SHARE * np.ptp(strip[:, top:bottom, left:right].astype(float))
+    printed = varies.mean(axis=1) < 0.5
+    depth = int(np.argmin(printed if at_top else printed[::-1]))
+    if (bottom if at_top else rows - top) <= depth <= _TALLEST_BAND * high:
+        return (0, 0, depth, width) if at_top else (rows - depth, 0, rows, width)
+    rim = high // 4 + 1
+    return max(top - rim, 0), max(left - 2 * high, 0), min(bottom + rim, rows), min(right + 2 * high, width)
+
+
+def _merged(boxes: list[Box]) -> list[Box]:
+    """Join boxes that overlap, so that no area is counted twice."""
+    for i, a in enumerate(boxes):
+        for j, b in enumerate(boxes[:i]):
+            if max(a[0], b[0]) < min(a[2], b[2]) and max(a[1], b[1]) < min(a[3], b[3]):
+                both = (min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3]))
+                return _merged([*boxes[:j], *boxes[j + 1 : i], *boxes[i + 1 :], both])
+    return boxes

@@ -1,0 +1,167 @@
+"""A look through the whole movie: where sand flies, and which frames show a ruler, a slate or no light."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+_GRID_PIXELS = 10_000  # So many pixels meet a grain or two even in thin flow.
+_GRID_PER_THUMBNAIL = 3  # Along each axis.
+_PROBE_SPACING = 48  # In frames. A shorter gust holds no whole hop.
+_MOST_PROBES, _MOST_PROBES_IN_STILL_AIR = 64, 1024  # Each probe of a compressed video costs a seek.
+_PAIR_GAP = 3  # In so many frames a flying grain leaves its place.
+_CHANGE_MADS = 9  # This is 6 σ, which noise does not reach.
+_FAINTEST_ACTIVITY, _BUSY_ACTIVITY = 1 / 30, 1 / 3  # As shares of the most that was seen.
+_HIDDEN_SHARE = 0.05  # Something solid that hides this much of the picture is no grain.
+_CHURNING_SHARES = (0.15, 0.7)  # A cloud of grains changes so many of its pixels. A ruler changes none, or all.
+_UNLIT_DETAIL, _UNLIT_LEVEL = 0.4, 0.25  # As shares of those of the lit picture.
+
+
+class _Probe(NamedTuple):
+    frame: int
+    look: np.ndarray
+    """The thumbnail, with most grains left out."""
+    changed: np.ndarray
+    """Which of the thumbnail's pixels have changed a few frames later."""
+    activity: float
+    contrast: float
+    noise: float
+
+
+class Overview:
+    """Judges each frame by the frames near it that are known to show the experiment."""
+
+    def __init__(self, read: Callable[[int], np.ndarray], length: int, shape: tuple[int, int], history: int) -> None:
+        self._step = max(round(np.sqrt(shape[0] * shape[1] / _GRID_PIXELS)), 1)
+        for most in (_MOST_PROBES, _MOST_PROBES_IN_STILL_AIR):
+            count = min(length // _PROBE_SPACING + 3, most)
+            frames = np.unique(np.linspace(0, length - 1, count).astype(int)).tolist()
+            probes = [self._probe(read, frame, length) for frame in frames]
+            if count < most or any(probe.activity for probe in probes):
+                break
+        self._contrast = float(np.median([probe.contrast for probe in probes if probe.activity] or [0]))
+        busy = self._busiest(probes, length // 2)
+        self.busy_frame = probes[busy].frame
+        """A frame in which sand flies, near the middle if there is a choice."""
+        self._good = [*self._walk(probes[busy::-1], history)[:0:-1], *self._walk(probes[busy:], history)]
+        self.skipped = self._stretches(read, frames, length)
+        """The stretches, as (first, stop), that were seen not to show the experiment. Short ones can be missed."""
+
+    def pixels_of(self, frames: np.ndarray) -> np.ndarray:
+        """The few pixels of (N, Y, X, ...) frames that they are judged by."""
+        step = self._step * _GRID_PER_THUMBNAIL
+        return frames[:, ::step, ::step].copy()
+
+    def shows_experiment(self, frames: Sequence[int], pixels: np.ndarray) -> np.ndarray:
+        """Whether each frame, given by its `pixels_of`, is lit and has nothing large in front of it."""
+        looks, good = _looks(_grey(pixels)), np.zeros(len(frames), bool)
+        known = [probe.frame for probe in self._good]
+        after = np.array([bisect_left(known, frame) for frame in frames])
+        for nearest in (np.minimum(after, len(known) - 1), np.maximum(after - 1, 0)):
+            for index in np.unique(nearest[~good]):
+                asked = (nearest == index) & ~good
+                good[asked] = self._alike(looks[asked], self._good[index])
+        return good
+
+    def _probe(self, read: Callable[[int], np.ndarray], frame: int, length: int) -> _Probe:
+        other = frame + _PAIR_GAP if frame + _PAIR_GAP < length else max(frame - _PAIR_GAP, 0)
+        pair = _grey(np.stack([read(at)[:: self._step, :: self._step] for at in (frame, other)]))
+        change = pair[1] - pair[0]
+        change = np.abs(change - _middle(change.ravel()[::13]))
+        spread = _middle(change.ravel()[::13])
+        changed, few = change > _CHANGE_MADS * spread, np.s_[::_GRID_PER_THUMBNAIL, ::_GRID_PER_THUMBNAIL]
+        steps = change[changed].astype(float)
+        look, later, darker = _looks(np.stack([pair[0][few], pair[1][few], np.minimum(pair[0][few], pair[1][few])]))
+        probe = _Probe(frame, darker, changed[few], steps @ steps, steps.max(initial=0), spread)
+        # If the ruler went or the light came on between the two, that is not the flight of grains.
+        cut = _solid(np.abs(later - look)[None] > max(probe.contrast / 4, _CHANGE_MADS * spread)).mean() > _HIDDEN_SHARE
+        cut |= _unlit(look[None], later, spread)[0] or _unlit(later[None], look, spread)[0]
+        return probe._replace(look=look, activity=0.0) if cut else probe
+
+    def _busiest(self, probes: list[_Probe], middle: int) -> int:
+        """A hand-held ruler is active too, so only the probes that look like most active ones can be chosen."""
+        activity = np.array([probe.activity for probe in probes])
+        looks = np.array([probe.look for probe in probes])
+        active = np.flatnonzero(activity >= _FAINTEST_ACTIVITY * activity.max())
+        unusual = np.abs(looks[active] - np.sort(looks[active], axis=0)[len(active) // 2]).sum(axis=(1, 2))
+        alike = self._alike(looks, probes[active[unusual.argmin()]])
+        alike[active[unusual.argmin()]] = True
+        busy = np.flatnonzero(alike & (activity >= _BUSY_ACTIVITY * activity[alike].max()))
+        return int(min(busy, key=lambda index: abs(probes[index].frame - middle)))
+
+    def _walk(self, probes: list[_Probe], history: int) -> list[_Probe]:
+        """The probes that show the experiment, going away from one that does. It may change slowly, as by erosion."""
+        good = probes[:1]
+        for index, probe in enumerate(probes[1:], 1):
+            if not self._alike(probe.look[None], good[-1])[0]:
+                if probe.activity < _FAINTEST_ACTIVITY * probes[0].activity or not probe.activity:
+                    continue
+                hidden = self._hidden(probe.look[None], good[-1])[0]
+                cloud = hidden.any() and _CHURNING_SHARES[0] < probe.changed[hidden].mean() < _CHURNING_SHARES[1]
+                # A new view in which sand goes on flying is the experiment too, as after a change of exposure.
+                later = next((one for one in probes[index:] if abs(one.frame - probe.frame) >= history), None)
+                if not cloud and not (later and self._alike(later.look[None], probe)[0]):
+                    continue
+            good.append(probe)
+        return good
+
+    def _hidden(self, looks: np.ndarray, probe: _Probe) -> np.ndarray:
+        """Where the looks differ from the probe's by more than flicker, haze or shake can explain."""
+        change, level = looks - probe.look, abs(_middle(probe.look.ravel()))
+        flicker = np.clip(change.mean(axis=(1, 2), keepdims=True), -level, level)
+        least = max(self._contrast / 3, np.ptp(probe.look) / 3, _CHANGE_MADS * probe.noise)
+        return _solid(np.abs(change - flicker) > least + np.abs(flicker))
+
+    def _alike(self, looks: np.ndarray, probe: _Probe) -> np.ndarray:
+        return (self._hidden(looks, probe).mean(axis=(1, 2)) <= _HIDDEN_SHARE) & ~_unlit(looks, probe.look, probe.noise)
+
+    def _stretches(self, read: Callable[[int], np.ndarray], frames: list[int], length: int) -> list[tuple[int, int]]:
+        """Find by bisection where the probes' verdict changes."""
+
+        def is_good(frame: int) -> bool:
+            return bool(self.shows_experiment([frame], self.pixels_of(read(frame)[None]))[0])
+
+        good = {probe.frame for probe in self._good}
+        edges = [0] * (frames[0] not in good)
+        for before, after in pairwise(frames):
+            if (wanted := after in good) != (before in good):
+                edges.append(bisect_left(range(after), True, before + 1, key=lambda at: is_good(at) == wanted))
+        edges += [length] * (len(edges) % 2)
+        return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _middle(values: np.ndarray) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    grey = pixels.astype(np.float32)
+    if pixels.dtype.kind == "f":
+        grey[~np.isfinite(grey)] = 0
+    return grey if grey.ndim == 3 else grey @ np.ones(3, np.float32)
+
+
+def _looks(thumbnails: np.ndarray) -> np.ndarray:
+    """Take the grains out of (N, y, x) thumbnails by a median filter, all in one call."""
+    padded = np.concatenate([thumbnails[:, :1], thumbnails, thumbnails[:, -1:]], axis=1)
+    return cv2.medianBlur(padded.reshape(-1, padded.shape[2]), 3).reshape(padded.shape)[:, 1:-1]
+
+
+def _solid(masks: np.ndarray) -> np.ndarray:
+    """The parts of (N, y, x) masks that are at least 3 × 3, and so larger than the trace of even a large bead."""
+    if not masks.any():
+        return masks
+    padded = np.pad(masks, ((0, 0), (0, 1), (0, 0))).astype(np.uint8)
+    opened = cv2.morphologyEx(padded.reshape(-1, masks.shape[2]), cv2.MORPH_OPEN, np.ones((3, 3)), borderValue=0)
+    return opened.reshape(padded.shape)[:, :-1] > 0
+
+
+def _unlit(looks: np.ndarray, lit: np.ndarray, noise: float) -> np.ndarray:
+    level, usual = looks.mean(axis=(1, 2)), lit.mean()
+    unlit = (level < _UNLIT_LEVEL * usual) & (usual > 3 * noise) & (lit.min() > 0)
+    if (darker := level < usual - noise / 2).any():
+        unlit[darker] |= looks[darker].std(axis=(1, 2)) < _UNLIT_DETAIL * lit.std()
+    return unlit
