@@ -50,7 +50,8 @@ def test_a_merged_table_is_counted_only_with_its_recording(tracks):
     expected = ns.profiles(tracks, **UNITS).grains_per_m2.to_list()
     for remedy in ({"recording": ns.Recording.of(tracks)}, {"frames": (0, 64), "region": (0, 0, 128, 252)}):
         assert ns.profiles(merged, **UNITS, **remedy).grains_per_m2.to_list() == pytest.approx(expected)
-    assert len(ns.hops(merged, **UNITS)) == len(ns.hops(tracks, **UNITS))
+    sized = UNITS | {"grain_diameter": 175e-6}
+    assert len(ns.hops(merged, **sized)) == len(ns.hops(tracks, **sized))
 
 
 @pytest.mark.parametrize(("later", "cause"), [(0, "same grains twice"), (64, "joined to others")])

@@ -13,6 +13,7 @@ from napari_saltation.core.relief import MOST_NODES, Relief, smooth_grid
 _UPSIDE_DOWN_SHARE = 0.95
 # The grid that is fitted to samples: enough for a dozen ripples in view, and for erosion that changes its pace.
 _FITTED_GRID = (6, 65)
+_CORNER_TOLERANCE_PX = 0.3
 
 
 class Surface(NamedTuple):
@@ -247,12 +248,26 @@ class Bed:
 
     def outline(self, shape: tuple[int, ...], frame: int = 0) -> np.ndarray:
         """(N, 2) points of the surface, from one side to the other of an image of this (height, width)."""
-        places = np.array([0.0, shape[self.axis] - 1])
-        if self.relief:
-            nodes = np.linspace(*self.relief.places, self.relief.grid.shape[1])
-            places = np.union1d(places, nodes[(nodes > 0) & (nodes < places[1])])
+        return self._between((0, shape[self.axis] - 1), frame)
+
+    def corners(self, span: tuple[float, float], frame: int = 0) -> np.ndarray:
+        """As few (N, 2) points as trace the surface from one place to another, for a user to drag."""
+        import cv2
+
+        points = self._between(span, frame)
+        simple = cv2.approxPolyDP(points.astype(np.float32), _CORNER_TOLERANCE_PX, closed=False)[:, 0]
+        return points[np.isin(points[:, self.axis].astype(np.float32), simple[:, self.axis])]
+
+    def _between(self, span: tuple[float, float], frame: int) -> np.ndarray:
+        nodes = np.linspace(*self.relief.places, self.relief.grid.shape[1]) if self.relief else np.empty(0)
+        places = np.union1d(span, nodes[(nodes > span[0]) & (nodes < span[1])])
         points = np.column_stack([self._position(places, frame), places][:: 1 if self.axis else -1])
         return points if self._tangent[self.axis] > 0 else points[::-1]
+
+    @property
+    def changes(self) -> bool:
+        """Whether the surface differs from frame to frame."""
+        return bool(self.relief and len(set(self.relief.heights)) > 1)
 
     def moved(self, down: float, across: float) -> Self:
         """The same bed, shifted by so many pixels."""

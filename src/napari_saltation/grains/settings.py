@@ -17,10 +17,19 @@ def _check_points(numbers: tuple[float, ...]) -> tuple[float, ...]:
     return numbers
 
 
+def _curve_as_points(bed: Any) -> Any:
+    """`Numbers` would keep only the line of a curved Bed."""
+    if not getattr(bed, "relief", None):
+        return bed
+    if bed.changes:
+        raise ValueError("A bed that changes with time belongs in the table: use Recording.updated(bed=...)")
+    return bed.corners(bed.relief.places).round(2)
+
+
 Line = Annotated[tuple[float, ...], pydantic.AfterValidator(_check_points)]
 Index = pydantic.NonNegativeInt
 BedChoice = Annotated[
-    Annotated[Literal["auto", "none"] | float | Line, Numbers],
+    Annotated[Literal["auto", "none"] | float | Line, Numbers, pydantic.BeforeValidator(_curve_as_points)],
     setting(
         "auto",
         "Bed",
@@ -169,4 +178,7 @@ class TrainSettings(Settings):
         unit="px",
         gt=0,
         le=100,
+    )
+    tune: bool = setting(
+        True, "Tune the detector", "Change its settings, such as the threshold, to find clicked grains that it misses."
     )

@@ -17,6 +17,7 @@ _FINE_STRIP_GRAINS, _MOST_FINE_STRIPS = 3, 128  # A narrower strip would follow 
 _FLAT_PX, _FLAT_GRAINS = 0.7, 0.25  # A surface that strays less from a line, as a root mean square, is that line.
 _MOST_TIMES, _FRAMES_A_TIME, _LEAST_FRAMES_APART = 17, 5, 50
 _WALKS = 4
+_SMALLEST_VIEW_PX = 8
 
 
 class _View(NamedTuple):
@@ -38,7 +39,7 @@ class _View(NamedTuple):
         top, left, bottom, right = self.box
         size = (right - left, count) if self.sideways else (count, bottom - top)
         strips = cv2.resize(grey[top:bottom, left:right], size, interpolation=cv2.INTER_AREA)
-        return self.sign * self._replace(box=(0, 0, *strips.shape)).turned(strips)
+        return self.sign * self._replace(box=(0, 0, len(strips), strips.shape[1])).turned(strips)
 
     def bed(self, frames: Sequence[float], rows: np.ndarray) -> Bed:
         """The bed that lies at these (frames, strips) rows of the turned image."""
@@ -65,7 +66,9 @@ def find_edge(background: np.ndarray, grains: np.ndarray, grain_size: float, noi
     `background` has the sign that makes grains bright, and `grains` holds the (y, x) of some candidates.
     """
     top, bottom = _inside_borders(background)
-    left, right = _inside_borders(background[top:bottom].T)
+    left, right = _inside_borders(background[top:bottom].T) if top < bottom else (0, 0)
+    if min(bottom - top, right - left) < _SMALLEST_VIEW_PX:
+        return None
     box, places = (top, left, bottom, right), np.unique(np.round(grains / grain_size), axis=0) * grain_size
     lying = [_View(box, sideways, False, 1) for sideways in (False, True)]
     strips = [view.strips(background, min(_STRIPS, view.turned(background).shape[1])) for view in lying]

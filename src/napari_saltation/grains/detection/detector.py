@@ -412,9 +412,9 @@ class Detector:
             columns["diameter_px"], repeats = map(np.concatenate, zip(*outlines, strict=True))
             stage[repeats] = _OUT_OF_VIEW
         stage[np.repeat(~self._searchable(frames, np.concatenate(glimpses)), counts)] = _OUT_OF_VIEW
-        shifts = (
-            np.repeat([cropped.shift_of(frame) for frame in frames], counts, axis=0).T if cropped.landmarks else (0, 0)
-        )
+        shifts = np.zeros((2, 1))
+        if cropped.landmarks:
+            shifts = np.repeat([cropped.shift_of(frame) for frame in frames], counts, axis=0).T
         for axis, corner, shift in zip("yx", (cropped.top, cropped.left), shifts, strict=True):
             columns[axis] = np.round(columns[axis] + (corner + shift), 4)  # further digits would only swell a CSV
             if cropped.landmarks:

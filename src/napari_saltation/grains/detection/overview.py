@@ -15,7 +15,7 @@ _MOST_PROBES, _MOST_PROBES_IN_STILL_AIR = 64, 1024  # Each probe of a compressed
 _PAIR_GAP = 3  # In so many frames a flying grain leaves its place.
 _CHANGE_MADS = 9  # This is 6 σ, which noise does not reach.
 _FAINTEST_ACTIVITY, _BUSY_ACTIVITY = 1 / 30, 1 / 3  # As shares of the most that was seen.
-_HIDDEN_SHARE = 0.05  # Something solid that hides this much of the picture is no grain.
+_HIDDEN_SHARE = 0.05  # One solid thing that hides this much of the picture is no grain.
 _CHURNING_SHARES = (0.15, 0.7)  # A cloud of grains changes so many of its pixels. A ruler changes none, or all.
 _UNLIT_DETAIL, _UNLIT_LEVEL = 0.4, 0.25  # As shares of those of the lit picture.
 
@@ -77,7 +77,7 @@ class Overview:
         look, later, darker = _looks(np.stack([pair[0][few], pair[1][few], np.minimum(pair[0][few], pair[1][few])]))
         probe = _Probe(frame, darker, changed[few], steps @ steps, steps.max(initial=0), spread)
         # If the ruler went or the light came on between the two, that is not the flight of grains.
-        cut = _solid(np.abs(later - look)[None] > max(probe.contrast / 4, _CHANGE_MADS * spread)).mean() > _HIDDEN_SHARE
+        cut = _obstructed(np.abs(later - look)[None] > max(probe.contrast / 4, _CHANGE_MADS * spread))[0]
         cut |= _unlit(look[None], later, spread)[0] or _unlit(later[None], look, spread)[0]
         return probe._replace(look=look, activity=0.0) if cut else probe
 
@@ -113,10 +113,10 @@ class Overview:
         change, level = looks - probe.look, abs(_middle(probe.look.ravel()))
         flicker = np.clip(change.mean(axis=(1, 2), keepdims=True), -level, level)
         least = max(self._contrast / 3, np.ptp(probe.look) / 3, _CHANGE_MADS * probe.noise)
-        return _solid(np.abs(change - flicker) > least + np.abs(flicker))
+        return np.abs(change - flicker) > least + np.abs(flicker)
 
     def _alike(self, looks: np.ndarray, probe: _Probe) -> np.ndarray:
-        return (self._hidden(looks, probe).mean(axis=(1, 2)) <= _HIDDEN_SHARE) & ~_unlit(looks, probe.look, probe.noise)
+        return ~_obstructed(self._hidden(looks, probe)) & ~_unlit(looks, probe.look, probe.noise)
 
     def _stretches(self, read: Callable[[int], np.ndarray], frames: list[int], length: int) -> list[tuple[int, int]]:
         """Find by bisection where the probes' verdict changes."""
@@ -150,13 +150,14 @@ def _looks(thumbnails: np.ndarray) -> np.ndarray:
     return cv2.medianBlur(padded.reshape(-1, padded.shape[2]), 3).reshape(padded.shape)[:, 1:-1]
 
 
-def _solid(masks: np.ndarray) -> np.ndarray:
-    """The parts of (N, y, x) masks that are at least 3 × 3, and so larger than the trace of even a large bead."""
-    if not masks.any():
-        return masks
-    padded = np.pad(masks, ((0, 0), (0, 1), (0, 0))).astype(np.uint8)
-    opened = cv2.morphologyEx(padded.reshape(-1, masks.shape[2]), cv2.MORPH_OPEN, np.ones((3, 3)), borderValue=0)
-    return opened.reshape(padded.shape)[:, :-1] > 0
+def _obstructed(masks: np.ndarray) -> np.ndarray:
+    """Whether each of (N, y, x) masks holds one large, solid thing. Large beads make many small ones."""
+    obstructed = masks.mean(axis=(1, 2)) > _HIDDEN_SHARE
+    for index in np.flatnonzero(obstructed):
+        solid = cv2.morphologyEx(masks[index].astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+        areas = cv2.connectedComponentsWithStats(solid, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
+        obstructed[index] = areas.max(initial=0) > _HIDDEN_SHARE * solid.size
+    return obstructed
 
 
 def _unlit(looks: np.ndarray, lit: np.ndarray, noise: float) -> np.ndarray:

@@ -85,8 +85,8 @@ class Scene:
         if self.bed:
             # Height is linear across the bed, so its values on one side of the picture say all.
             (y, x), (up_y, up_x) = np.ogrid[: shape[0], : shape[1]], self.bed.surface[:2]
-            side, rise = ((0, x), up_y * y) if self.bed.axis else ((y, 0), up_x * x)
-            heights = [self.bed.height(*side, frame) for frame in np.linspace(frames[0], frames[-1], 3)]
+            rise, y, x = (up_y * y, 0 * y[0], x) if self.bed.axis else (up_x * x, y, 0 * x[:, 0])
+            heights = [self.bed.height(y, x, frame) for frame in np.linspace(frames[0], frames[-1], 3)]
             hidden = rise < -_RIM_UNDER_BED_GRAINS * self.signal_width - np.max(heights, axis=0)
         for top, left, bottom, right in self.covered:
             hidden[top:bottom, left:right] = True

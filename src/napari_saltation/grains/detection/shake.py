@@ -86,11 +86,8 @@ class Landmarks:
         window, points = np.s_[top:bottom, left:right], (points - corner).astype(np.float32)
         gain = 100 / float(np.abs(_detail(grey[window])).max() or 1)
 
-        def on(picture: np.ndarray, points: np.ndarray, origin: np.ndarray) -> Self:
-            return cls(weights, window, gain, _eight_bit(picture, gain), points, origin)
-
         # The background is blurred by the shake, so one frame is the picture until the others are laid on it.
-        marks = on(grey[window], points, np.zeros(2))
+        marks = cls(weights, window, gain, _eight_bit(grey[window], gain), points, np.zeros(2))
         moves = np.array([marks._moves(frame) for frame in frames])
         shifts = np.median(moves, axis=1)
         rest = np.median(shifts, axis=0)
@@ -100,7 +97,7 @@ class Landmarks:
         if not _LEAST_SHAKE_PX < shake < _LARGEST_SHAKE_PX or agree.sum() < max(_FEWEST_LANDMARKS, len(points) / 3):
             return None
         laid = [shifted(grey_of(frame[window], weights), -shift) for frame, shift in zip(frames, shifts, strict=True)]
-        return on(np.median(laid, axis=0), points[agree], rest)
+        return cls(weights, window, gain, _eight_bit(np.median(laid, axis=0), gain), points[agree], rest)
 
     def shift_of(self, frame: np.ndarray) -> np.ndarray:
         """How far down and across the picture lies from its place of rest."""
@@ -135,9 +132,9 @@ def slides(pairs: Sequence[Sequence[np.ndarray]]) -> bool:
             if np.median(np.abs(first - np.median(first))) <= _PACKED_MAD_PER_SIGMA * first.std():
                 break
             move = cv2.phaseCorrelate(before[tile] - before[tile].mean(), after[tile] - after[tile].mean(), taper)[0]
-            matched = np.corrcoef(shifted(first, move[::-1]).ravel(), second.ravel())[0, 1] if second.std() else 0
+            matched = cv2.matchTemplate(shifted(first, move[::-1]), second, cv2.TM_CCOEFF_NORMED).item()
             if matched < _LEAST_CORRELATION or np.hypot(*move) < _LEAST_SLIDE_PX:
                 break
             moves.append(np.array(move) / np.hypot(*move))
         sliding.append(len(moves) == len(pairs) and np.linalg.norm(np.mean(moves, axis=0)) > _SAME_WAY)
-    return bool(np.mean(sliding) > 0.5)
+    return bool(2 * sum(sliding) > len(sliding))

@@ -77,6 +77,7 @@ class ViewerState:
         events.removing.connect(self._on_removing)
         events.removed.connect(self._on_removed, position="last")
         viewer.dims.events.point.connect(self._on_slider, position="last")
+        self.tracks_changed.connect(self._show_linked_beds)
 
     @property
     def viewer(self) -> Any:
@@ -153,8 +154,8 @@ class ViewerState:
     def as_now(self, table: pd.DataFrame, layer: Layer) -> pd.DataFrame:
         """A table that was made from this layer, with the calibration and the bed that the layer has now."""
         recording = Recording.of(table)
-        line = bed.bed_line(self.viewer, Placement.of(layer))
-        return recording.updated(calibration=self.calibration(layer), bed=line or recording.bed).attach(table)
+        line = bed.chosen_bed(self.viewer, Placement.of(layer), recording.bed)
+        return recording.updated(calibration=self.calibration(layer), bed=line).attach(table)
 
     def _tables_of(self, source: Hashable) -> list[Layer]:
         described = (layer for layer in self.viewer.layers if recording_of(layer) != Recording())
@@ -221,8 +222,15 @@ class ViewerState:
 
     def _on_inserted(self, event: Any) -> None:
         self._watch(event.value)
+        if isinstance(event.value, Tracks):
+            self._show_linked_beds()
         self.layers_changed.emit()
         self.layer_added.emit(event.value)
+
+    def _show_linked_beds(self) -> None:
+        for layer in self.viewer.layers:
+            if isinstance(layer, Tracks) and (linked := recording_of(layer).bed):
+                bed.follow_table(self.viewer, linked, Placement.of(layer))
 
     def _on_removing(self) -> None:
         make_canvas_current(self.viewer)
@@ -234,4 +242,5 @@ class ViewerState:
         self.removing = False
 
     def _on_slider(self) -> None:
+        bed.follow_slider(self.viewer)
         self.slider_moved.emit()

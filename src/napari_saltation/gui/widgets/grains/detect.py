@@ -33,7 +33,7 @@ STAGE_COLOURS = {"dust": "#56b4e9", "svm": "#ff5a5a", "statistics": "#d98cff"}
 def show_grains(viewer: Any, grains: pd.DataFrame, placement: Placement, role: str = GRAINS, **style: Any) -> Any:
     """The result of `detect` as rings, with the bed that it found. The layer of rings is returned."""
     if (recording := Recording.of(grains)).shape:
-        show_bed(viewer, recording.bed, placement, recording.shape[1:])
+        show_bed(viewer, recording.bed, placement, recording.shape[1:], recorded=True)
     return show_points(viewer, grains, role, placement, size=_size(grains), **style)
 
 
@@ -121,9 +121,13 @@ class DetectWidget(PreviewWidget):
                 discard(self.viewer, MASKS, placement)
             self._show_rejected(rejected, REJECTED, placement)
             self.viewer.layers.selection.active = show_grains(self.viewer, grains, placement)
+            recording = Recording.of(grains)
             if grains.empty:
-                return "No moving grains were found. Check the polarity and grain size, or the threshold."
-            count = f"{len(grains):,} grains in {len(frames):,} frames: {len(grains) / len(frames):.1f} a frame."
+                advice = "No moving grains were found. Check the polarity and grain size, or the threshold."
+                return " ".join([advice, *recording.notes])
+            searched = recording.was_searched(frames).sum()
+            count = f"{len(grains):,} grains in {searched:,} frames: {len(grains) / searched:.1f} a frame."
+            count = " ".join([count, *recording.notes])
             if find(self.viewer, TRAJECTORIES, placement) is not None:
                 return f"{count} The trajectories are from before: link again."
             return count
