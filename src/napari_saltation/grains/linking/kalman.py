@@ -44,6 +44,7 @@ class Motion(NamedTuple):
     box: tuple[float, float, float, float]  # top, left, bottom and right, a little outside all the detections
     area: float  # The area that the grains occupy.
     turnover: float  # the share of detections that start a track
+    clutter: float  # the log-odds that each detection which a short track lacks adds to its being only clutter
 
 
 @register_jitable

@@ -1,27 +1,35 @@
 """Learn how the grains move from the detections alone, so that there is no search radius to give."""
 
+from math import log
 from typing import Any
 
 import numpy as np
 
 from napari_saltation.core.bed import Surface
 from napari_saltation.core.compiled import compiled
+from napari_saltation.grains.linking.chains import FINEST_VAR, Chains
 from napari_saltation.grains.linking.kalman import Motion, negative_log_likelihood
+from napari_saltation.grains.linking.odds import ESTABLISHED
 from napari_saltation.grains.linking.passes import connect, number_tracks
-from napari_saltation.grains.linking.points import Points, nearest, select
+from napari_saltation.grains.linking.points import Points, nearest, sample_rows, select
 
 # How much is sampled. More costs time, and changes the fitted model by less than its own uncertainty.
-PROBES, PROBE_NEIGHBOURS, NEIGHBOUR_PROBES = 300, 100, 3000
-PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 20, 4000
-FITTED_POINTS = 2000
+NEIGHBOUR_PROBES = 3000
+PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 48, 8000
+FITTED_POINTS = 1500
+# A tumbling grain's light circles its centre over several frames. From one frame to the next that looks like a change
+# of course, so the model is fitted to points this far apart, if a typical track then keeps this many.
+WIDEST_THINNING, THINNED_POINTS = 5, 7
 
 FEWEST_DEGREES_OF_FREEDOM = 5.0  # With heavier tails than this, a wrong link costs hardly more than a right one.
 FIRST_DEGREES_OF_FREEDOM = 8.0
 NOISE_INFLATION = 2.0  # A neighbour biases a position for several frames, so the fitted noise understates the error.
-FINEST_VAR = 0.03**2  # In px². No position is trusted further, so that exact input does not make the filter brittle.
 FIRST_TURNOVER = 0.05  # The first guess is that a grain stays in view for about 20 frames.
+CLUTTER_LOG_ODDS = 1.5  # In a clean recording, each detection that a short track lacks adds this to its being clutter.
+MOST_TURNOVER_RATIO = 3.0  # In a clean recording, the starts of all tracks outnumber those of long ones by less.
 FIRST_SMEAR = 0.003  # A streak of 18 px then doubles the variance of its position along itself.
 RESOLUTION_GRAINS = 1.2  # The detector finds two grains as one when their centres are closer than this many widths.
+SLACK, WIDEST_SLACK_PX = 0.1, 0.15
 FEWEST_MOVES = 5  # A shorter pilot track may be a chance alignment, and is not learned from.
 
 # A table in an unknown unit is scaled to the pixels that a camera would have needed to record it.
@@ -47,49 +55,9 @@ def _neighbour_distances(points: Points, rows: np.ndarray, later: int = 0) -> np
     return np.sqrt(distances2)
 
 
-@compiled
-def _straightest(points: Points, row: int, index: int, candidates: np.ndarray) -> tuple[float, float, float]:
-    """Of the steps from `row` to these candidates, the one that leads on best for three more frames.
-
-    Returns its velocity and the mean squared miss.
-    """
-    _, time, y, x, _, starts = points
-    best, stop = (0.0, 0.0, np.inf), min(index + 5, len(starts) - 1)
-    for candidate in candidates:
-        dt = time[candidate] - time[row]
-        vy, vx = (y[candidate] - y[row]) / dt, (x[candidate] - x[row]) / dt
-        before, at, miss = row, candidate, 0.0
-        for later in range(index + 2, stop):
-            onward = (time[starts[later]] - time[at]) / (time[at] - time[before])
-            to_y, to_x = y[at] + onward * (y[at] - y[before]), x[at] + onward * (x[at] - x[before])
-            found, distance2 = nearest(y, x, starts[later], starts[later + 1], to_y, to_x, best[2] - miss, -1)
-            before, at, miss = at, found, miss + distance2
-            if found < 0:
-                break
-        if at >= 0 and miss < best[2]:
-            best = vy, vx, miss
-    return best[0], best[1], best[2] / max(stop - index - 2, 1)
-
-
-def _probe(points: Points) -> np.ndarray:
-    """(vy, vx, squared miss) of the straightest chain from each of some detections."""
-    frames = len(points.starts) - 1
-    found = []
-    rows = _sample_rows(points.starts[max(frames - 4, 1)], PROBES)
-    for row, index in zip(rows, np.searchsorted(points.starts, rows, "right") - 1, strict=True):
-        low, high = points.starts[index + 1 : index + 3]
-        distance = np.hypot(points.y[low:high] - points.y[row], points.x[low:high] - points.x[row])
-        found.append(_straightest(points, row, index, low + distance.argsort()[:PROBE_NEIGHBOURS]))
-    return np.array(found)
-
-
-def _sample_rows(rows: int, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
-
-
 def typical_pixel(points: Points) -> float:
     """Estimate the size of a pixel in the points' own unit, so that the unit changes no link."""
-    rows = _sample_rows(len(points.y), NEIGHBOUR_PROBES)
+    rows = sample_rows(len(points.y), NEIGHBOUR_PROBES)
     if len(points.starts) < 3:
         return 1.0
     extent = np.ptp(np.quantile([points.y[rows], points.x[rows]], [0.01, 0.99], axis=1), axis=0).max()
@@ -122,16 +90,19 @@ def _with_velocities(motion: Motion, velocity: np.ndarray, least: float) -> Moti
     return motion._replace(velocity=(mean[0], mean[1]), velocity_var=(variance[0], variance[1]))
 
 
-def _guess(points: Points) -> tuple[Motion, float]:
+def _with_turnover(motion: Motion, of_all: float, of_grains: float) -> Motion:
+    """Where false points start far more tracks than grains do, they count against short tracks only."""
+    turnover = min(of_all, MOST_TURNOVER_RATIO * of_grains)
+    return motion._replace(turnover=turnover, clutter=CLUTTER_LOG_ODDS + log(of_all / turnover) / (ESTABLISHED - 1))
+
+
+def _guess(points: Points, chains: Chains) -> tuple[Motion, float]:
     """Guess a model from chains too straight to be chance. Also return the least spread of velocity to allow."""
-    rows = _sample_rows(len(points.y), NEIGHBOUR_PROBES)
+    rows = sample_rows(len(points.y), NEIGHBOUR_PROBES)
     area = _area(points.y[rows], points.x[rows])
     apart = np.clip(_neighbour_distances(points, rows), 1e-3, np.sqrt(area))
     spacing = float(np.median(apart))
-    chains = _probe(points)
-    miss = chains[:, 2]
-    chains = chains[miss <= max(10 * np.quantile(miss, 0.05), (spacing / 10) ** 2)]
-    variance = max(float(np.quantile(chains[:, 2], 0.75)) / 2, 6 * FINEST_VAR)
+    variance = max(float(np.quantile(chains.miss2, 0.75)) / 2, 6 * FINEST_VAR)
     motion = Motion(
         velocity=(0.0, 0.0),
         velocity_var=(1.0, 1.0),
@@ -148,8 +119,10 @@ def _guess(points: Points) -> tuple[Motion, float]:
         box=(points.y.min() - 5, points.x.min() - 5, points.y.max() + 5, points.x.max() + 5),
         area=area,
         turnover=FIRST_TURNOVER,
+        clutter=CLUTTER_LOG_ODDS,
     )
-    return _with_velocities(motion, chains[:, :2], spacing / 10), spacing / 10
+    motion = _with_turnover(motion, max(FIRST_TURNOVER, (1 - chains.share) ** 2), FIRST_TURNOVER)
+    return _with_velocities(motion, chains.velocity, spacing / 10), spacing / 10
 
 
 def _pilot(points: Points) -> Points:
@@ -184,20 +157,36 @@ def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
     for name in bounds:
         motion = scaled(name, 1)
     least = negative_log_likelihood(motion, seen)
-    for factor in (4, 4, 3, 2, 2, 1.4):
+    for factor in (4, 4, 2, 1.4):
         for name in bounds:
+            before = least
             for scale in (1 / factor, factor):
-                tried = scaled(name, scale)
                 # A change must raise the log-likelihood by one, or a few points would drive the model to its bounds.
-                if (found := negative_log_likelihood(tried, seen)) < least - 1:
+                while (tried := scaled(name, scale)) != motion and (
+                    found := negative_log_likelihood(tried, seen)
+                ) < least - 1:
                     motion, least = tried, found
+                if least < before:
                     break
     return motion._replace(noise_var=NOISE_INFLATION * motion.noise_var, faint_var=NOISE_INFLATION * motion.faint_var)
 
 
-def learn(points: Points, surface: Surface, longest_gap: int, grain_size: float | None) -> Motion:
+def _thinned(seen: np.ndarray) -> np.ndarray:
+    """Every so-manyth point of some of these tracks, as rows for `negative_log_likelihood`."""
+    first = np.flatnonzero(seen[:, 0] == 0)
+    lengths = np.diff(first, append=len(seen))
+    track = np.repeat(np.arange(len(first)), lengths)
+    step = int(np.clip(np.median(lengths[track]) // THINNED_POINTS, 1, WIDEST_THINNING))
+    every = -(-len(seen) // (step * FITTED_POINTS))
+    kept = ((np.arange(len(seen)) - first[track]) % step == 0) & (track % every == 0)
+    thinned = seen[kept]
+    thinned[:, 0] = np.diff(seen[:, 0].cumsum()[kept], prepend=0) * (thinned[:, 0] > 0)
+    return thinned
+
+
+def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, grain_size: float | None) -> Motion:
     """Guess, link a few clips with the guess, and fit the model to their tracks. Needs two frames."""
-    motion, least_spread = _guess(points)
+    motion, least_spread = _guess(points, chains)
     pilot = _pilot(points)
     finest = max(_rounding_var(pilot), FINEST_VAR)
     resolution = RESOLUTION_GRAINS * (grain_size or motion.resolution)
@@ -220,10 +209,9 @@ def learn(points: Points, surface: Surface, longest_gap: int, grain_size: float 
         mean = np.diff(steps, axis=0)[steady].mean(axis=0)
         motion = motion._replace(acceleration=(mean[0], mean[1]))
     follows_a_frame = np.isin(pilot.frame - 1, pilot.frame[pilot.starts[:-1]])
-    turnover = ((before[follows_a_frame] < 0).sum() + 1) / (follows_a_frame.sum() + 20)
-    every = -(-len(rows) // FITTED_POINTS)
-    return _fit(
-        motion._replace(turnover=float(turnover)),
-        seen[np.cumsum(seen[:, 0] == 0) % every == 1 % every],
-        finest,
+    of_all, of_grains = (
+        float(((follows & (previous < 0)).sum() + 1) / (follows.sum() + 1 / FIRST_TURNOVER))
+        for follows, previous in ((follows_a_frame, before), (follows_a_frame[rows], before[rows]))
     )
+    motion = _fit(_with_turnover(motion, of_all, of_grains), _thinned(seen), finest)
+    return motion._replace(noise_var=max(motion.noise_var, min(least_spread * SLACK, WIDEST_SLACK_PX) ** 2))

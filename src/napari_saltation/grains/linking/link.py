@@ -12,18 +12,42 @@ from napari_saltation.core.motion import classify_motion
 from napari_saltation.core.parallel import in_threads
 from napari_saltation.core.points import as_points
 from napari_saltation.core.progress import Progress, silent
-from napari_saltation.core.recording import Recording
-from napari_saltation.core.tracks import MOTION, assemble, flag, frame_stride, steadied
+from napari_saltation.core.recording import Recording, without_recording
+from napari_saltation.core.tracks import MOTION, assemble, flag, frame_stride, runs, steadied
 from napari_saltation.grains.coverage import check_in_pixels
+from napari_saltation.grains.linking.bounces import bounces_of
+from napari_saltation.grains.linking.chains import Chains, straight_chains
 from napari_saltation.grains.linking.learn import learn, typical_pixel
+from napari_saltation.grains.linking.pairs import connect_pairs, pair_interval
 from napari_saltation.grains.linking.passes import connect, number_tracks
 from napari_saltation.grains.linking.points import Points, arrange, searching_order, select
 from napari_saltation.grains.linking.repeats import retimed_for_repeats
 from napari_saltation.grains.linking.settings import LinkSettings
+from napari_saltation.grains.linking.turns import (
+    FEWEST_POINTS,
+    FOUND_BED,
+    TYPICAL_GRAIN_PX,
+    is_found,
+    turns_of,
+    with_refined_bed,
+)
 
 MOST_NOISE_RATIO = 10  # However faint a detection is, its position is at most this much noisier than a typical one.
 BLOCK_POINTS, BLOCK_FRAMES = 150_000, 400  # These are a block's usual number of points and its fewest frames.
 RUN_UP_FRAMES = 20  # Blocks overlap by this much more than the longest gap, so that the filters have settled.
+LEAST_CHAINED_SHARE = (
+    0.25  # If fewer detections begin a straight chain, they may only rest, while the others come in pairs.
+)
+CHECKED_POINTS = 5000  # A bed that only the turns show is checked against so many points of flights.
+
+NO_MOTION = (
+    "No motion could be learned: the points line up from frame to frame no better than by chance, so none was linked. "
+    "Check that they are grains, and that a grain moves less than about ten times their spacing in a frame."
+)
+UNTIMED_PAIRS = (
+    "The frames come in pairs, as from a PIV camera, and each pair was linked on its own. "
+    "For velocities, link again with the time within a pair (pair_interval)."
+)
 
 
 def link(
@@ -31,6 +55,7 @@ def link(
     *,
     recording: Recording | None = None,
     settings: LinkSettings | None = None,
+    threads: int | None = None,
     progress: Progress = silent,
     **changes: Any,
 ) -> pd.DataFrame:
@@ -43,6 +68,8 @@ def link(
     recording : Recording, optional
         What the grains came from, in place of the one that the table carries.
     settings : LinkSettings, optional
+    threads : int, optional
+        By default, one for each core.
     progress : callable, optional
     **changes
         Any field of `LinkSettings`, as in ``longest_gap=5``.
@@ -52,7 +79,9 @@ def link(
     DataFrame
         Every detection once, with its other columns, sorted by `track_id` and `frame`. Rows marked `bridged` are added
         where a grain went unseen. Detections in no trajectory have `in_trajectory` false, and come last under track
-        numbers of their own. `motion` says whether a trajectory is "rest", "creep" or a "hop".
+        numbers of their own. `motion` says whether a trajectory is "rest", "creep" or a "hop". In a double-frame
+        recording each trajectory is one pair. If no motion can be learned, nothing is linked, and the `notes` of the
+        table's `Recording` say so.
 
     Examples
     --------
@@ -61,33 +90,90 @@ def link(
     [8, 8]
     """
     settings = LinkSettings.of(settings, **changes)
-    grains = as_points(grains, "grains")
     recording = recording or Recording.of(grains)
+    grains = as_points(without_recording(grains) if isinstance(grains, pd.DataFrame) else grains, "grains")
+    grains = grains.drop(columns=MOTION) if MOTION in grains and "track_id" in grains else grains
     check_in_pixels(grains, recording)
     rows, points, times = _arranged(grains)
-    bed, grain_size = Bed.chosen(settings.bed, recording.bed), recording.grain_size
-    bed = bed and bed.under(points.y, points.x)
-    pixel = 1.0 if grain_size else typical_pixel(points)  # Only the detector's tables are known to be in pixels.
-    surface = bed.scaled(1 / pixel, 1 / pixel).surface if bed else NO_BED
-    points = points._replace(y=points.y / pixel, x=points.x / pixel)
-    track = number_tracks(_connect_blocks(points, surface, settings.longest_gap, grain_size, progress))
+    recording = _before_linking(recording, settings, points)
+    pixel = 1.0 if recording.grain_size else typical_pixel(points)  # Only the detector's tables are surely in pixels.
+    frame = grains["frame"].to_numpy()
+    in_pixels = points._replace(y=points.y / pixel, x=points.x / pixel)
+
+    progress("Learning the motion", 0, 0)
+    chains, timed = None, pair_interval(points)
+    certain = bool(timed or settings.pair_interval)
+    if len(points.starts) > 2 and not certain:
+        chains = straight_chains(in_pixels)
+    before = None
+    if chains is None or chains.share < LEAST_CHAINED_SHARE:
+        before = connect_pairs(in_pixels, timed[0] if timed else None, certain=certain)
+    if paired := before is not None:
+        pairs = {"interval_s": settings.pair_interval, "interval_frames": timed and timed[1]}
+        recording = recording.with_details(double_frame=pairs)
+        recording = recording if certain else _noted(recording, UNTIMED_PAIRS)
+    elif chains:
+        bed = recording.bed and recording.bed.scaled(1 / pixel, 1 / pixel)
+        before = _connect_blocks(
+            in_pixels, frame[rows], chains, bed, settings.longest_gap, recording.grain_size, progress, threads
+        )
+    elif len(points.starts) > 2:
+        recording = _noted(recording, NO_MOTION)
+    track = number_tracks(np.full(len(rows), -1) if before is None else before)
+    order = np.argsort(track, kind="stable")
+    rows, track = rows[order], track[order]
+    if chains and not paired:
+        steady = np.column_stack([points.y[order], points.x[order]])
+        size = recording.grain_size or TYPICAL_GRAIN_PX * pixel
+        track, recording = _flights(track, frame[rows], points.time[order], steady, size, recording)
+    del points, in_pixels, order
 
     # Copies of other detections are in no trajectory, but stay in the table.
     left_out = ~flag(grains, "bridged", False)
     left_out[rows] = False
     rows = np.r_[rows, np.flatnonzero(left_out)]
     track = np.r_[track, track.max(initial=-1) + 1 + np.arange(left_out.sum())]
-    is_trajectory = np.bincount(track) >= settings.fewest_points
+    is_trajectory = np.bincount(track) >= (2 if paired else settings.fewest_points)
     track = np.argsort(np.argsort(~is_trajectory, kind="stable"))[track]
     order = np.argsort(track, kind="stable")
     rows, track = rows[order], track[order]
-    frame = grains["frame"].to_numpy()[rows]
     place = np.column_stack([grains[name].to_numpy()[rows] for name in ("y", "x")])
-    del points, order
-    tracks = assemble(grains, rows, track, frame, place, track < is_trajectory.sum(), times)
-    recording = recording.updated(bed=bed).with_settings("link", settings)
-    tracks[MOTION] = classify_motion(tracks, recording)
+    tracks = assemble(grains, rows, track, frame[rows], place, track < is_trajectory.sum(), times)
+    if not paired:
+        tracks[MOTION] = classify_motion(tracks, recording)
     return recording.attach(tracks)
+
+
+def _before_linking(recording: Recording, settings: LinkSettings, points: Points) -> Recording:
+    """The recording with these settings and their bed, and without what an earlier linking found."""
+    bed = Bed.chosen(settings.bed, recording.bed)
+    scene = {name: value for name, value in recording.scene.items() if name != FOUND_BED or settings.bed == "auto"}
+    details = {name: value for name, value in recording.details.items() if name != "double_frame"}
+    if "notes" in details:
+        details["notes"] = [note for note in recording.notes if note not in (NO_MOTION, UNTIMED_PAIRS)]
+    recording = recording.updated(bed=bed and bed.under(points.y, points.x), scene=scene, details=details)
+    return recording.with_settings("link", settings)
+
+
+def _noted(recording: Recording, note: str) -> Recording:
+    return recording.with_details(notes=[*recording.notes, note])
+
+
+def _flights(
+    track: np.ndarray, frame: np.ndarray, time: np.ndarray, place: np.ndarray, grain_size: float, recording: Recording
+) -> tuple[np.ndarray, Recording]:
+    """Move the bed to where grains turn, and then cut the tracks that run on over it. The rows are in track order."""
+    first, stop = runs(track)
+    if is_found(recording):
+        turns = turns_of(first, stop, frame, time, place, recording.bed, grain_size)
+        flown = np.flatnonzero(np.repeat(stop - first >= FEWEST_POINTS, stop - first))[
+            :: len(track) // CHECKED_POINTS + 1
+        ]
+        recording = with_refined_bed(recording, turns, np.column_stack([frame[flown], place[flown]]), grain_size)
+    if not (bed := recording.bed):
+        return track, recording
+    level, height = Bed(*bed.line).height(*place.T), bed.height(place[:, 0], place[:, 1], frame)
+    return track + bounces_of(first, stop, time, level, height, grain_size).cumsum(), recording
 
 
 def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
@@ -118,20 +204,28 @@ def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
 
 
 def _connect_blocks(
-    points: Points, surface: Surface, longest_gap: int, grain_size: float | None, progress: Progress
+    points: Points,
+    filmed: np.ndarray,
+    chains: Chains,
+    bed: Bed | None,
+    longest_gap: int,
+    grain_size: float | None,
+    progress: Progress,
+    threads: int | None,
 ) -> np.ndarray:
-    """The row before each detection. Blocks overlap, and each decides the links that end inside it."""
+    """The row before each detection. Blocks overlap, and each decides the links that end inside it.
+
+    `filmed` is each detection's frame in the movie, which `points` numbers anew if some were repeats.
+    """
     before = np.full(len(points.y), -1)
     frames = len(points.starts) - 1
-    if frames < 2:
-        return before
     # Where only every so many frames have points, as when they were clicked, those count as consecutive.
     stride = frame_stride(points.frame[points.starts[:-1]])
     if 1 < stride <= longest_gap + 1:
         points = points._replace(frame=points.frame // stride, time=(points.time - points.time[0]) / stride)
-        longest_gap = (longest_gap + 1) // stride - 1
-    progress("Learning the motion", 0, 0)
-    motion = learn(points, surface, longest_gap, grain_size)
+        longest_gap, chains = (longest_gap + 1) // stride - 1, chains._replace(velocity=chains.velocity * stride)
+    surface = _renumbered(bed.surface, points.frame, filmed) if bed else NO_BED
+    motion = learn(points, chains, surface, longest_gap, grain_size)
     margin = longest_gap + RUN_UP_FRAMES
     pairs = len(before) // (2 * BLOCK_POINTS) + 1  # Blocks come in pairs, so that two cores finish together.
     blocks = max(min(frames // BLOCK_FRAMES, 2 * pairs), 1)
@@ -142,15 +236,21 @@ def _connect_blocks(
         before[first:stop] = np.where(found < 0, -1, found + low)
         return block[1]
 
-    for done in in_threads(connect_block, pairwise(frames * block // blocks for block in range(blocks + 1))):
+    for done in in_threads(connect_block, pairwise(frames * block // blocks for block in range(blocks + 1)), threads):
         progress("Linking", done, frames)
     return before
 
 
+def _renumbered(surface: Surface, frame: np.ndarray, filmed: np.ndarray) -> Surface:
+    """The surface by the linker's frame numbers. A bed changes slowly, so they may be taken as evenly spread."""
+    pace, (per_frame, offset) = float((filmed[-1] - filmed[0]) / max(frame[-1] - frame[0], 1)), surface.row_of
+    return surface._replace(row_of=(per_frame * pace, offset + per_frame * float(filmed[0] - pace * frame[0])))
+
+
 def summary(tracks: pd.DataFrame) -> str:
-    """Count the trajectories, and the detections that they hold."""
+    """Count the trajectories, and the detections that they hold, and say what linking could not do."""
     linked, bridged = flag(tracks, "in_trajectory", True), flag(tracks, "bridged", False)
     return (
         f"{tracks['track_id'][linked].nunique():,} trajectories hold {(linked & ~bridged).sum():,} of "
         f"{(~bridged).sum():,} detections, with {bridged.sum():,} points bridged"
-    )
+    ) + "".join(f". {note.rstrip('.')}" for note in Recording.of(tracks).notes if note in (NO_MOTION, UNTIMED_PAIRS))

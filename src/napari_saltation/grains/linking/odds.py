@@ -18,7 +18,6 @@ from napari_saltation.grains.linking.kalman import (
 )
 
 ESTABLISHED = 4  # A track is believed once it has this many detections: one more than a parabola needs.
-CLUTTER_LOG_ODDS = 1.5  # Each detection that it lacks makes clutter this much more likely.
 BOUNCE, BOUNCE_AT_BED = 6.0, 3.0  # A turn from falling to rising of this many standard deviations ends a flight.
 
 
@@ -26,9 +25,9 @@ register_jitable(height_above)
 
 
 @register_jitable
-def clutter_log_odds(length: int, filmed: float) -> float:
+def clutter_log_odds(motion: Motion, length: int, filmed: float) -> float:
     """The log-odds that a track this short is only clutter, when it could have been `filmed` long."""
-    return CLUTTER_LOG_ODDS * max(min(ESTABLISHED, filmed) - length, 0)
+    return motion.clutter * max(min(ESTABLISHED, filmed) - length, 0)
 
 
 @register_jitable

@@ -159,20 +159,27 @@ def _choose(
         y, x, _ = guess
         dt = frame[low] - frame[head]
         behind, beyond = (since, until) if dt > 0 else (until, since)
-        odds = going_on - clutter_log_odds(length[head], behind) - ANY_MISS * (abs(dt) - 1)
+        odds = going_on - clutter_log_odds(motion, length[head], behind) - ANY_MISS * (abs(dt) - 1)
         if misses[slot]:
             odds -= FIRST_MISS + NEXT_MISS * misses[slot]
         hidden = covers[slot] >= 0 and blend_var[covers[slot]] > 0
         misses[slot] += not hidden
         reach_y, reach_x = reach[slot, 0], reach[slot, 1]
+        # Among many false points, most of the work is saved by never trying two lone ones that cannot gain.
+        shortest = 1
+        if length[head] == 1:
+            ideal = begin(motion, (y[POSITION], x[POSITION], 1.0))
+            shortest += odds - clutter_log_odds(motion, 1, beyond + 1) + agreement(motion, guess, ideal, 0.0) <= 0
         for row in range(leftmost[slot], high):
             if xs[row] > x[POSITION] + reach_x:
                 break
-            if abs(ys[row] - y[POSITION]) > reach_y:
+            if abs(ys[row] - y[POSITION]) > reach_y or length[row] < shortest:
                 continue
             tail = load(tails, row)
             gain = (
-                odds - clutter_log_odds(length[row], beyond + 1) + agreement(motion, guess, tail, blend_var[row - low])
+                odds
+                - clutter_log_odds(motion, length[row], beyond + 1)
+                + agreement(motion, guess, tail, blend_var[row - low])
             )
             if gain <= 0 or bounces(motion, surface, guess, tail, dt, frame[low]):
                 continue

@@ -40,6 +40,11 @@ def select(points: Points, rows: slice | np.ndarray) -> Points:
     return arrange(*(column[rows] for column in points[:-1]))
 
 
+def sample_rows(rows: int, most: int) -> np.ndarray:
+    """At most so many of the first `rows` rows, the same ones every time."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
 @register_jitable
 def first_at(x: np.ndarray, low: int, high: int, value: float) -> int:
     """The first row from low to high whose x is at least `value`."""

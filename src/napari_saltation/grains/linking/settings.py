@@ -33,4 +33,13 @@ class LinkSettings(Settings):
         ge=2,
         le=1000,
     )
+    pair_interval: float | None = setting(
+        None,
+        "Time within a pair",
+        "For a double-frame recording, as PIV cameras make, whose file does not say: the time between the two "
+        "frames of a pair. Leave it empty for an ordinary movie.",
+        unit="s",
+        gt=0,
+        lt=1,
+    )
     bed: BedChoice = "auto"
