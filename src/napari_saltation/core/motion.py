@@ -14,8 +14,9 @@ _JITTER_STEPS = 5  # The positions of a grain at rest scatter over about four of
 _WIDEST_REST = 2.0  # In diameters. No jitter carries a grain's image further.
 _STEADY_SHARE, _LEAST_ADVANCE = 0.7, 0.25  # A grain advances if it gains this share of its path, and of a diameter.
 _GRAINS_ACROSS_VIEW = 150  # A view that shows hops is about this many grains wide.
-# Where grains touch, nine in ten are this share of the median distance from the next. For scattered ones it is 0.39.
-_PACKED_RATIO = 0.6
+# Where grains touch, all but one in fifty are this share of the median distance from the next, or more. For
+# scattered grains it is 0.17.
+_PACKED_RATIO = 0.35
 _FEWEST_PACKED = 30
 _SURFACE_STEP = 4  # In diameters. Each such stretch of a packed bed has a highest resting grain.
 
@@ -65,7 +66,7 @@ def _contact_distance(frame: np.ndarray, y: np.ndarray, x: np.ndarray) -> float 
     if shown.sum() < _FEWEST_PACKED:
         return None
     places = np.column_stack([y[shown], x[shown]])
-    close, usual = np.quantile(KDTree(places).query(places, [2])[0], [0.1, 0.5])
+    close, usual = np.quantile(KDTree(places).query(places, [2])[0], [0.02, 0.5])
     return float(usual) if close > _PACKED_RATIO * usual else None
 
 

@@ -14,6 +14,7 @@ DENSITY_NEIGHBOURS = 12  # The distance to this neighbour gives the local densit
 # nothing: more probes find a few grains among many false points, and shorter chains find grains that pass quickly.
 SEARCHES = ((300, 3), (3000, 3), (3000, 1))
 LOOSEST_CHANCE = 0.2  # A chain that arises by chance more often than this is never evidence.
+SURE_CHANCE, NEARLY_AS_SURE = 0.002, 100  # A chain is kept if it is this rare, or within this factor of the best ones.
 LEAST_EXCESS = 5  # Of the chains that are learned from, at most one in this many may be chance.
 FINEST_VAR = 0.03**2  # In px². No position is trusted further, so that exact input does not make the filter brittle.
 FEWEST_TO_REFUSE = 60  # Fewer probes, as from a few clicked grains, cannot show that there is no motion.
@@ -38,7 +39,9 @@ def straight_chains(points: Points) -> Chains | None:
         # This is Benjamini and Hochberg's rule, with a margin so that one lucky chain is no discovery.
         real = np.flatnonzero(np.arange(1, len(rows) + 1) >= LEAST_EXCESS * by_chance + (0 if few else 3))
         if steps and len(real):
+            # A chain that is only partly one grain's beats chance too, but narrowly. Far better ones displace it.
             found = found[: real[-1] + 1]
+            found = found[found[:, 3] <= max(SURE_CHANCE, NEARLY_AS_SURE * found[real[-1] // 8, 3])]
             return Chains(found[:, :2], found[:, 2], len(found) / len(rows))
         if few:
             return Chains(found[:, :2], found[:, 2], 1.0)

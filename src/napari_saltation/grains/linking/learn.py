@@ -29,7 +29,7 @@ CLUTTER_LOG_ODDS = 1.5  # In a clean recording, each detection that a short trac
 MOST_TURNOVER_RATIO = 3.0  # In a clean recording, the starts of all tracks outnumber those of long ones by less.
 FIRST_SMEAR = 0.003  # A streak of 18 px then doubles the variance of its position along itself.
 RESOLUTION_GRAINS = 1.2  # The detector finds two grains as one when their centres are closer than this many widths.
-SLACK, WIDEST_SLACK_PX = 0.1, 0.15
+JERKY_SHARE, FEWEST_KICKS = 0.3, 5  # Motion is jerky if so many of the pilot's tracks end only at a change of course.
 FEWEST_MOVES = 5  # A shorter pilot track may be a chance alignment, and is not learned from.
 
 # A table in an unknown unit is scaled to the pixels that a camera would have needed to record it.
@@ -92,7 +92,7 @@ def _with_velocities(motion: Motion, velocity: np.ndarray, least: float) -> Moti
 
 def _with_turnover(motion: Motion, of_all: float, of_grains: float) -> Motion:
     """Where false points start far more tracks than grains do, they count against short tracks only."""
-    turnover = min(of_all, MOST_TURNOVER_RATIO * of_grains)
+    turnover = min(of_all, max(MOST_TURNOVER_RATIO * of_grains, FIRST_TURNOVER))
     return motion._replace(turnover=turnover, clutter=CLUTTER_LOG_ODDS + log(of_all / turnover) / (ESTABLISHED - 1))
 
 
@@ -184,6 +184,28 @@ def _thinned(seen: np.ndarray) -> np.ndarray:
     return thinned
 
 
+def _variance_of_kicks(seen: np.ndarray, time: np.ndarray, followed: np.ndarray, reach: float) -> float:
+    """The process noise of abrupt changes of course. They break the pilot's tracks, so the fit never sees them.
+
+    A kick leaves a track that ends, and one that begins within `reach` in the next frame. A bounce is no kick.
+    """
+    from scipy.spatial import KDTree
+
+    starts = np.flatnonzero(seen[:, 0] == 0)
+    ends = np.r_[starts[1:], len(seen)] - 1
+    ends = ends[followed[ends]]
+    place = seen[:, 1:3]
+    before, after = ((place[rows] - place[rows - 1]) / seen[rows, :1] for rows in (ends, starts + 1))
+    distance, nearest_start = KDTree(np.column_stack([reach * time[starts], place[starts]])).query(
+        np.column_stack([reach * (time[ends] + 1), place[ends] + before])
+    )
+    after = after[nearest_start]
+    kicked = (distance < reach) & ~((before[:, 0] > 0) & (after[:, 0] < 0))
+    if kicked.sum() < max(JERKY_SHARE * len(ends), FEWEST_KICKS):
+        return 0.0
+    return float(((after - before)[kicked] ** 2).sum() / (2 * len(seen)))
+
+
 def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, grain_size: float | None) -> Motion:
     """Guess, link a few clips with the guess, and fit the model to their tracks. Needs two frames."""
     motion, least_spread = _guess(points, chains)
@@ -214,4 +236,5 @@ def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, gr
         for follows, previous in ((follows_a_frame, before), (follows_a_frame[rows], before[rows]))
     )
     motion = _fit(_with_turnover(motion, of_all, of_grains), _thinned(seen), finest)
-    return motion._replace(noise_var=max(motion.noise_var, min(least_spread * SLACK, WIDEST_SLACK_PX) ** 2))
+    kicks = _variance_of_kicks(seen, pilot.time[rows], np.isin(pilot.frame[rows] + 1, pilot.frame), 5 * least_spread)
+    return motion._replace(process_var=motion.process_var + kicks)

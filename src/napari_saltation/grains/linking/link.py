@@ -101,12 +101,12 @@ def link(
     in_pixels = points._replace(y=points.y / pixel, x=points.x / pixel)
 
     progress("Learning the motion", 0, 0)
-    chains, timed = None, pair_interval(points)
+    chains, timed = None, pair_interval(points) if len(rows) else None
     certain = bool(timed or settings.pair_interval)
     if len(points.starts) > 2 and not certain:
         chains = straight_chains(in_pixels)
     before = None
-    if chains is None or chains.share < LEAST_CHAINED_SHARE:
+    if len(rows) and (chains is None or chains.share < LEAST_CHAINED_SHARE):
         before = connect_pairs(in_pixels, timed[0] if timed else None, certain=certain)
     if paired := before is not None:
         pairs = {"interval_s": settings.pair_interval, "interval_frames": timed and timed[1]}
