@@ -8,7 +8,7 @@ import numpy as np
 from napari_saltation.core.errors import InputError
 from napari_saltation.grains.analysis.flights import Flights
 from napari_saltation.grains.analysis.sheet import Sheet, judge_sheet
-from napari_saltation.grains.analysis.view import ALONG
+from napari_saltation.grains.analysis.view import ALONG, View
 from napari_saltation.grains.coverage import UnknownCoverage
 
 USUAL_BINS = 40  # The default step is the first round number that gives no more layers than this.
@@ -69,12 +69,15 @@ def round_step(least: float) -> float:
 def take_census(flights: Flights, velocity: np.ndarray) -> Census:
     if flights.coverage_doubt:
         raise UnknownCoverage(flights.coverage_doubt)
-    layers = _layers(flights)
+    inner = flights.view.inset(flights.margin)
+    layers = _layers(flights, inner)
     # The bed is rough, so a grain may creep a little below its surface. It counts in the lowest layer.
     layer = np.clip(flights.height / layers.edges[1], 0, len(layers.area)).astype(np.int64)
     width = np.append(layers.width, np.nan)[layer]
     counted = (flights.motion != "rest")[flights.own] & (flights.height > -flights.near_bed) & (width > 0)
     counted &= flights.filmed.holds(flights.frame)
+    if flights.margin:
+        counted &= flights.view.holds(flights.place, inner.box)
     mass = (flights.settings.grain_density or np.nan) * np.pi / 6 * flights.diameter**3
     return Census(
         flights=flights,
@@ -89,13 +92,13 @@ def take_census(flights: Flights, velocity: np.ndarray) -> Census:
     )
 
 
-def _layers(flights: Flights) -> Layers:
-    top = flights.view.top(flights.averaged.frames)
+def _layers(flights: Flights, view: View) -> Layers:
+    top = view.top(flights.averaged.frames)
     step = flights.settings.bin_height or round_step(top / USUAL_BINS)
     if top / step > MOST_BINS:
         raise InputError(f"A bin height of {step:g} m cuts the view into over {MOST_BINS} layers. Raise it.")
     edges = np.arange(np.ceil(top / step - 1e-9) + 1) * step
-    area = np.diff(flights.view.area_below(edges, flights.averaged.frames))
+    area = np.diff(view.area_below(edges, flights.averaged.frames))
     area[area <= 1e-3 * area.max()] = np.nan
     # Grains are missed against the bed, and a layer cut by the view's edge is not centred where it says.
     fitted = (edges[:-1] >= flights.near_bed / 2) & (area > 0) & (edges[1:] <= top * (1 + 1e-9))

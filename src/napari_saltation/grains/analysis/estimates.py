@@ -24,7 +24,7 @@ def measure_estimates(hops: Hops, ends: Ends, census: Census) -> pd.DataFrame:
     rows = _transport(hops, census)
     for end, sample in {"liftoff": ends.liftoffs, "impact": ends.impacts}.items():
         rows += [_mean(name, sample, table[name]) for name in (f"{end}_speed_m_s", f"{end}_angle_deg")]
-    rows += _splash(hops, ends.outcomes)
+    rows += _splash(hops, ends)
     for name in ("length_m", "height_m"):
         row = _mean(f"hop_{name}", ends.liftoffs, table[f"full_{name}"])
         known = row.n >= (1 - MOST_UNKNOWN) * np.isfinite(ends.liftoffs.weight).sum()
@@ -32,19 +32,33 @@ def measure_estimates(hops: Hops, ends: Ends, census: Census) -> pd.DataFrame:
     return hops.flights.table(estimates_table(rows))
 
 
-def _mean(quantity: str, sample: Sample, amount: ArrayLike, count: ArrayLike = 1.0) -> Estimate:
-    """The weighted sum of `amount` over that of `count`."""
+def _sums(sample: Sample, amount: ArrayLike, count: ArrayLike = 1.0) -> tuple[np.ndarray, int]:
+    """The weighted sums of `amount` and of `count` in each block, and the plain total of `count`."""
     sums = sums_by(sample.block, TIME_BLOCKS, sample.weight * amount, sample.weight * count, count)
-    return estimate(quantity, sums, n=round(sums[:, 2].sum()), in_time=True)
+    return sums[:, :2], round(sums[:, 2].sum())
 
 
-def _splash(hops: Hops, sample: Sample) -> list[Estimate]:
-    splash = hops.splash
+def _mean(quantity: str, sample: Sample, amount: ArrayLike, count: ArrayLike = 1.0) -> Estimate:
+    sums, n = _sums(sample, amount, count)
+    return estimate(quantity, sums, n=n, in_time=True)
+
+
+def _splash(hops: Hops, ends: Ends, chosen: np.ndarray | bool = True) -> list[Estimate]:
+    splash, sample = hops.splash, ends.outcomes._replace(weight=np.where(chosen, ends.outcomes.weight, np.nan))
     rebounds = splash.per_impact(splash.rebound)
+
+    def per_impact(quantity: str, amount: np.ndarray, most: float) -> Estimate:
+        def with_the_missed(totals: np.ndarray) -> float:
+            seen, impacts, filmed, missed = totals
+            return np.minimum(seen / impacts * (1 + max(missed, 0) / max(filmed, 1)), most)
+
+        sums, n = _sums(sample, amount)
+        return estimate(quantity, np.hstack([sums, ends.filmed_and_missed]), with_the_missed, n=n, in_time=True)
+
     return [
         _mean("restitution", sample, splash.per_impact(splash.rebound * splash.share), rebounds),
-        _mean("rebound_share", sample, np.minimum(rebounds, 1)),
-        _mean("ejecta_per_impact", sample, splash.per_impact(splash.ejected)),
+        per_impact("rebound_share", rebounds, 1),
+        per_impact("ejecta_per_impact", splash.per_impact(splash.ejected), np.inf),
     ]
 
 
@@ -58,7 +72,7 @@ def splash_function(hops: Hops, ends: Ends) -> pd.DataFrame:
         for members in np.array_split(counted[np.argsort(values[counted])], bins):
             inside = np.bincount(members, minlength=len(weight)) > 0
             row = [f"impact_{against}", values[members[0]], values[members[-1]], values[members].mean(), len(members)]
-            found = _splash(hops, ends.outcomes._replace(weight=np.where(inside, weight, np.nan)))
+            found = _splash(hops, ends, inside)
             rows.append(row + [number for each in found for number in (each.value, each.low, each.high)])
     names = [
         name + end for name in ("restitution", "rebound_share", "ejecta_per_impact") for end in ("", "_low", "_high")

@@ -22,6 +22,7 @@ LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed 
 LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
 LONGEST_INTERVAL_S = 1.0  # No hop lasts so long, so the frame interval was typed in place of the rate.
 NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed within about this height.
+MARGIN_GRAINS = 1.5
 LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
 _PER_ROW = ("frame", "time", "place", "height", "bridged", "light", "snr")
@@ -58,6 +59,11 @@ class Flights:
     def interval(self) -> float:
         """Seconds a frame."""
         return self.filmed.interval
+
+    @property
+    def margin(self) -> float:
+        """The metres at each side of the view in which grains are cut by its edge, and may not be found."""
+        return MARGIN_GRAINS * (self.recording.grain_size or 0) * self.view.pixel
 
     @cached_property
     def own(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The part of the world that was filmed: its place over the bed, and its time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -66,6 +66,21 @@ class View:
         level = -(sides * matrix[across, UP] + origin[UP]) / matrix[up, UP]
         first, last = np.sort(sides * matrix[across, ALONG] + level * matrix[up, ALONG] + origin[ALONG])
         return float(first), float(last)
+
+    def inset(self, metres: float) -> Self:
+        """The same view without so much of its upwind and downwind sides, if that leaves most of it."""
+        across, box = 1 - self._upright_axis, self.box.copy()
+        pixels = min(metres / self.pixel_m[across], (box[across + 2] - box[across]) / 4)
+        box[[across, across + 2]] += pixels, -pixels
+        return replace(self, box=box)
+
+    def holds(self, place: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """Whether these places lie between the upwind and downwind sides of a box of the image."""
+        matrix, origin = self._to_metres
+        across = 1 - self._upright_axis
+        inverse = np.linalg.inv(matrix)[:, across]
+        pixel = place @ inverse - origin @ inverse
+        return (pixel >= box[across]) & (pixel <= box[across + 2])
 
     def _strips(self, box: np.ndarray, frames: tuple[int, int]) -> np.ndarray:
         """(2, N) heights of the lower and upper ends of a box's upright strips."""
@@ -140,7 +155,7 @@ class Period:
         if window is None:
             return self
         first, stop = self.first_frame_from(window).tolist()
-        part = type(self)((first, stop), self.skipped, self.times, self.interval, self.stride)
+        part = replace(self, frames=(first, stop))
         if not part.searched_before(stop):
             start, end = self.seconds(self.frames)
             raise InputError(
