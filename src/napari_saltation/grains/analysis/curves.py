@@ -42,6 +42,7 @@ class Curves:
         self.stretches = sample_stretches(self.time, self.place, self.own, points)
         self.usual = learn_acceleration(self.stretches, self.time, self.place, self.own, points, flights.near_bed)
         self.airborne = self._outruns_jitter()
+        self.state_near = {way: self._state_near(way) for way in (LIFTOFF, IMPACT)}
 
     def _outruns_jitter(self) -> np.ndarray:
         """Whether a track's height changes by more than noise, so that it has a direction to be followed in."""
@@ -65,7 +66,7 @@ class Curves:
     def _window_at(self, way: int) -> np.ndarray:
         return self.first if way == LIFTOFF else self.stop - self.window
 
-    def state_near(self, way: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _state_near(self, way: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Seconds, place and m/s in the middle of each flight's first or last window, where they are known best."""
         row = self._window_at(way) + self.window // 2
         place, velocity, _ = self._fit(self._window_at(way), row)

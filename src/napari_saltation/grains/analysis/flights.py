@@ -22,8 +22,9 @@ LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed 
 LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
 LONGEST_INTERVAL_S = 1.0  # No hop lasts so long, so the frame interval was typed in place of the rate.
 NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed within about this height.
-MARGIN_GRAINS = 1.5
+MARGIN_GRAINS = 1.5  # A grain this many image sizes from the view's edge is whole, and is found.
 LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
+_POINTS_TO_FIND_UP = 100_000
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
 _PER_ROW = ("frame", "time", "place", "height", "bridged", "light", "snr")
 
@@ -114,7 +115,7 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
         values = pd.to_numeric(tracks[name], errors="coerce").to_numpy(np.float32, na_value=np.nan)[kept]
         return np.where((values > 0) & (values < np.inf), values, np.nan)
 
-    bed = bed.under(*pixels.T)
+    bed = bed.under(*pixels[:: len(pixels) // _POINTS_TO_FIND_UP + 1].T)
     frames, box = searched(tracks, recording)
     view = View(bed, pixel_m, box, np.reshape(recording.covered, (-1, 4)) - 0.5, 1)
     drift = (view.place(pixels[stop - 1]) - view.place(pixels[first]))[:, ALONG].sum()

@@ -127,7 +127,7 @@ def _flown_on(
     if wind and wind.fits:
         rows = np.flatnonzero(liftoffs["time_s"].notna())
         # The last points of a track that bounces belong to a later hop.
-        (_, *early), (_, *late) = curves.state_near(LIFTOFF), curves.state_near(IMPACT)
+        (_, *early), (_, *late) = curves.state_near[LIFTOFF], curves.state_near[IMPACT]
         place, velocity = np.where(bounces[:, None], early, late)[:, rows]
         landing[rows], top[rows] = fly_to_bed(wind, flights, place, velocity, flights.frame[flights.stop[rows] - 1])
         top = np.where(bounces, top, np.maximum(top, np.maximum.reduceat(curves.place[:, UP], curves.first)))

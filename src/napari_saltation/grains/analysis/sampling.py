@@ -106,7 +106,7 @@ def _missed_liftoffs(hops: Hops, census: Census) -> np.ndarray:
     start, stop = flights.filmed.seconds(flights.filmed.frames)
     leeway, missed = 2 * _shortest_track(hops), np.zeros(TIME_BLOCKS)
     for way, row, ends in ((LIFTOFF, flights.first, hops.liftoffs), (IMPACT, flights.stop - 1, hops.impacts)):
-        velocity, time = hops.curves.state_near(way)[2], flights.time[row] * flights.interval
+        velocity, time = hops.curves.state_near[way][2], flights.time[row] * flights.interval
         room = np.minimum(flights.place[row, ALONG] - upwind, downwind - flights.place[row, ALONG])
         loose = ends["time_s"].isna().to_numpy() & (velocity[:, UP] > 0) & hops.curves.airborne
         loose &= (flights.height[row] < CROWDED_HEIGHT * flights.near_bed) & flights.averaged.holds(flights.frame[row])

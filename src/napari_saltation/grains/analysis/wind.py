@@ -91,7 +91,7 @@ def fit_wind(curves: Curves) -> Wind | None:
 
 def _typical_miss(wind: Wind, curves: Curves) -> float:
     """Fly the longer half of the flights from their first points, and compare where they were last seen."""
-    (start, place, velocity), (stop, last, _) = curves.state_near(LIFTOFF), curves.state_near(IMPACT)
+    (start, place, velocity), (stop, last, _) = curves.state_near[LIFTOFF], curves.state_near[IMPACT]
     duration = (stop - start) * curves.flights.averaged.holds(curves.flights.frame[curves.flights.first])
     if not duration.any():
         return np.nan
