@@ -177,6 +177,28 @@ def write_stk(path, frames, slots=None):
     return path
 
 
+def write_ndtiff(path, frames, slots=None):
+    """Each page is followed by its pixels and its description, and a second file lists them."""
+    path.mkdir()
+    height, width = frames.shape[1:]
+    summary = json.dumps({"PixelSize_um": 0.1}).ljust(32).encode()
+    data = b"II*\0" + struct.pack("<6I", 28 + len(summary), 483729, 3, 0, 2355492, len(summary)) + summary
+    index, name = b"", b"run_NDTiffStack.tif"
+    for time, slot in enumerate(range(len(frames)) if slots is None else slots):
+        text = json.dumps({"ElapsedTime-ms": slot * STEP_S * 1000}).ljust(40).encode()
+        pixels_at = len(data) + 6 + 12 * 9
+        text_at = pixels_at + frames[time].nbytes
+        tags = [(256, 4, 1, width), (257, 4, 1, height), (258, 3, 1, 16), (259, 3, 1, 1), (262, 3, 1, 1)]
+        tags += [(273, 4, 1, pixels_at), (278, 4, 1, height), (279, 4, 1, frames[time].nbytes), (51123, 2, 40, text_at)]
+        data += struct.pack("<H", 9) + b"".join(struct.pack("<HHII", *tag) for tag in tags)
+        data += struct.pack("<I", (text_at + 40) * (time + 1 < len(frames))) + frames[time].tobytes() + text
+        index += b"".join(struct.pack("<I", len(part)) + part for part in (json.dumps({"time": time}).encode(), name))
+        index += struct.pack("<8I", pixels_at, width, height, 1, 0, text_at, 40, 0)
+    (path / "NDTiff.index").write_bytes(index)
+    (path / name.decode()).write_bytes(data)
+    return path
+
+
 def metaseries_description(slot, light="FITC"):
     taken = (datetime(2024, 4, 22, 23, 59, 59) + timedelta(seconds=slot * STEP_S)).strftime("%Y%m%d %H:%M:%S.%f")[:-3]
     plane = [
@@ -217,6 +239,7 @@ CALIBRATIONS = {
     write_hdf5: (STEP_S, PIXEL),
     write_zarr: (STEP_S, PIXEL),
     write_old_zarr: (STEP_S, PIXEL),
+    write_ndtiff: (STEP_S, (WIDTH_M, WIDTH_M)),
     write_stk: (STEP_S, PIXEL),
     write_metaseries: (STEP_S, PIXEL),
     write_metaseries_folder: (STEP_S, PIXEL),
@@ -250,7 +273,7 @@ def test_the_same_frames_give_the_same_grains(tmp_path, grey_sand, write):
 
 
 @pytest.mark.parametrize(
-    "write", [write_lif, write_seq, write_hdf5, write_stk, write_metaseries, write_metaseries_folder]
+    "write", [write_lif, write_seq, write_hdf5, write_stk, write_ndtiff, write_metaseries, write_metaseries_folder]
 )
 def test_a_dropped_frame_is_a_gap(tmp_path, write):
     movie = ns.open_movie(write(tmp_path / "run", FRAMES, slots=DROPPED))
@@ -261,7 +284,7 @@ def test_a_dropped_frame_is_a_gap(tmp_path, write):
 @pytest.mark.parametrize("write", CALIBRATIONS)
 def test_a_file_that_was_cut_short_is_refused(tmp_path, write, share):
     path = write(tmp_path / "run", FRAMES)
-    last = ns.open_movie(path).files[-1] if write is write_metaseries_folder else path
+    last = ns.open_movie(path).files[-1] if write in (write_metaseries_folder, write_ndtiff) else path
     if last.is_dir():
         last = max(file for file in path.rglob("*") if file.name[0].isdigit() and file.is_file())
     last.write_bytes(last.read_bytes()[: int(share * last.stat().st_size)])

@@ -84,6 +84,9 @@ class TiffReader:
             frames = min(self._axes.frames, opening.first_frames or self._axes.frames, self._present + 1)
             self._starts = self._axes.images(frames) * self._pages_an_image
             missing = self._starts + (deepest + 1) * self._pages_an_image > self._present
+            if tiff.is_ndtiff:  # its index is another file, and lists images that this one may have lost
+                last = (self._pages[start + deepest] for start in self._starts.tolist())
+                missing |= [page is None or not _fits(page) for page in last]
         if missing.any():
             raise damaged(self.path, int(missing.argmax()), "the file ends there")
         self.frames = len(self._starts)
