@@ -1,0 +1,183 @@
+"""Explain one frame: fit each group of overlapping spots, drop those that are not needed, and add those that are."""
+
+from math import sqrt
+
+import numpy as np
+from numba.extending import register_jitable
+
+from napari_saltation.core.compiled import compiled
+from napari_saltation.grains.refit.spots import (
+    FLUX,
+    LARGEST_GROUP,
+    SIGMA,
+    Canvas,
+    Spots,
+    X,
+    Y,
+    add_light,
+    draw,
+    fit_together,
+    weight_of,
+)
+
+_SPARE = 2  # A group starts this much smaller than the largest, to leave room for new spots.
+Box = tuple[int, int, int, int]
+
+
+@register_jitable
+def _chi2(canvas: Canvas, box: Box) -> float:
+    total, residual, weight = 0.0, canvas.residual, canvas.weight
+    for y in range(np.uint64(box[0]), np.uint64(box[2])):
+        for x in range(np.uint64(box[1]), np.uint64(box[3])):
+            total += weight_of(weight[y, x], residual[y, x]) * residual[y, x] ** 2
+    return total
+
+
+@register_jitable
+def _cost(spots: Spots, members: np.ndarray, count: int, canvas: Canvas, box: Box) -> float:
+    """Twice the group's negative log-posterior."""
+    total = _chi2(canvas, box)
+    for slot in range(count):
+        for p in range(4):
+            spot = members[slot]
+            total += (spots.value[spot, p] - spots.prior[spot, p]) ** 2 / spots.prior_var[spot, p]
+    return total
+
+
+@register_jitable
+def _around(canvas: Canvas, count: int, margin: int) -> Box:
+    boxes, (height, width) = canvas.boxes, canvas.residual.shape
+    top, left, bottom, right = height, width, 0, 0
+    for slot in range(count):
+        top, left = min(top, boxes[slot, 0]), min(left, boxes[slot, 1])
+        bottom, right = max(bottom, boxes[slot, 2]), max(right, boxes[slot, 3])
+    return max(top - margin, 0), max(left - margin, 0), min(bottom + margin, height), min(right + margin, width)
+
+
+@register_jitable
+def _brightest_leftover(canvas: Canvas, count: int, reach: int) -> tuple[float, int, int]:
+    """The signal-to-noise ratio, y and x of the most light that the group's spots leave unexplained."""
+    residual, weight, boxes = canvas.residual, canvas.weight, canvas.boxes
+    (height, width), best = residual.shape, (0.0, 0, 0)
+    for slot in range(count):
+        for y in range(max(boxes[slot, 0], reach), min(boxes[slot, 2], height - reach)):
+            for x in range(max(boxes[slot, 1], reach), min(boxes[slot, 3], width - reach)):
+                if residual[y, x] > 0 and residual[y, x] ** 2 * abs(weight[y, x]) > 2:
+                    light = norm = 0.0
+                    for i in range(-1, 2):
+                        for j in range(-1, 2):
+                            left, tap = residual[y + i * reach, x + j * reach], (2 - abs(i)) * (2 - abs(j))
+                            w = tap * weight_of(weight[y + i * reach, x + j * reach], left)
+                            light, norm = light + w * left, norm + w * tap
+                    if light > best[0] * sqrt(norm):
+                        best = light / sqrt(norm), y, x
+    return best
+
+
+@register_jitable
+def _swap(spots: Spots, members: np.ndarray, before: int, after: int, canvas: Canvas, kept: np.ndarray) -> None:
+    """Take the `before` spots in the slots off the frame, and put `after` members on it with the `kept` values."""
+    for slot in range(before):
+        add_light(canvas, slot, kept[0, slot, FLUX])
+    for slot in range(after):
+        spot = members[slot]
+        for p in range(4):
+            spots.value[spot, p], spots.variance[spot, p] = kept[1, slot, p], kept[2, slot, p]
+        draw(spots, spot, canvas, slot)
+        add_light(canvas, slot, -spots.value[spot, FLUX])
+
+
+@register_jitable
+def _note(table: np.ndarray, members: np.ndarray, count: int, kept: np.ndarray, page: int) -> None:
+    for slot in range(count):
+        for p in range(4):
+            kept[page, slot, p] = table[members[slot], p]
+
+
+@register_jitable
+def _try(
+    spots: Spots, members: np.ndarray, count: int, tried: int, price: float, canvas: Canvas, kept: np.ndarray
+) -> bool:
+    """Refit with the last member gone, or with one more. Keep that if it lowers the cost by more than `price`."""
+    box = _around(canvas, count, 3)
+    cost = _cost(spots, members, count, canvas, box)
+    _note(spots.value, members, max(count, tried), kept, 1)
+    _note(spots.variance, members, max(count, tried), kept, 2)
+    if tried < count:
+        add_light(canvas, tried, spots.value[members[tried], FLUX])
+    else:
+        draw(spots, members[count], canvas, count)
+        add_light(canvas, count, -spots.value[members[count], FLUX])
+    fit_together(spots, members, tried, canvas)
+    if _cost(spots, members, tried, canvas, box) < cost - price:
+        return True
+    _note(spots.value, members, tried, kept, 0)
+    _swap(spots, members, tried, count, canvas, kept)
+    return False
+
+
+@register_jitable
+def _to_last_slot(spots: Spots, members: np.ndarray, count: int, canvas: Canvas, slot: int) -> None:
+    members[slot], members[count - 1] = members[count - 1], members[slot]
+    for moved in (slot, count - 1):
+        draw(spots, members[moved], canvas, moved)
+
+
+@register_jitable
+def _link_groups(pairs: np.ndarray, leader: np.ndarray, following: np.ndarray, size: np.ndarray) -> None:
+    """Join the spots of each pair in turn, while their groups stay small. A group is a list from its leader on."""
+    for pair in range(len(pairs)):
+        first, second = leader[pairs[pair, 0]], leader[pairs[pair, 1]]
+        if first != second and size[first] + size[second] <= LARGEST_GROUP - _SPARE:
+            size[first] += size[second]
+            last = second
+            while following[last] >= 0:
+                leader[last], last = first, following[last]
+            leader[last], following[last], following[first] = first, following[first], second
+
+
+@compiled
+def explain(
+    spots: Spots, known: int, pairs: np.ndarray, worth: np.ndarray, present: np.ndarray, canvas: Canvas, P: np.ndarray
+) -> None:
+    """Fit the first `known` spots. The rows after them hold the prior of a new spot, and are used as needed."""
+    value, prior = spots.value, spots.prior
+    leader, following, size = np.empty(known, np.int64), np.empty(known, np.int64), np.empty(known, np.int64)
+    members, kept, total = np.empty(LARGEST_GROUP, np.int64), np.empty((3, LARGEST_GROUP, 4)), known
+    for spot in range(known):
+        leader[spot], following[spot], size[spot] = spot, -1, 1
+        draw(spots, spot, canvas, spot - spot)
+        add_light(canvas, spot - spot, -value[spot, FLUX])
+    _link_groups(pairs, leader, following, size)
+    for turn in range(2):
+        for first in range(known):
+            if leader[first] != first:
+                continue
+            spot, count = first, first - first
+            while spot >= 0:
+                members[count], spot = spot, following[spot]
+                draw(spots, members[count], canvas, count)
+                count += 1
+            fit_together(spots, members, count, canvas)
+            if turn == 0:
+                continue
+            for slot in range(count - 1, -1, -1):
+                spot = members[slot]
+                faded = value[spot, FLUX] < P[0] * prior[spot, FLUX]
+                doubt = value[spot, FLUX] ** 2 < P[1] * spots.variance[spot, FLUX]
+                if faded or doubt or (worth[spot] < 0 and count > 1):
+                    _to_last_slot(spots, members, count, canvas, slot)
+                    if _try(spots, members, count, count - 1, worth[spot], canvas, kept):
+                        present[spot] = False
+                        count -= 1
+            while 0 < count < LARGEST_GROUP and total < len(value):
+                snr, y, x = _brightest_leftover(canvas, count, max(int(0.8 * prior[total, SIGMA]), 1))
+                if snr < P[2]:
+                    break
+                value[total, Y], value[total, X] = prior[total, Y], prior[total, X] = y, x
+                value[total, FLUX], members[count] = 0.25 * prior[total, FLUX], total
+                value[total, SIGMA] = prior[total, SIGMA]
+                if not _try(spots, members, count, count + 1, P[3], canvas, kept):
+                    break
+                present[total] = True
+                count, total = count + 1, total + 1
