@@ -21,6 +21,12 @@ from napari_saltation.grains.refit.spots import (
 )
 
 _SPARE = 2  # A group starts this much smaller than the largest, to leave room for new spots.
+_FADED_SHARE = 0.6  # A spot with less than this share of its expected flux may not be there at all.
+_SURE_FLUX_SIGMAS = 4.0
+_LEFTOVER_SIGMAS = 4.0  # Noise seldom leaves this much within a group's few hundred pixels.
+_NEW_SPOT_CHI2 = 25.0  # A spot's four parameters lower χ² this much by chance once in 20,000 times.
+_FIRST_FLUX_SHARE = 0.25  # A new spot starts faint, since its neighbours have taken up most of its light.
+
 Box = tuple[int, int, int, int]
 
 
@@ -138,22 +144,27 @@ def _link_groups(pairs: np.ndarray, leader: np.ndarray, following: np.ndarray, s
 
 @compiled
 def explain(
-    spots: Spots, known: int, pairs: np.ndarray, worth: np.ndarray, present: np.ndarray, canvas: Canvas, P: np.ndarray
+    spots: Spots, known: int, pairs: np.ndarray, young: np.ndarray, present: np.ndarray, canvas: Canvas
 ) -> None:
-    """Fit the first `known` spots. The rows after them hold the prior of a new spot, and are used as needed."""
+    """Fit the first `known` spots, in groups that join these `pairs`, and say which are `present`.
+
+    The rows after them hold the prior of a new spot, and are used as needed. A `young` spot must still earn its place
+    as a new one does.
+    """
     value, prior = spots.value, spots.prior
     leader, following, size = np.empty(known, np.int64), np.empty(known, np.int64), np.empty(known, np.int64)
     members, kept, total = np.empty(LARGEST_GROUP, np.int64), np.empty((3, LARGEST_GROUP, 4)), known
     for spot in range(known):
         leader[spot], following[spot], size[spot] = spot, -1, 1
-        draw(spots, spot, canvas, spot - spot)
-        add_light(canvas, spot - spot, -value[spot, FLUX])
+        draw(spots, spot, canvas, np.int64(0))
+        add_light(canvas, np.int64(0), -value[spot, FLUX])
     _link_groups(pairs, leader, following, size)
+    # Nothing is dropped or added until every group has been fitted once, or a neighbour's misfit would count.
     for turn in range(2):
         for first in range(known):
             if leader[first] != first:
                 continue
-            spot, count = first, first - first
+            spot, count = first, np.int64(0)
             while spot >= 0:
                 members[count], spot = spot, following[spot]
                 draw(spots, members[count], canvas, count)
@@ -163,21 +174,20 @@ def explain(
                 continue
             for slot in range(count - 1, -1, -1):
                 spot = members[slot]
-                faded = value[spot, FLUX] < P[0] * prior[spot, FLUX]
-                doubt = value[spot, FLUX] ** 2 < P[1] * spots.variance[spot, FLUX]
-                if faded or doubt or (worth[spot] < 0 and count > 1):
+                least = max(_FADED_SHARE * prior[spot, FLUX], _SURE_FLUX_SIGMAS * sqrt(spots.variance[spot, FLUX]))
+                if count > 1 and (young[spot] or value[spot, FLUX] < least):
                     _to_last_slot(spots, members, count, canvas, slot)
-                    if _try(spots, members, count, count - 1, worth[spot], canvas, kept):
+                    if _try(spots, members, count, count - 1, -_NEW_SPOT_CHI2 * young[spot], canvas, kept):
                         present[spot] = False
                         count -= 1
-            while 0 < count < LARGEST_GROUP and total < len(value):
+            while count < LARGEST_GROUP and total < len(value):
                 snr, y, x = _brightest_leftover(canvas, count, max(int(0.8 * prior[total, SIGMA]), 1))
-                if snr < P[2]:
+                if snr < _LEFTOVER_SIGMAS:
                     break
                 value[total, Y], value[total, X] = prior[total, Y], prior[total, X] = y, x
-                value[total, FLUX], members[count] = 0.25 * prior[total, FLUX], total
-                value[total, SIGMA] = prior[total, SIGMA]
-                if not _try(spots, members, count, count + 1, P[3], canvas, kept):
+                value[total, FLUX], value[total, SIGMA] = _FIRST_FLUX_SHARE * prior[total, FLUX], prior[total, SIGMA]
+                members[count] = total
+                if not _try(spots, members, count, count + 1, _NEW_SPOT_CHI2, canvas, kept):
                     break
                 present[total] = True
                 count, total = count + 1, total + 1

@@ -1,0 +1,160 @@
+"""Detect one block of frames and, if its grains crowd, link them and go back to the pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from napari_saltation.core.frame_times import TIME, FrameTimes
+from napari_saltation.core.tracks import SHAKE, shake_at, steadied
+from napari_saltation.grains.detection.detector import Detector
+from napari_saltation.grains.linking.link import link
+from napari_saltation.grains.linking.settings import LinkSettings
+from napari_saltation.grains.refit.appearance import Appearance, learn_appearance
+from napari_saltation.grains.refit.pixels import Pixels
+from napari_saltation.grains.refit.settings import RefitSettings
+from napari_saltation.grains.refit.spots import FLUX
+from napari_saltation.grains.refit.sweep import (
+    IDENTITY,
+    PLACE,
+    Followed,
+    Timing,
+    as_seeds,
+    first_states,
+    pixel_of,
+    sweep,
+)
+
+REFITTED = "refitted"
+"""The column that marks the rows whose position was fitted together with a neighbour's."""
+
+# These distances are in grain sizes.
+_CLOSE_GRAINS = 2.0  # A neighbour this near pulls a detection aside.
+_ALONE_GRAINS = 3.5  # One this far adds no light to it.
+_BLEND_GRAINS = 1.2  # A detection stands for the grains within this distance.
+_APART_GRAINS = 1.0  # Two spots this far apart cannot lie on one grain.
+_BED_CLEARANCE_PX = 1.5  # Lower down, a glint of the bed looks like a grain.
+
+_CROWDING_FRAMES = 12
+_FEWEST_FRAMES = 5  # In fewer, there are no trajectories to go by.
+_FEWEST_SIGHTINGS = 2  # A fitted grain is believed once the detector has seen it by itself in this many frames.
+_OF_THE_FRAME = ("frame", TIME, *SHAKE)
+
+
+@dataclass(frozen=True)
+class BlockFinder:
+    """Call it with one of the detector's blocks, on any thread or machine, for the points to link."""
+
+    detector: Detector
+    linking: LinkSettings
+    settings: RefitSettings
+
+    def __call__(self, block: range) -> pd.DataFrame:
+        detector = self.detector
+        grains = detector.block(block)
+        grains[REFITTED] = False
+        if not (self.settings.refit and detector.settings.split_touching and len(grains)):
+            return grains
+        size = detector.scene.grain_size
+        if crowding(grains, size) < self.settings.least_crowding or grains["frame"].nunique() < _FEWEST_FRAMES:
+            return grains
+        tracks = link(grains, recording=detector.recording, settings=self.linking)
+        seeds, pixels = _seeds(tracks, size), Pixels(detector, block)
+        if not (look := learn_appearance(seeds, pixels, detector.scene)):
+            return grains
+        spots = _follow(seeds, FrameTimes.of_table(tracks), pixels, look)
+        return _merged(grains, spots, pixels.height, size, look)
+
+
+def _in_space_and_time(frame: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """Coordinates in which no two frames are near each other, so that one tree serves them all."""
+    return np.column_stack([frame * 1e5, place])
+
+
+def _nearest(points: np.ndarray, others: np.ndarray, reach: float, rank: int = 1) -> np.ndarray:
+    """The nearest of the others, or the second nearest; or their number if it is out of reach."""
+    tree = KDTree(others, balanced_tree=False, compact_nodes=False)
+    return tree.query(points, [rank], distance_upper_bound=reach)[1][:, 0]
+
+
+def _has_neighbour(points: np.ndarray, reach: float) -> np.ndarray:
+    return _nearest(points, points, reach, rank=2) < len(points)
+
+
+def crowding(grains: pd.DataFrame, grain_size: float) -> float:
+    """The share of detections that have a close neighbour, in a few frames."""
+    frame = grains["frame"].to_numpy()
+    rows = np.flatnonzero((frame - frame[0]) % ((frame[-1] - frame[0]) // _CROWDING_FRAMES + 1) == 0)
+    place = np.column_stack([grains[name].to_numpy()[rows] for name in ("y", "x")])
+    return float(_has_neighbour(_in_space_and_time(frame[rows], place), _CLOSE_GRAINS * grain_size).mean())
+
+
+def _seeds(tracks: pd.DataFrame, grain_size: float) -> pd.DataFrame:
+    """Each detection with its velocity, if it is `linked`, and whether it is `alone`."""
+    frame, track, place = tracks["frame"].to_numpy(), tracks["track_id"].to_numpy(), steadied(tracks)
+    time, rows, goes_on = FrameTimes.of_table(tracks).at(frame), np.arange(len(tracks)), track[1:] == track[:-1]
+    before, after = rows - np.r_[False, goes_on], rows + np.r_[goes_on, False]
+    linked = tracks["in_trajectory"].to_numpy() & (time[after] > time[before])
+    velocity = (place[after] - place[before]) / np.where(linked, time[after] - time[before], np.nan)[:, None]
+    seeds = pd.DataFrame(
+        {name: tracks[name].to_numpy() for name in ("track_id", "frame", "y", "x", "contrast")}
+        | {"steady_y": place[:, 0], "steady_x": place[:, 1], "vy": velocity[:, 0], "vx": velocity[:, 1]}
+        | {"linked": linked, "alone": ~_has_neighbour(_in_space_and_time(frame, place), _ALONE_GRAINS * grain_size)}
+    )
+    return seeds[~tracks["bridged"].to_numpy()]
+
+
+def _follow(seeds: pd.DataFrame, times: FrameTimes, pixels: Pixels, look: Appearance) -> pd.DataFrame:
+    """Sweep forward, then back. Grains that leave a splash together are told apart only by going back into it."""
+    place, flux = seeds[["steady_y", "steady_x"]].to_numpy(), look.flux_per_contrast * seeds["contrast"].to_numpy(float)
+    states = first_states(look, place, flux, seeds[["vy", "vx"]].to_numpy())
+    rows_of, shake = seeds.groupby("frame").indices, seeds[["y", "x"]].to_numpy() - place
+    frames = sorted(map(int, rows_of))
+    timings = {frame: Timing(float(times.at(frame)), shake[rows_of[frame][0]]) for frame in frames}
+    starts = {frame: states[rows_of[frame]] for frame in frames}
+    followed = sweep(pixels.pictures(frames), starts, timings, pixels.height, look)
+    starts = {frame: as_seeds(followed.pop(frame), look) for frame in frames}
+    followed = sweep(pixels.pictures(frames, backward=True), starts, timings, pixels.height, look)
+    found = Followed(*map(np.concatenate, zip(*map(followed.get, frames), strict=True)))
+    return pd.DataFrame(
+        {
+            "frame": np.repeat(frames, [len(followed[frame].fit) for frame in frames]),
+            "y": found.fit[:, 0],
+            "x": found.fit[:, 1],
+            "identity": found.states[:, IDENTITY].astype(np.int64),
+            "contrast": found.fit[:, FLUX] / look.flux_per_contrast,
+            "snr": found.snr,
+        }
+    )
+
+
+def _merged(grains: pd.DataFrame, spots: pd.DataFrame, height: np.ndarray, size: float, look: Appearance) -> pd.DataFrame:
+    """The detections, with the fitted grains in the place of those that crowd."""
+    frame, place = spots["frame"].to_numpy(), spots[["y", "x"]].to_numpy()
+    points, nobody = _in_space_and_time(frame, place), len(grains)
+    detection = _nearest(points, _in_space_and_time(grains["frame"].to_numpy(), steadied(grains)), _BLEND_GRAINS * size)
+    # Two spots on one odd-shaped grain never come apart. Dust has no detection, and nor has what a model rejects.
+    sighted = (detection < nobody) & ~_has_neighbour(points, _APART_GRAINS * size)
+    identity = spots["identity"].to_numpy()
+    believed = np.flatnonzero(np.bincount(identity, sighted)[identity] >= _FEWEST_SIGHTINGS)
+    chosen = believed[_has_neighbour(points[believed], _CLOSE_GRAINS * size)]
+    # A detection stays if a grain that is alone accounts for it.
+    replaced = np.zeros(nobody + 1, bool)
+    replaced[detection[chosen]] = True
+    replaced[detection[np.setdiff1d(believed, chosen, assume_unique=True)]] = False
+    y, x, inside = pixel_of(place[chosen], height.shape)
+    chosen = chosen[inside & (height[y, x] > _BED_CLEARANCE_PX)]
+
+    # Size, shape and colour are known only where the detection was of this grain alone.
+    own = np.bincount(detection[believed], minlength=nobody + 1)[detection] == 1
+    fitted = grains.reindex(np.where(own, detection, nobody)[chosen]).reset_index(drop=True)
+    of_frame = np.searchsorted(grains["frame"].to_numpy(), frame[chosen])
+    for name in grains.columns.intersection(_OF_THE_FRAME):
+        fitted[name] = grains[name].to_numpy()[of_frame]
+    fitted[["y", "x"]] = (place[chosen] + shake_at(grains, frame[chosen])).round(4)
+    for name in ("contrast", "snr"):
+        fitted[name] = spots[name].to_numpy(grains[name].dtype)[chosen]
+    fitted[REFITTED] = True
+    both = pd.concat([grains[~replaced[:nobody]], fitted])
+    return both.sort_values("frame", kind="stable", ignore_index=True)
