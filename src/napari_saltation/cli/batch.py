@@ -75,15 +75,16 @@ def for_each(
     kind: str,
     work: Callable[[Path, Path, Progress], str],
     *,
+    suffix: str = ".csv",
     at_end: Callable[[], object] = lambda: None,
 ) -> None:
     """Call `work(input, its output, progress)` for each input, and print the summary that it returns.
 
-    `kind` names the outputs in a folder: run.tif gives run.grains.csv. `work` claims its output, and any
+    `kind` and `suffix` name the outputs in a folder: run.tif gives run.grains.csv. `work` claims its output, and any
     beside it, with `outputs_from`. If any input fails the others still run, and the command then fails.
     `at_end` is called unless the batch is interrupted.
     """
-    targets = _targets(inputs, output, kind)
+    targets = _targets(inputs, output, kind + suffix)
     read = [*inputs, *files_read()]
     for target in targets:
         check_output(target, read, suffixes=(".csv", ".parquet"))
@@ -105,10 +106,10 @@ def for_each(
         raise InputError(f"{len(failed)} of {len(inputs)} inputs failed: {', '.join(failed)}.")
 
 
-def _targets(inputs: Sequence[Path], output: str, kind: str) -> list[Path]:
+def _targets(inputs: Sequence[Path], output: str, ending: str) -> list[Path]:
     if "{name}" not in output:
         if Path(output).is_dir() or output.endswith(("/", os.sep)) or not Path(output).suffix:
-            output = str(Path(output, f"{{name}}.{kind}.csv"))
+            output = str(Path(output, f"{{name}}.{ending}"))
         elif len(inputs) > 1:
             raise InputError(
                 f"{len(inputs)} inputs cannot all be written to {output}. Give -o a folder, or a name with "

@@ -48,7 +48,9 @@ def learn_appearance(seeds: pd.DataFrame, pixels: Pixels, scene: Scene) -> Appea
     alone = seeds[seeds["alone"] & seeds["linked"]]
     frames = np.unique(alone["frame"])
     frames = frames[:: len(frames) // _FRAMES + 1].tolist()
-    samples = [rows.iloc[:: len(rows) // _MOST_GRAINS_A_FRAME + 1] for rows in (alone[alone["frame"] == t] for t in frames)]
+    samples = [
+        rows.iloc[:: len(rows) // _MOST_GRAINS_A_FRAME + 1] for rows in (alone[alone["frame"] == t] for t in frames)
+    ]
     if sum(map(len, samples)) < _FEWEST_GRAINS:
         return None
     sigma, speed = scene.grain_size / FWHM_PER_SIGMA, np.hypot(seeds["vy"], seeds["vx"])[seeds["linked"]]
@@ -112,7 +114,11 @@ def _fit_alone(grains: pd.DataFrame, picture: Picture, sigma: float, exposure: f
 
 def _unsteadiness(seeds: pd.DataFrame) -> tuple[float, float]:
     """The jitter and the process noise. Second differences over a lag L have a variance of 6 r + ⅔ q L³."""
-    place, track, frame = seeds[["steady_y", "steady_x"]].to_numpy(), seeds["track_id"].to_numpy(), seeds["frame"].to_numpy()
+    place, track, frame = (
+        seeds[["steady_y", "steady_x"]].to_numpy(),
+        seeds["track_id"].to_numpy(),
+        seeds["frame"].to_numpy(),
+    )
     alone, variances = seeds["alone"].to_numpy(), []
     for lag in (1, _LONG_LAG):
         before, middle, after = slice(-2 * lag), slice(lag, -lag), slice(2 * lag, None)

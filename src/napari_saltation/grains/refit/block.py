@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from napari_saltation.core.frame_times import TIME, FrameTimes
+from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.core.tracks import SHAKE, shake_at, steadied
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.linking.link import link
@@ -49,18 +50,26 @@ class BlockFinder:
     detector: Detector
     linking: LinkSettings
     settings: RefitSettings
+    threads: int = 1
+    """For each block. More than one pays only if there are fewer blocks than cores."""
+
+    @property
+    def recording(self) -> Recording:
+        return self.detector.recording.with_settings("refit", self.settings)
 
     def __call__(self, block: range) -> pd.DataFrame:
         detector = self.detector
-        grains = detector.block(block)
+        grains = (
+            without_recording(detector.run(self.threads, frames=block)) if self.threads > 1 else detector.block(block)
+        )
         grains[REFITTED] = False
         if not (self.settings.refit and detector.settings.split_touching and len(grains)):
             return grains
         size = detector.scene.grain_size
         if crowding(grains, size) < self.settings.least_crowding or grains["frame"].nunique() < _FEWEST_FRAMES:
             return grains
-        tracks = link(grains, recording=detector.recording, settings=self.linking)
-        seeds, pixels = _seeds(tracks, size), Pixels(detector, block)
+        tracks = link(grains, recording=detector.recording, settings=self.linking, threads=self.threads)
+        seeds, pixels = _seeds(without_recording(tracks), size), Pixels(detector, block)
         if not (look := learn_appearance(seeds, pixels, detector.scene)):
             return grains
         spots = _follow(seeds, FrameTimes.of_table(tracks), pixels, look)
@@ -129,7 +138,9 @@ def _follow(seeds: pd.DataFrame, times: FrameTimes, pixels: Pixels, look: Appear
     )
 
 
-def _merged(grains: pd.DataFrame, spots: pd.DataFrame, height: np.ndarray, size: float, look: Appearance) -> pd.DataFrame:
+def _merged(
+    grains: pd.DataFrame, spots: pd.DataFrame, height: np.ndarray, size: float, look: Appearance
+) -> pd.DataFrame:
     """The detections, with the fitted grains in the place of those that crowd."""
     frame, place = spots["frame"].to_numpy(), spots[["y", "x"]].to_numpy()
     points, nobody = _in_space_and_time(frame, place), len(grains)

@@ -118,7 +118,12 @@ def _couple(canvas: Canvas, first: int, second: int) -> None:
             w = weight_of(weight[row, column], left)
             a, b = w * slopes[first, i, j, 0], w * slopes[first, i, j, 1]
             c, d = w * slopes[first, i, j, 2], w * slopes[first, i, j, 3]
-            e, f, g, h = slopes[second, k, m, 0], slopes[second, k, m, 1], slopes[second, k, m, 2], slopes[second, k, m, 3]
+            e, f, g, h = (
+                slopes[second, k, m, 0],
+                slopes[second, k, m, 1],
+                slopes[second, k, m, 2],
+                slopes[second, k, m, 3],
+            )
             aa, ab, ac, ad = aa + a * e, ab + a * f, ac + a * g, ad + a * h
             ba, bb, bc, bd = ba + b * e, bb + b * f, bc + b * g, bd + b * h
             ca, cb, cc, cd = ca + c * e, cb + c * f, cc + c * g, cd + c * h

@@ -1,6 +1,7 @@
 """Keep the finished blocks of a long run beside its output, so that an interrupted run can go on."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -12,13 +13,13 @@ import pandas as pd
 import pyarrow as pa
 
 from napari_saltation.core.errors import InputError
-from napari_saltation.core.recording import Recording
 from napari_saltation.io.files import atomically
 from napari_saltation.io.outputs.claims import Output
-from napari_saltation.io.tables.storage import write_blocks
 
 Compute = Callable[[list[range]], Any]
 """Generates the table of each of these blocks of frames, in order."""
+Save = Callable[[Iterator[pd.DataFrame], Output], str]
+"""Writes the output from the tables of all the blocks, and returns a summary for the user."""
 
 
 def fingerprint(files: Iterable[Path], *choices: Any) -> str:
@@ -39,6 +40,7 @@ class Checkpoint:
         self._output, self._run = output, f"{output.origin}-{run}"
         self._folder = output.path.with_name(f".{output.path.name}.unfinished")
         self._finished = self._folder / f"{self._run}.json"
+        self._shelved = itertools.count()
         kept = self._folder.glob("[!.]*.arrow")
         if not output.overwrite and any(not block.name.startswith(output.origin) for block in kept):
             raise InputError(
@@ -46,51 +48,57 @@ class Checkpoint:
                 "Finish that run, choose another output, or give --overwrite to discard it."
             )
 
-    def finished_rows(self) -> int | None:
-        """How many rows the output has, if this run wrote it and nothing has touched it since."""
+    def finished(self) -> str | None:
+        """The summary of the output, if this run wrote it and nothing has touched it since."""
         with suppress(OSError, ValueError):
-            rows, identity = json.loads(self._finished.read_bytes())
-            return rows if identity == _identity(self._output.path) else None
+            summary, identity = json.loads(self._finished.read_bytes())
+            return summary if identity == _identity(self._output.path) else None
         return None
 
-    def write(
-        self, blocks: Sequence[range], compute: Compute, recording: Recording, report: Callable[[int], None]
-    ) -> int:
-        """Write the blocks' tables as one, computing only those not yet kept, and return its length.
+    def write(self, blocks: Sequence[range], compute: Compute, save: Save, report: Callable[[int], None]) -> str:
+        """Save the blocks' tables, computing only those not yet kept, and return the summary.
 
         `report` is given the number of frames done.
         """
         self._clear(keep=self._run)
         missing = [block for block in blocks if not self._is_kept(block)]
-        rows = 0
 
         def tables(computed: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-            nonlocal rows
             waiting = set(missing)
             done = sum(map(len, blocks)) - sum(map(len, missing))
             report(done)
             for block in blocks:
                 if block in waiting:
-                    self._keep(block, table := next(computed))
+                    self._keep(self._path(block), table := next(computed))
                     report(done := done + len(block))
                 else:
-                    table = self._load(block).to_pandas()
-                rows += len(table)
+                    table = self._load(self._path(block)).to_pandas()
                 yield table
 
         # Here, the next run clears the draft that a kill leaves.
         self._output.draft = self._folder / f"table{self._output.path.suffix}"
         try:
             with closing(compute(missing)) as computed:
-                write_blocks(tables(computed), self._output, recording)
+                summary = save(tables(computed), self._output)
             self._clear()
             self._folder.mkdir(exist_ok=True)
-            self._finished.write_text(json.dumps([rows, _identity(self._output.path)]))
+            self._finished.write_text(json.dumps([summary, _identity(self._output.path)]))
         except OSError as error:
             raise InputError(f"Cannot write {self._output}: {error.strerror or error}.") from None
         finally:
             self._clear(keep=self._run)
-        return rows
+        return summary
+
+    def shelve(self, table: pd.DataFrame) -> Callable[[], pd.DataFrame]:
+        """Put a table aside on the disk during `write`. The result fetches it, once."""
+        self._keep(path := self._folder / f"shelved-{next(self._shelved)}", table)
+
+        def fetch() -> pd.DataFrame:
+            rows = self._load(path)
+            path.unlink()
+            return rows.to_pandas()
+
+        return fetch
 
     def forget(self) -> None:
         """Remove the note that this run finished, and nothing of a run that has begun since."""
@@ -109,19 +117,19 @@ class Checkpoint:
     def _path(self, block: range) -> Path:
         return self._folder / f"{self._run}-{block.start}-{block.stop}.arrow"
 
-    def _keep(self, block: range, table: pd.DataFrame) -> None:
+    def _keep(self, path: Path, table: pd.DataFrame) -> None:
         self._folder.mkdir(exist_ok=True)
         rows = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
-        with atomically(self._path(block)) as draft, draft.open("wb") as file:  # noqa: SIM117
+        with atomically(path) as draft, draft.open("wb") as file:  # noqa: SIM117
             with pa.ipc.new_file(file, rows.schema) as writer:
                 writer.write_table(rows)
 
-    def _load(self, block: range) -> pa.Table:
-        return pa.ipc.open_file(self._path(block).read_bytes()).read_all()
+    def _load(self, path: Path) -> pa.Table:
+        return pa.ipc.open_file(path.read_bytes()).read_all()
 
     def _is_kept(self, block: range) -> bool:
         try:
-            self._load(block)
+            self._load(self._path(block))
         except (OSError, pa.ArrowException):  # a power cut can leave a file with a name and no content
             return False
         return True
