@@ -128,7 +128,7 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(run, expected,
         keep(*arguments)
 
     monkeypatch.setattr(Checkpoint, "_keep", kill_the_busiest_worker)
-    monkeypatch.setattr("napari_saltation.cli.detect.in_threads", None)  # nothing may be computed here
+    monkeypatch.setattr("napari_saltation.cli.blocks.in_threads", None)  # nothing may be computed here
     # Even with no dashboard a scheduler serves its health, by default on a fixed port.
     no_dashboard = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     options = {"host": "127.0.0.1", "silence_logs": 60, **no_dashboard}

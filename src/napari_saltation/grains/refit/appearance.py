@@ -70,12 +70,12 @@ def learn_appearance(seeds: pd.DataFrame, pixels: Pixels, scene: Scene) -> Appea
     if not np.median(((left - noise) / light2)[bright]) < _WORST_MISFIT**2:
         return None
     gain = np.quantile((np.maximum(left - noise, _LEAST_MISFIT**2 * light2) / light)[bright], _MISFIT_QUANTILE)
-    sigma, typical = float(np.median(sigmas[bright])), float(np.median(flux))
+    sigma, typical = float(np.median(sigmas)), float(np.median(flux))
     jitter_var, swerve_var = _unsteadiness(seeds)
     shine = np.log(alone["contrast"])
     return Appearance(
         sigma=sigma,
-        sigma_spread=max(_spread(sigmas[bright]), _LEAST_SIGMA_SPREAD * sigma),
+        sigma_spread=max(_spread(sigmas), _LEAST_SIGMA_SPREAD * sigma),
         flux=typical,
         flux_spread=max(1.5 * _spread(flux), _LEAST_FLUX_SPREAD * typical),
         flux_per_contrast=float(np.median(flux / sample["contrast"])),

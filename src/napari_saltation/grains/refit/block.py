@@ -35,11 +35,11 @@ _CLOSE_GRAINS = 2.0  # A neighbour this near pulls a detection aside.
 _ALONE_GRAINS = 3.5  # One this far adds no light to it.
 _BLEND_GRAINS = 1.2  # A detection stands for the grains within this distance.
 _APART_GRAINS = 1.0  # Two spots this far apart cannot lie on one grain.
-_BED_CLEARANCE_PX = 1.5  # Lower down, a glint of the bed looks like a grain.
 
 _CROWDING_FRAMES = 12
 _FEWEST_FRAMES = 5  # In fewer, there are no trajectories to go by.
 _FEWEST_SIGHTINGS = 2  # A fitted grain is believed once the detector has seen it by itself in this many frames.
+_LEAST_DETECTED_SHARE = 0.3  # It must also be at or beside a detection in this share of its frames.
 _OF_THE_FRAME = ("frame", TIME, *SHAKE)
 
 
@@ -148,14 +148,15 @@ def _merged(
     # Two spots on one odd-shaped grain never come apart. Dust has no detection, and nor has what a model rejects.
     sighted = (detection < nobody) & ~_has_neighbour(points, _APART_GRAINS * size)
     identity = spots["identity"].to_numpy()
-    believed = np.flatnonzero(np.bincount(identity, sighted)[identity] >= _FEWEST_SIGHTINGS)
-    chosen = believed[_has_neighbour(points[believed], _CLOSE_GRAINS * size)]
+    sightings, detected, length = (np.bincount(identity, each)[identity] for each in (sighted, detection < nobody, None))
+    believed = np.flatnonzero((sightings >= _FEWEST_SIGHTINGS) & (detected >= _LEAST_DETECTED_SHARE * length))
+    chosen = believed[_has_neighbour(points[believed], _CLOSE_GRAINS * size) | (detection[believed] == nobody)]
     # A detection stays if a grain that is alone accounts for it.
     replaced = np.zeros(nobody + 1, bool)
     replaced[detection[chosen]] = True
     replaced[detection[np.setdiff1d(believed, chosen, assume_unique=True)]] = False
     y, x, inside = pixel_of(place[chosen], height.shape)
-    chosen = chosen[inside & (height[y, x] > _BED_CLEARANCE_PX)]
+    chosen = chosen[inside & (height[y, x] > 0)]
 
     # Size, shape and colour are known only where the detection was of this grain alone.
     own = np.bincount(detection[believed], minlength=nobody + 1)[detection] == 1

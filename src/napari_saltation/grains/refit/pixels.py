@@ -9,7 +9,6 @@ from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.detection.lighting import fit_flicker, to_grey
 
 _BYTES_READ_BACKWARD = 32 << 20  # A file is read forward, so going back takes it a run of frames at a time.
-_BED_RIM_PX = 1.0  # The bed is rough, and hides part of a grain up to here.
 # A pixel that grains cover most of the time seems noisy, so none counts as noisier than this times the typical one.
 _MOST_NOISE = 1.5
 _CLIPPED_PIXELS = 8  # Only a sensor's limit gives this many pixels the very same highest value.
@@ -61,7 +60,7 @@ class Pixels:
         for frame, light, noise, pixels in _excesses(self._detector, frames):
             if noise is not last_noise or noise_var is None:
                 last_noise, noise_var = noise, np.clip(noise, *self._noise_range) ** 2
-                noise_var[(self.height < _BED_RIM_PX) | ~(noise < np.inf)] = np.inf
+                noise_var[(self.height <= 0) | ~(noise < np.inf)] = np.inf
             raw = pixels[..., self._channel] if pixels.ndim == 3 else pixels
             at_limit = np.flatnonzero(raw == (raw.min() if self._dark else raw.max()))
             yield Picture(frame, light, noise_var, at_limit[: len(at_limit) * (len(at_limit) >= _CLIPPED_PIXELS)])

@@ -1,0 +1,179 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+
+import napari_saltation as ns
+from napari_saltation.grains.refit import pieces
+from napari_saltation.grains.refit.groups import explain
+from napari_saltation.grains.refit.spots import Spots, blank_canvas
+from napari_saltation.samples.sand import Sand, simulate
+
+SIGMA = 1.3
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    return simulate(Sand(grains_per_frame=90, frames=48, shape=(96, 160), tint=(1.0,)), seed=2)
+
+
+@pytest.fixture(scope="module")
+def refitted(crowd):
+    return ns.track(crowd[0], threads=1)
+
+
+def distances(points, others):
+    """From each of the points to the nearest of the others in its frame."""
+    here, there = (table[["frame", "y", "x"]].to_numpy() * (1000, 1, 1) for table in (points, others))
+    return KDTree(there).query(here)[0]
+
+
+def picture(shape, place, flux, smear=(0, 0)):
+    """A spot drawn the slow way."""
+    y, x = np.indices(shape)
+    centres = np.add(place, np.outer((np.arange(40) + 0.5) / 40 - 0.5, smear))
+    light = np.mean([np.exp(-((y - at[0]) ** 2 + (x - at[1]) ** 2) / (2 * SIGMA**2)) for at in centres], axis=0)
+    return flux / (2 * np.pi * SIGMA**2) * light
+
+
+def explained(light, guesses, smear=(0, 0), limit=np.inf):
+    """The (y, x, flux, σ) of the spots that are found from these guesses, from left to right."""
+    prior = np.array([(*guess, 1500, SIGMA) for guess in [*guesses, (0, 0), (0, 0)]], float)
+    variance, known = np.tile(np.square([2, 2, 700, 0.05]), (len(prior), 1)), len(guesses)
+    spots = Spots(prior.copy(), prior, variance, variance.copy(), np.tile(smear, (len(prior), 1)).astype(float))
+    weight = np.where(light >= limit, -1, 1) / (4 + 0.2 * light)
+    canvas = blank_canvas(np.minimum(light, limit).astype(np.float32), weight.astype(np.float32), 32)
+    pairs, present = np.array([(0, 1)] * (known - 1), np.int64).reshape(-1, 2), np.arange(len(prior)) < known
+    explain(spots, known, pairs, np.ones(len(prior), bool), present, canvas)
+    return spots.value[present][np.argsort(spots.value[present, 1])]
+
+
+@given(st.floats(0, 23), st.floats(0, 31), st.floats(-3, 3), st.floats(-9, 9))
+def test_a_streak_is_found_where_it_is_even_at_the_edge(y, x, down, across):
+    (spot,) = explained(picture((24, 32), (y, x), 3000, (down, across)), [(y + 0.6, x - 0.6)], (down, across))
+    assert spot[:2] == pytest.approx((y, x), abs=0.1 if 3 < y < 20 and 6 < x < 25 else 0.6)
+
+
+@given(st.floats(1.8, 4), st.floats(-1.2, 1.2), st.floats(0.6, 1.6), st.sampled_from([np.inf, 150]))
+def test_two_grains_that_were_detected_as_one_are_told_apart(apart, angle, ratio, limit):
+    first = np.array([12.3, 14.6])
+    second = first + apart * np.array([np.sin(angle), np.cos(angle)])
+    light = picture((24, 32), first, 1500) + picture((24, 32), second, 1500 * ratio)
+    found = explained(light, [(first + second) / 2], limit=limit)
+    np.testing.assert_allclose(found[:, :2], [first, second], atol=0.25)
+
+
+def test_one_grain_that_was_detected_twice_is_one():
+    (spot,) = explained(picture((24, 32), (12.3, 14.6), 1700), [(12, 14), (12.5, 15.5)])
+    assert spot == pytest.approx((12.3, 14.6, 1700, SIGMA), rel=0.01)
+
+
+def test_the_refit_finds_hidden_grains_and_invents_none(crowd, refitted):
+    movie, truth = crowd
+    plain, clear = ns.link(ns.detect(movie)), truth[truth.clear]
+    missed, missed_before = ((distances(clear, tracks[tracks.in_trajectory]) > 1).mean() for tracks in (refitted, plain))
+    assert missed < min(0.04, missed_before / 3)
+    added = refitted[refitted.refitted & refitted.in_trajectory]
+    assert len(added) > 500
+    assert (distances(added, truth) > 2).mean() < 0.01
+
+
+def test_the_layer_next_to_the_bed_is_counted(crowd, refitted):
+    bed, truth = 96 - 14.5, crowd[1].query("snr >= 5 and 0 <= x <= 159")
+    counts = [table.y.between(bed - 8, bed).sum() for table in (refitted[refitted.in_trajectory], truth)]
+    assert counts[0] / counts[1] == pytest.approx(1, abs=0.15)
+
+
+def test_only_marked_rows_differ_from_the_detections(crowd, refitted):
+    grains = ns.detect(crowd[0])
+    kept = refitted[~refitted.refitted & ~refitted.bridged]
+    assert len(kept.merge(grains, on=["frame", "y", "x", "area_px2"])) == len(kept) > 500
+    assert refitted.refitted.dtype == bool
+    assert not (refitted.refitted & refitted.bridged).any()
+    assert refitted.contrast[refitted.refitted].gt(0).all()
+
+
+def test_sparse_flow_and_a_switched_off_refit_give_what_linking_gives(sand, crowd):
+    for movie, changes in ((sand[0], {}), (crowd[0], {"refit": False})):
+        tracks = ns.track(movie, fps=3000, threshold=4.5, longest_gap=3, **changes)
+        plain = ns.link(ns.detect(movie, fps=3000, threshold=4.5), longest_gap=3)
+        assert not tracks.refitted.any()
+        pd.testing.assert_frame_equal(tracks.drop(columns="refitted"), plain)
+        recording = ns.Recording.of(plain)
+        assert ns.Recording.of(tracks).updated(settings=recording.settings) == recording
+
+
+def test_threads_and_a_ready_detector_change_nothing(crowd, refitted):
+    stages = []
+    detector = ns.Detector(crowd[0], ns.DetectSettings())
+    tracks = ns.track(detector, threads=3, progress=lambda *report: stages.append(report))
+    pd.testing.assert_frame_equal(tracks, refitted)
+    assert stages == [("Tracking grains", 0, 48), ("Tracking grains", 48, 48)]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda movie: 255 - movie, lambda movie: movie / 255], ids=["backlit", "floating-point"]
+)
+def test_the_refit_does_not_depend_on_polarity_or_depth(crowd, refitted, change):
+    tracks = ns.track(change(crowd[0]))
+    assert (distances(refitted[refitted.refitted], tracks[tracks.refitted]) < 0.3).mean() > 0.93
+
+
+def test_nothing_is_fitted_outside_the_region_or_the_frames(crowd):
+    tracks = ns.track(crowd[0], region=(20, 30, 96, 140), frames=(10, 40))
+    added = tracks[tracks.refitted]
+    assert len(added) > 200
+    assert (added.y.min() >= 19.5, added.x.between(29.5, 139.5).all()) == (True, True)
+    assert (added.frame.min(), added.frame.max()) == (10, 39)
+
+
+def test_grains_that_no_spot_describes_are_left_as_detected():
+    (y, x), rng = np.indices((80, 200)), np.random.default_rng(0)
+    movie = rng.normal(20, 2, (30, 80, 200))
+    for frame, row, start in np.ndindex(30, 2, 2):
+        radius = np.hypot(y - 20 - 40 * row, x - 15 - 70 * start - 3.3 * frame)
+        movie[frame] += 150 * np.exp(-((radius - 4) ** 2) / 2)
+    tracks = ns.track(movie, least_crowding=0)
+    assert len(tracks) > 100
+    assert not tracks.refitted.any()
+
+
+def test_an_empty_movie_gives_an_empty_table_and_a_wrong_setting_an_error():
+    movie = np.random.default_rng(0).normal(20, 2, (20, 40, 40))
+    assert ns.track(movie, least_crowding=0)[["track_id", "refitted"]].empty
+    with pytest.raises(ns.InputError, match="no setting called 'refits'"):
+        ns.track(movie, refits=False)
+
+
+def flights(frames, shown):
+    """Grains that cross the view one after another. Frame i shows the time `shown[i]`."""
+    grain, frame = np.indices((frames // 3, len(shown))).reshape(2, -1)
+    age = shown[frame] - 3 * grain + 60
+    table = {"frame": frame, "y": 10 + 37 * grain % 230 + 0.01 * grain * age % 1 / 50, "x": 4.13 * age + grain % 7 / 7}
+    return pd.DataFrame(table).assign(grain=grain, refitted=False)[(age >= 0) & (age < 90)].sort_values("frame")
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("piece_points", [2500, 7000])
+def test_a_recording_that_is_linked_in_pieces_has_whole_tracks(monkeypatch, piece_points, repeats):
+    frames = np.arange(480)
+    points = flights(480, frames - frames // 5 * repeats)
+    monkeypatch.setattr(pieces, "PIECE_POINTS", piece_points)
+    shelved = []
+
+    def shelve(table):
+        shelved.append(len(table))
+        return lambda: table
+
+    blocks = (block for _, block in points.groupby(points.frame // 40))
+    _, parts = pieces.link_in_pieces(blocks, ns.Recording(), ns.LinkSettings(), 1, shelve)
+    tracks, whole = pd.concat(parts, ignore_index=True), ns.link(points)
+    assert len(shelved) >= 4
+    assert tracks.track_id.is_monotonic_increasing
+    assert tracks.in_trajectory.is_monotonic_decreasing
+    assert (tracks.groupby("track_id").grain.nunique() == 1).all()
+    assert tracks.track_id.nunique() == whole.track_id.nunique()
+    columns = ["grain", "frame", "in_trajectory", *["time_frames"] * repeats]
+    pd.testing.assert_frame_equal(*(each[columns].sort_values(columns, ignore_index=True) for each in (tracks, whole)))
