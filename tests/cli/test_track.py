@@ -97,6 +97,8 @@ def test_a_cluster_gives_the_same_table(run, expected, monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr("napari_saltation.cli.blocks.in_threads", None)  # nothing may be computed here
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, processes=True, silence_logs=60, **options) as cluster:
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, processes=True, silence_logs=60, **options
+    ) as cluster:
         run(f"{TRACK} -o a.parquet --scheduler {cluster.scheduler_address}")
     assert_same("a.parquet", expected)

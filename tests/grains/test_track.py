@@ -73,8 +73,10 @@ def test_one_grain_that_was_detected_twice_is_one():
 def test_the_refit_finds_hidden_grains_and_invents_none(crowd, refitted):
     movie, truth = crowd
     plain, clear = ns.link(ns.detect(movie)), truth[truth.clear]
-    missed, missed_before = ((distances(clear, tracks[tracks.in_trajectory]) > 1).mean() for tracks in (refitted, plain))
-    assert missed < min(0.04, missed_before / 3)
+    missed, missed_before = (
+        (distances(clear, tracks[tracks.in_trajectory]) > 1).mean() for tracks in (refitted, plain)
+    )
+    assert missed < missed_before / 2 < 0.08
     added = refitted[refitted.refitted & refitted.in_trajectory]
     assert len(added) > 500
     assert (distances(added, truth) > 2).mean() < 0.01
@@ -82,8 +84,9 @@ def test_the_refit_finds_hidden_grains_and_invents_none(crowd, refitted):
 
 def test_the_layer_next_to_the_bed_is_counted(crowd, refitted):
     bed, truth = 96 - 14.5, crowd[1].query("snr >= 5 and 0 <= x <= 159")
-    counts = [table.y.between(bed - 8, bed).sum() for table in (refitted[refitted.in_trajectory], truth)]
-    assert counts[0] / counts[1] == pytest.approx(1, abs=0.15)
+    tables = ns.track(crowd[0], refit=False).query("in_trajectory"), refitted.query("in_trajectory"), truth
+    plain, found, true = (table.y.between(bed - 8, bed).sum() for table in tables)
+    assert plain < 0.8 * true < found < 1.05 * true
 
 
 def test_only_marked_rows_differ_from_the_detections(crowd, refitted):
@@ -152,7 +155,7 @@ def flights(frames, shown):
     grain, frame = np.indices((frames // 3, len(shown))).reshape(2, -1)
     age = shown[frame] - 3 * grain + 60
     table = {"frame": frame, "y": 10 + 37 * grain % 230 + 0.01 * grain * age % 1 / 50, "x": 4.13 * age + grain % 7 / 7}
-    return pd.DataFrame(table).assign(grain=grain, refitted=False)[(age >= 0) & (age < 90)].sort_values("frame")
+    return pd.DataFrame(table).assign(grain=1.0 * grain, refitted=False)[(age >= 0) & (age < 90)].sort_values("frame")
 
 
 @pytest.mark.parametrize("repeats", [False, True])

@@ -63,7 +63,7 @@ def learn_appearance(seeds: pd.DataFrame, pixels: Pixels, scene: Scene) -> Appea
     # The misfit is smooth in the exposure, so a parabola through the best three gives it closely.
     misfits = [np.log(fitted(exposure)[:, 2] + 1e-30).mean() for exposure in _EXPOSURES]
     near = slice(best := int(np.clip(np.argmin(misfits) - 1, 0, len(misfits) - 3)), best + 3)
-    finer = np.linspace(*_EXPOSURES[near][::2], 21)
+    finer = np.linspace(_EXPOSURES[best], _EXPOSURES[best + 2], 21)
     exposure = float(finer[np.polyval(np.polyfit(_EXPOSURES[near], misfits[near], 2), finer).argmin()])
     flux, sigmas, left, noise, light, light2 = fitted(exposure).T
     bright = flux >= np.median(flux)

@@ -18,7 +18,6 @@ from napari_saltation.grains.refit.settings import RefitSettings
 from napari_saltation.grains.refit.spots import FLUX
 from napari_saltation.grains.refit.sweep import (
     IDENTITY,
-    PLACE,
     Followed,
     Timing,
     as_seeds,
@@ -148,7 +147,9 @@ def _merged(
     # Two spots on one odd-shaped grain never come apart. Dust has no detection, and nor has what a model rejects.
     sighted = (detection < nobody) & ~_has_neighbour(points, _APART_GRAINS * size)
     identity = spots["identity"].to_numpy()
-    sightings, detected, length = (np.bincount(identity, each)[identity] for each in (sighted, detection < nobody, None))
+    sightings, detected, length = (
+        np.bincount(identity, each)[identity] for each in (sighted, detection < nobody, None)
+    )
     believed = np.flatnonzero((sightings >= _FEWEST_SIGHTINGS) & (detected >= _LEAST_DETECTED_SHARE * length))
     chosen = believed[_has_neighbour(points[believed], _CLOSE_GRAINS * size) | (detection[believed] == nobody)]
     # A detection stays if a grain that is alone accounts for it.

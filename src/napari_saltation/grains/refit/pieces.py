@@ -45,8 +45,10 @@ def link_in_pieces(
         tracks[REFITTED] = tracks[REFITTED].to_numpy(bool, na_value=False)
         return Recording.of(tracks), without_recording(tracks)
 
-    trajectories, strays, turns, notes = [], [], [], {}
-    clock, unfinished = _Clock(), []
+    trajectories: list[Callable[[], pd.DataFrame]] = []
+    unfinished: list[pd.DataFrame] = []
+    notes: dict[str, None] = {}
+    strays, turns, clock = [], [], _Clock()
     for points, is_last in _pieces(blocks):
         if is_last and not trajectories:
             whole, tracks = linked(points)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_saltation.grains.detection.detector import Detector
-from napari_saltation.grains.detection.lighting import fit_flicker, to_grey
 
 _BYTES_READ_BACKWARD = 32 << 20  # A file is read forward, so going back takes it a run of frames at a time.
 # A pixel that grains cover most of the time seems noisy, so none counts as noisier than this times the typical one.
@@ -38,11 +37,11 @@ class Pixels:
     def __init__(self, detector: Detector, block: range) -> None:
         self._detector, scene = detector, detector.scene
         self._channel, self._dark = int(np.argmax(scene.mix)), scene.polarity == "dark"
-        height, width = detector.recording.shape[1:]
+        _, height, width = detector.recording.shape or (0, 0, 0)
         self.height = np.full((height, width), np.inf, np.float32)
         """Each pixel's height above the bed."""
         if scene.bed:
-            self.height[:] = scene.bed.height(*np.ogrid[:height, :width], block[len(block) // 2])
+            self.height[:] = scene.bed.height(np.arange(height)[:, None], np.arange(width), block[len(block) // 2])
         least = scene.least_noise / scene.noise_excess * 2 * np.sqrt(np.pi) * scene.smoothing
         self._noise_range = np.float32(least), np.float32(max(least, _MOST_NOISE * scene.noise))
 
@@ -57,22 +56,10 @@ class Pixels:
 
     def _read(self, frames: Sequence[int]) -> Iterator[Picture]:
         last_noise = noise_var = None
-        for frame, light, noise, pixels in _excesses(self._detector, frames):
+        for frame, light, noise, pixels in self._detector.excesses(frames):
             if noise is not last_noise or noise_var is None:
                 last_noise, noise_var = noise, np.clip(noise, *self._noise_range) ** 2
                 noise_var[(self.height <= 0) | ~(noise < np.inf)] = np.inf
             raw = pixels[..., self._channel] if pixels.ndim == 3 else pixels
             at_limit = np.flatnonzero(raw == (raw.min() if self._dark else raw.max()))
             yield Picture(frame, light, noise_var, at_limit[: len(at_limit) * (len(at_limit) >= _CLIPPED_PIXELS)])
-
-
-def _excesses(detector: Detector, frames: Sequence[int]) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-    cropped, weights = detector._cropped, detector.scene.weights
-    background = detector._background(cropped.block_of(frames[0]))
-    mean, noise = background.mean.reshape(-1), cropped.uncropped(background.noise, outside=np.inf)
-    for frame, pixels in zip(frames, cropped.frames(frames), strict=True):
-        light, flat = np.empty_like(background.mean), pixels.reshape(-1)
-        to_grey(flat, weights, mean, fit_flicker(flat, weights, mean), 1.0, light.reshape(-1))
-        whole = np.zeros(noise.shape + pixels.shape[2:], pixels.dtype) + pixels[0, 0]
-        whole[cropped.window] = pixels
-        yield frame, cropped.uncropped(light), noise, whole

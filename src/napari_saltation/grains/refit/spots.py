@@ -54,7 +54,7 @@ def blank_canvas(residual: np.ndarray, weight: np.ndarray, widest: int) -> Canva
 
 
 @register_jitable
-def weight_of(weight: float, residual: float) -> float:
+def weight_of(weight: np.float32, residual: np.float32) -> np.float32:
     return abs(weight) if weight > 0 or residual > 0 else np.float32(0)
 
 
