@@ -108,18 +108,21 @@ class _Clock:
     def __init__(self) -> None:
         self.times = FrameTimes(np.empty(0, np.int64), np.empty(0))
         self._lag = 0.0
+        self._last_frame: list[pd.DataFrame] = []  # The next piece may begin with a repeat of it.
 
     def stamp(self, points: pd.DataFrame) -> None:
         """Give the next piece its times, unless all so far are even."""
-        given, (frame, y, x) = FrameTimes.of_table(points), (points[name].to_numpy() for name in ("frame", "y", "x"))
-        times = given
+        seen = pd.concat([*self._last_frame, points.filter(["frame", "y", "x", TIME])], ignore_index=True)
+        frame, y, x = (seen[name].to_numpy() for name in ("frame", "y", "x"))
+        self._last_frame = [seen[frame == frame[-1]]]
+        times = given = FrameTimes.of_table(seen)
         if not len(given.repeats):
             rows = searching_order(frame, y, x)
             arranged = arrange(frame[rows], given.at(frame[rows]), y[rows], x[rows], np.ones(len(rows)))
             times = retimed_for_repeats(arranged) or given
         if times.is_even and self.times.is_even:
             return
-        frames = np.unique(frame)
+        frames = np.setdiff1d(frame, self.times.frames)
         self.times = FrameTimes(np.r_[self.times.frames, frames], np.r_[self.times.times, times.at(frames) - self._lag])
         self._lag += float(given.at(frames[-1]) - times.at(frames[-1]))
         self.times.stamp(points)
