@@ -70,7 +70,7 @@ def test_a_few_clicks_on_a_sparse_clip_keep_the_touching_grains_of_a_dense_one(s
     assert share_found(clear, ns.detect(movie, model)) > share_found(clear, ns.detect(movie)) - 0.005
 
 
-def test_the_report_is_on_held_out_frames_and_training_repeats(sand, model):
+def test_the_report_is_on_held_out_clicks_and_training_repeats(sand, model):
     report = model.report
     assert report.held_out / report.clicks == pytest.approx(0.3, abs=0.07)
     assert report.held_out_after_statistics >= 0.95 * report.held_out
@@ -105,7 +105,7 @@ def test_a_saved_model_gives_the_same_grains(sand, tmp_path, preset):
         (lambda saved: saved["svms"][0]["weights"].pop(), "numbers missing"),
         (lambda saved: saved["gates"].update(girth=saved["gates"]["red"]), "girth"),
         (lambda saved: saved.pop("footage"), "damaged"),
-        (lambda saved: saved.update(version=2), "Upgrade"),
+        (lambda saved: saved.update(version=3), "Upgrade"),
         (lambda saved: saved.pop("format"), "not a napari-saltation model"),
     ],
 )

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pydantic
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.grains.rbf import rbf_sum
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
 from napari_saltation.io.files import PathLike
 from napari_saltation.io.saved import load_json, save_json
@@ -21,6 +22,7 @@ COLOUR = ("red", "green", "blue", "hue_deg", "saturation", "value")
 _DERIVED = {
     "log_thickness": lambda grains: np.log(grains["thickness_px"]),
     "log_ridge": lambda grains: np.log(grains["ridge_px"]),
+    "log_length": lambda grains: np.log(grains["length_px"]),
     "log_area": lambda grains: np.log(grains["area_px2"]),
     "log_snr": lambda grains: np.log(np.maximum(grains["snr"], 1)),
     "redness": lambda grains: _share(grains, "red"),
@@ -53,7 +55,7 @@ class Footage(_Part):
 
 
 class Svm(_Part):
-    """Keeps a candidate if `score` is at least `least_score`."""
+    """Keeps a candidate if the weighted sum of its kernels is at least `least_score`."""
 
     kernel: Literal["rbf", "linear"]
     features: tuple[str, ...] = pydantic.Field(min_length=1)
@@ -63,6 +65,8 @@ class Svm(_Part):
     vectors: tuple[tuple[float, ...], ...] = pydantic.Field(min_length=1)
     weights: tuple[float, ...]
     least_score: float
+    margin: pydantic.PositiveFloat
+    """A sum this far from `least_score` leaves no doubt."""
 
     @pydantic.model_validator(mode="after")
     def _whole(self) -> Self:
@@ -71,20 +75,24 @@ class Svm(_Part):
             raise ValueError("Its SVM has numbers missing")
         return self
 
-    def score(self, features: np.ndarray) -> np.ndarray:
-        """Vector by vector, not by a matrix product, whose rounding would depend on the size of the batch."""
-        scaled = (features - np.array(self.centre, np.float32)[:, None]) / np.array(self.scale, np.float32)[:, None]
-        total = np.zeros(features.shape[1], np.float32)
-        for vector, weight in zip(np.array(self.vectors, np.float32)[..., None], self.weights, strict=True):
-            if self.kernel == "linear":
-                total += weight * (scaled * vector).sum(axis=0)
-            else:
-                total += weight * np.exp(-np.minimum(np.square(scaled - vector).sum(axis=0), 50))
-        return total
+    def score(self, grains: Columns) -> np.ndarray:
+        """How many margins each candidate lies inside the boundary.
+
+        No matrix product is used, since its rounding would depend on the size of the batch.
+        """
+        centre, scale, vectors, weights = (
+            np.array(part, np.float32) for part in (self.centre, self.scale, self.vectors, self.weights)
+        )
+        scaled = (feature_rows(grains, self.features) - centre[:, None]) / scale[:, None]
+        if self.kernel == "rbf":
+            total = rbf_sum(scaled, vectors, weights)
+        else:
+            total = (scaled * (weights @ vectors)[:, None]).sum(axis=0)
+        return (total - self.least_score) / self.margin
 
 
 class Gate(_Part):
-    """The accepted range of one quantity, and the histogram of the clicked grains."""
+    """The accepted range of one quantity, and the histogram of the grains that it was learned from."""
 
     low: float
     high: float
@@ -102,16 +110,32 @@ def around(hue: np.ndarray, middle: float) -> np.ndarray:
 
 
 class Report(_Part):
-    """The `held_out` figures are of a model trained without the frames that those clicks are on."""
+    """The `held_out` figures are of a model trained without those clicks."""
 
     clicks: int
     unmatched: int
     counter_examples: int
+    followed: int = 0
+    """The further candidates that lie on the trajectory of a click."""
+    look_alikes: int = 0
+    """The unclicked trajectories that were taken not to be grains."""
+    tuned: tuple[str, ...] = ()
+    """The settings that were changed to find clicked grains."""
     held_out: int = 0
     held_out_after_svm: int = 0
     held_out_after_statistics: int = 0
     counter_examples_held_out: int = 0
     counter_examples_rejected: int = 0
+
+
+def _add_margins(saved: dict[str, Any]) -> None:
+    """Version 1 only kept or rejected. Far from all grains, a one-class SVM's sum falls to zero."""
+    for svm in saved["svms"]:
+        is_one_class = min(svm["weights"], default=0) > 0
+        svm["margin"] = (is_one_class and abs(svm["least_score"])) or 1.0
+
+
+_MIGRATIONS = (_add_margins,)
 
 
 class Model(_Part):
@@ -125,7 +149,7 @@ class Model(_Part):
     footage : Footage
         The depth, polarity and colour of the movie. It refuses a movie that differs in these.
     report : Report
-        How it did on frames that were held out.
+        What it learned from, and how it did on clicks that were held out.
     svms, gates
         The SVMs and the ranges of the statistical check, as plain numbers.
 
@@ -163,7 +187,7 @@ class Model(_Part):
         ----------
         path : str or Path
         """
-        save_json(self, path)
+        save_json(self, path, _MIGRATIONS)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -177,7 +201,7 @@ class Model(_Part):
         -------
         Model
         """
-        return load_json(cls, path)
+        return load_json(cls, path, _MIGRATIONS)
 
     @property
     def fingerprint(self) -> str:
@@ -198,8 +222,23 @@ class Model(_Part):
                     "differently. Go back to that setting, or train again."
                 )
 
+    def score(self, grains: Columns) -> np.ndarray:
+        """Say how much like the clicked grains each candidate is.
+
+        Parameters
+        ----------
+        grains : DataFrame
+            From `detect`.
+
+        Returns
+        -------
+        ndarray
+            The SVMs reject what is below 0, and are in doubt between about −1 and 1.
+        """
+        return np.min([svm.score(grains) for svm in self.svms], axis=0)
+
     def passes_svm(self, grains: Columns) -> np.ndarray:
-        return np.all([svm.score(feature_rows(grains, svm.features)) >= svm.least_score for svm in self.svms], axis=0)
+        return self.score(grains) >= 0
 
     def passes_statistics(self, grains: Columns) -> np.ndarray:
         passed = np.ones(len(grains["y"]), bool)
@@ -208,7 +247,7 @@ class Model(_Part):
         return passed
 
     def summary(self) -> str:
-        """Say what it was trained on, and how it did on the frames that were held out.
+        """Say what it was trained on, and how it did on the clicks that were held out.
 
         Returns
         -------
@@ -216,15 +255,21 @@ class Model(_Part):
         """
         report = self.report
         text = f"Trained on {report.clicks - report.unmatched:,} of {report.clicks:,} clicks"
-        text += f" and {report.counter_examples:,} counter-examples." if report.counter_examples else "."
+        text += f" and {report.counter_examples:,} counter-examples" if report.counter_examples else ""
+        text += f", with {report.followed:,} more points of their trajectories." if report.followed else "."
+        if report.look_alikes:
+            text += f" {report.look_alikes:,} unclicked trajectories are unlike your grains, and count against."
+        if report.tuned:
+            changes = " and ".join(f"{name} is now {getattr(self.settings, name, None)}" for name in report.tuned)
+            text += f" To find clicked grains that were missed, {changes}."
         if not report.held_out:
-            return f"{text} Click grains on more frames to get a result on frames that were not trained on."
+            return f"{text} Click more grains to get a result on some that were not trained on."
         text += (
-            f" Trained without the frames of {report.held_out:,} of them, the SVM keeps "
+            f" Trained without {report.held_out:,} of the clicks, the SVM keeps "
             f"{report.held_out_after_svm / report.held_out:.1%} of those, and with the statistical check "
             f"{report.held_out_after_statistics / report.held_out:.1%}."
         )
         if report.counter_examples_held_out:
             text += f" It rejects {report.counter_examples_rejected} of {report.counter_examples_held_out}"
-            text += " counter-examples there."
+            text += " counter-examples that it had not seen."
         return text

@@ -27,7 +27,7 @@ def _short(number: float) -> str:
 
 @paper_style()
 def plot_gates(model: "Model") -> Figure:
-    """A histogram of the clicked grains for each checked quantity, with its accepted range shaded."""
+    """A histogram of the grains that were learned from, for each checked quantity, with its accepted range shaded."""
     rows = max(math.ceil(len(model.gates) / 2), 1)
     figure = Figure(figsize=(4.5, 0.3 + 1.1 * rows))
     for place, (column, gate) in enumerate(model.gates.items(), 1):
@@ -41,7 +41,7 @@ def plot_gates(model: "Model") -> Figure:
         axes.set(xlim=(min(left, first), max(right, last)), yticks=[])
         axes.set_title(f"{_label(column)}: {_short(gate.low)} to {_short(gate.high)}", fontsize=8, pad=2)
         axes.spines["left"].set_visible(False)
-    figure.suptitle("Clicked grains, with the accepted range shaded", fontsize=9)
+    figure.suptitle("Your grains, with the accepted range shaded", fontsize=9)
     return figure
 
 

@@ -86,6 +86,44 @@ def test_unmatched_clicks_are_shown_and_annotations_are_left_alone(viewer, widge
     assert viewer.layers.selection.active is theirs
 
 
+def test_each_click_updates_what_is_kept_on_the_frame(viewer, widget, sand, clicks, finish):
+    widget.settings.update(threshold=25)
+    viewer.dims.set_current_step(0, 12)
+    layer = mark(widget.grains, clicks[:3])
+    finish(widget)
+    before = viewer.layers["kept and rejected (preview)"].features["verdict"].eq("kept").sum()
+    assert "at least 10" in widget.verdicts.text()
+
+    layer.add(clicks[3:])
+    finish(widget)
+    shown = viewer.layers["kept and rejected (preview)"].features
+    expected = ns.detect(sand[0], ns.train(sand[0], clicks, threshold=25)).query("frame == 12")
+    assert shown.loc[shown["verdict"] == "kept", "x"].tolist() == expected["x"].tolist()
+    assert len(expected) > before
+    assert (viewer.layers.selection.active, layer.mode) == (layer, "add")
+    assert (widget.model.value, widget.settings.value.threshold) == (None, 25)
+
+    widget.train_button.click()
+    finish(widget)
+    assert widget.settings.value.threshold < 25
+
+
+def test_the_least_sure_are_ringed_and_visited_in_turn(viewer, widget, sand, clicks, finish):
+    widget.doubts_button.click()
+    assert "Press Mark" in widget.runner.message
+    layer, visited = mark(widget.grains, clicks), []
+    for _ in range(2):
+        widget.doubts_button.click()
+        finish(widget)
+        visited.append(viewer.dims.current_step[0])
+    doubts = viewer.layers["least sure"].features
+    assert set(visited) <= set(doubts["frame"])
+    assert visited[0] != visited[1]
+    scores = ns.train(sand[0], clicks).score(ns.detect(sand[0]))
+    assert doubts["svm_score"].abs().median() < np.quantile(np.abs(scores), 0.05)
+    assert viewer.layers.selection.active is layer
+
+
 def test_starting_from_detections_adds_only_what_is_not_marked(viewer, widget, sand, finish):
     viewer.dims.set_current_step(0, 12)
     found = ns.detect(sand[0]).query("frame == 12")[["frame", "y", "x"]].to_numpy()

@@ -6,9 +6,13 @@ from sklearn.linear_model import SGDOneClassSVM
 from sklearn.svm import SVC, OneClassSVM
 
 from napari_saltation.grains.model import Svm, feature_rows
+from napari_saltation.grains.training.examples import Examples
 
-FEWEST_COUNTER_EXAMPLES = 3
-_MOST_EXAMPLES = 1500
+_FEWEST_OTHERS = 3
+_MOST_EXAMPLES = 1500  # An SVM's time grows with the square of its examples, and more than these do not move it.
+_CLICK_WEIGHT = 5  # What the user saw counts for this many examples that were inferred.
+_MADE_UP_SHARE = 0.03  # Made-up pairs weigh this share of the grains, so they decide only where nothing real lies.
+_MOST_LOST = 0.05  # In clutter, up to this share of the examples of grains is hidden behind something else.
 
 # The least spread that each feature is granted, however alike the clicked grains happen to be.
 _LEAST_SPREAD = {
@@ -16,22 +20,25 @@ _LEAST_SPREAD = {
     "log_ridge": 0.2,
     "redness": 0.025,
     "blueness": 0.025,
+    "log_length": 0.12,
     "log_area": 0.2,
     "log_snr": 0.3,
 }
 # How much more of each a pair that cannot be split may show. Clicks on a sparse clip include few such pairs.
-_MERGED = {"log_thickness": np.log(1.9), "log_ridge": np.log(3), "log_area": np.log(2.2), "log_snr": np.log(2)}
+_MERGED = {"log_thickness": 1.9, "log_ridge": 3, "log_length": 2, "log_area": 2.2, "log_snr": 2}
+_MADE_UP_PAIRS = 300
 
 
-def fit_svms(grains: pd.DataFrame, others: pd.DataFrame) -> tuple[Svm, ...]:
-    """A boundary round the clicked grains; and one between them and the counter-examples, if there are some.
+def fit_svms(candidates: pd.DataFrame, examples: Examples) -> tuple[Svm, ...]:
+    """A boundary round the grains; and one between grains and other things, if any are known.
 
-    The first ignores brightness, because people click the clear grains and still want the faint ones.
+    People click the clear grains and still want the faint ones, so brightness counts only with counter-examples.
     """
-    features = ("log_thickness", "log_ridge", *(("redness", "blueness") if "red" in grains else ()))
-    svms = [_enclose(grains, features)]
-    if len(others) >= FEWEST_COUNTER_EXAMPLES:
-        svms.append(_separate(grains, others, (*features, "log_area", "log_snr")))
+    features = ("log_thickness", "log_ridge", *(("redness", "blueness") if "red" in candidates else ()))
+    svms = [_enclose(candidates[examples.plausible], features, examples.clicked.sum())]
+    if examples.others.sum() >= _FEWEST_OTHERS:
+        brightness = ("log_snr",) if examples.marked.any() else ()
+        svms.append(_separate(candidates, examples, (*features, "log_length", "log_area", *brightness)))
     return tuple(svms)
 
 
@@ -39,50 +46,59 @@ def fit_published_svm(grains: pd.DataFrame, features: tuple[str, ...]) -> tuple[
     """One half-space, on the raw measurements."""
     fitted = SGDOneClassSVM(nu=0.5, random_state=0, tol=None, max_iter=50).fit(feature_rows(grains, features).T)
     zeros, ones = [0] * len(features), [1] * len(features)
-    return (_svm("linear", features, zeros, ones, [fitted.coef_], [1], fitted.offset_[0]),)
+    return (_svm("linear", features, zeros, ones, [fitted.coef_], [1], fitted.offset_[0], 1),)
 
 
-def _enclose(grains: pd.DataFrame, features: tuple[str, ...]) -> Svm:
-    examples, centre, scale = _examples(grains, features)
-    fitted = OneClassSVM(gamma=1, nu=0.01).fit(_some((examples - centre) / scale))
+def _enclose(grains: pd.DataFrame, features: tuple[str, ...], clicks: int) -> Svm:
+    real = _some(feature_rows(grains, features).T.astype(float), 2 * _MOST_EXAMPLES // 3)
+    centre, scale = _kernel_space(real, features)
+    pairs = _merged_pairs(real, features, max(len(real) // 2, _MADE_UP_PAIRS))
+    fitted = OneClassSVM(gamma=1, nu=0.01).fit((np.vstack([real, pairs]) - centre) / scale)
     # The boundary hugs the examples, and new grains fall a little outside it: the more so, the fewer were clicked.
-    slack = 0.65 * np.exp(-4 / np.sqrt(len(grains)))
-    return _svm(
-        "rbf", features, centre, scale, fitted.support_vectors_, fitted.dual_coef_[0], slack * fitted.offset_[0]
+    least = 0.65 * np.exp(-4 / np.sqrt(clicks)) * fitted.offset_[0]
+    return _svm("rbf", features, centre, scale, fitted.support_vectors_, fitted.dual_coef_[0], least, least)
+
+
+def _separate(candidates: pd.DataFrame, examples: Examples, features: tuple[str, ...]) -> Svm:
+    """The classes keep their true proportions, so the boundary lies where a candidate is as likely either."""
+    rows, seen = feature_rows(candidates, features).T.astype(float), examples.clicked | examples.marked
+    inferred = _some(np.flatnonzero((examples.grains | examples.others) & ~seen))
+    chosen = np.r_[inferred, _some(np.flatnonzero(examples.clicked)), _some(np.flatnonzero(examples.marked))]
+    is_grain, weight = examples.grains[chosen], np.where(seen[chosen], _CLICK_WEIGHT, 1.0)
+    grains = rows[chosen[is_grain]]
+    centre, scale = _kernel_space(grains, features)
+    fitted = SVC(gamma=1, C=3).fit(
+        (np.vstack([rows[chosen], _merged_pairs(grains, features, _MADE_UP_PAIRS)]) - centre) / scale,
+        np.r_[is_grain, np.ones(_MADE_UP_PAIRS, bool)],
+        np.r_[weight, np.full(_MADE_UP_PAIRS, _MADE_UP_SHARE * weight[is_grain].sum() / _MADE_UP_PAIRS)],
     )
-
-
-def _separate(grains: pd.DataFrame, others: pd.DataFrame, features: tuple[str, ...]) -> Svm:
-    examples, centre, scale = _examples(grains, features)
-    good, bad = _some((examples - centre) / scale), _some((feature_rows(others, features).T - centre) / scale)
-    fitted = SVC(gamma=1, C=10, class_weight={True: 1, False: np.sqrt(len(good) / len(bad))})
-    fitted.fit(np.vstack([good, bad]), np.arange(len(good) + len(bad)) < len(good))
     # Counter-examples that look just like grains must not cost the grains themselves.
-    margin = min(0.0, np.quantile(fitted.decision_function(good), 0.002) - 0.1)
-    least = margin - fitted.intercept_[0]
-    return _svm("rbf", features, centre, scale, fitted.support_vectors_, fitted.dual_coef_[0], least)
+    retreat = min(0.0, np.quantile(fitted.decision_function((grains - centre) / scale), _MOST_LOST))
+    least = retreat - fitted.intercept_[0]
+    return _svm("rbf", features, centre, scale, fitted.support_vectors_, fitted.dual_coef_[0], least, 1)
 
 
-def _examples(grains: pd.DataFrame, features: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The grains, with made-up merged pairs of them; and the centre and scale of the kernel's space."""
-    real = feature_rows(grains, features).T.astype(float)
-    low, centre, high = np.quantile(real, (0.1, 0.5, 0.9), axis=0)
-    spread = np.maximum((high - low) / 2.56, [_LEAST_SPREAD[name] for name in features])
+def _kernel_space(grains: np.ndarray, features: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of the grains, and five of their standard deviations."""
+    low, centre, high = np.quantile(grains, (0.1, 0.5, 0.9), axis=0)
+    return centre, 5 * np.maximum((high - low) / 2.56, [_LEAST_SPREAD[name] for name in features])
+
+
+def _merged_pairs(grains: np.ndarray, features: tuple[str, ...], count: int) -> np.ndarray:
     random = np.random.default_rng(0)
-    pairs = random.choice(real, max(len(real) // 2, 300))
-    pairs += random.random(pairs.shape) * [_MERGED.get(name, 0) for name in features]
+    pairs = random.choice(grains, count)
+    pairs += random.random(pairs.shape) * np.log([_MERGED.get(name, 1) for name in features])
     for column, name in enumerate(features):
-        if name in ("redness", "blueness"):  # what is brighter than the sensor can take turns white
+        if name in ("redness", "blueness"):  # What is brighter than the sensor can take turns white.
             pairs[:, column] += 0.6 * random.random(len(pairs)) ** 2 * (1 / 3 - pairs[:, column])
-    return np.vstack([real, pairs]), centre, 5 * spread
+    return pairs
 
 
-def _some(examples: np.ndarray) -> np.ndarray:
-    """An SVM's time grows with the square of its examples, and more than these do not move it."""
-    return np.random.default_rng(0).permutation(examples)[:_MOST_EXAMPLES]
+def _some(examples: np.ndarray, count: int = _MOST_EXAMPLES) -> np.ndarray:
+    return np.random.default_rng(0).permutation(examples)[:count]
 
 
 def _svm(kernel: str, features: tuple[str, ...], *numbers: object) -> Svm:
-    names = ("centre", "scale", "vectors", "weights", "least_score")
+    names = ("centre", "scale", "vectors", "weights", "least_score", "margin")
     parts = {name: np.asarray(part, float).tolist() for name, part in zip(names, numbers, strict=True)}
     return Svm.model_validate({"kernel": kernel, "features": features} | parts)
