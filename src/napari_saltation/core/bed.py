@@ -145,8 +145,10 @@ class Bed:
         even_frames = np.linspace(frames[0], frames[-1], rows)
         even_places = np.linspace(places[0], places[-1], min(len(places), MOST_NODES // rows))
         positions = np.array([np.interp(even_places, places, row) for row in positions])
-        positions = np.array([np.interp(even_frames, frames, column) for column in positions.T]).T
-        ends = np.polynomial.Polynomial.fit(even_places, positions.mean(axis=0), 1)(places[[0, -1]])
+        if len(frames) > 1:
+            positions = np.array([np.interp(even_frames, frames, column) for column in positions.T]).T
+        offsets, mean = even_places - even_places.mean(), positions.mean(axis=0)
+        ends = mean.mean() + offsets[[0, -1]] * (offsets @ mean) / (offsets @ offsets)
         y0, x0, y1, x1 = np.column_stack([ends, places[[0, -1]]][:: 1 if axis else -1]).ravel().tolist()
         line = cls(y0, x0, y1, x1)
         heights = line.height(*(positions, even_places)[:: 1 if axis else -1])

@@ -236,3 +236,16 @@ def test_a_stopped_run_says_why_though_another_movie_is_open(viewer, sand, image
     widget.detect_button.click()
     viewer.layers.remove(second)
     assert finish(widget).startswith("Stopped, because")
+
+
+def test_an_eroding_bed_follows_the_slider_until_it_is_redrawn(viewer, image):
+    widget = DetectWidget(viewer)
+    eroding = Bed.from_grid([0, 60], [0, 95.5, 191], [[100, 90, 100], [106, 96, 106]])
+    path = show_bed(viewer, eroding, Placement.of(image), (128, 192), recorded=True)
+    viewer.dims.set_current_step(0, 30)
+    assert path.data[0][:, 0] == pytest.approx([103, 93, 103], abs=0.02)
+    assert widget.settings.value.bed == "auto"
+    path.add_paths(np.array([[110, 0], [80, 50], [110, 191]]))
+    viewer.dims.set_current_step(0, 60)
+    assert widget.settings.value.bed == (110, 0, 80, 50, 110, 191)
+    assert path.data[-1][:, 0].tolist() == [110, 80, 110]

@@ -12,6 +12,7 @@ _STRIPS = 32  # The edge is first sought in each of this many strips.
 _LEAST_STEP_SIGMAS = 2  # The step at the bed must stand this far above a pixel's noise.
 _LEAST_SHARE_ON_CURVE = 0.6  # Most strips must agree with their neighbours. The rest may hold a shadow.
 _DEEP_GRAINS, _MOST_DEEP_SHARE = 4, 0.25  # Few candidates lie this many grain widths under a true bed.
+_DEEP_SHARE_OF_VIEW = 0.2  # Where grains are so large, this depth takes the place of that one.
 _FEWEST_GRAINS_FOR_DARK_BED = 20
 _FINE_STRIP_GRAINS, _MOST_FINE_STRIPS = 3, 128  # A narrower strip would follow single grains of the bed.
 _FLAT_PX, _FLAT_GRAINS = 0.7, 0.25  # A surface that strays less from a line, as a root mean square, is that line.
@@ -28,25 +29,35 @@ class _View(NamedTuple):
     flipped: bool
     sign: int
 
-    def turned(self, image: np.ndarray) -> np.ndarray:
+    @property
+    def length(self) -> int:
+        """Along the bed."""
         top, left, bottom, right = self.box
-        image = image[top:bottom, left:right]
-        image = image.swapaxes(0, 1) if self.sideways else image
-        return image[::-1] if self.flipped else image
+        return bottom - top if self.sideways else right - left
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        top, left, bottom, right = self.box
+        return slice(top, bottom), slice(left, right)
+
+    def without_air(self, rows: int) -> "_View":
+        """The view less so many of the turned picture's top rows."""
+        box = list(self.box)
+        box[self.sideways + 2 * self.flipped] += -rows if self.flipped else rows
+        return self._replace(box=(box[0], box[1], box[2], box[3]))
 
     def strips(self, grey: np.ndarray, count: int) -> np.ndarray:
-        """(rows, count) of the means across strips of the turned image."""
-        top, left, bottom, right = self.box
-        size = (right - left, count) if self.sideways else (count, bottom - top)
-        strips = cv2.resize(grey[top:bottom, left:right], size, interpolation=cv2.INTER_AREA)
-        return self.sign * self._replace(box=(0, 0, len(strips), strips.shape[1])).turned(strips)
+        """(rows, count) of the means across strips of the turned `window`, which `grey` shows."""
+        size = (grey.shape[1], count) if self.sideways else (count, len(grey))
+        strips = self.sign * cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+        return (strips.T if self.sideways else strips)[:: -1 if self.flipped else 1]
 
     def bed(self, frames: Sequence[float], rows: np.ndarray) -> Bed:
         """The bed that lies at these (frames, strips) rows of the turned image."""
         top, left, bottom, right = self.box
         deep, long = (right - left, bottom - top) if self.sideways else (bottom - top, right - left)
         places = (np.arange(-1, rows.shape[1] + 1) + 0.5) * long / rows.shape[1] - 0.5
-        rows = np.pad(rows, ((0, 0), (1, 1)), "reflect", reflect_type="odd")
+        rows = np.column_stack([2 * rows[:, 0] - rows[:, 1], rows, 2 * rows[:, -1] - rows[:, -2]])
         bed = Bed.from_grid(frames, places, deep - 1 - rows if self.flipped else rows, axis=int(not self.sideways))
         y0, x0, y1, x1 = bed.line
         return bed.facing_like(Bed(y1, x1, y0, x0) if self.sideways != self.flipped else bed).moved(top, left)
@@ -70,8 +81,9 @@ def find_edge(background: np.ndarray, grains: np.ndarray, grain_size: float, noi
     if min(bottom - top, right - left) < _SMALLEST_VIEW_PX:
         return None
     box, places = (top, left, bottom, right), np.unique(np.round(grains / grain_size), axis=0) * grain_size
+    depth = min(_DEEP_GRAINS * grain_size, _DEEP_SHARE_OF_VIEW * min(background.shape))
     lying = [_View(box, sideways, False, 1) for sideways in (False, True)]
-    strips = [view.strips(background, min(_STRIPS, view.turned(background).shape[1])) for view in lying]
+    strips = [view.strips(background[view.window], min(_STRIPS, view.length)) for view in lying]
     for sign in (1, -1):  # A bed of the grains' own tone is the likelier, and needs less proof.
         steps = []
         for view, upright in zip(lying, strips, strict=True):
@@ -80,7 +92,7 @@ def find_edge(background: np.ndarray, grains: np.ndarray, grain_size: float, noi
                     steps.append((step[0], Edge(view._replace(flipped=flipped, sign=sign), step[1])))
         for _, edge in sorted(steps, key=lambda step: -step[0]):
             bed = edge.view.bed([0], edge.rows[None])
-            if _stops_grains(bed, places, grain_size) and (sign > 0 or _gathers_grains(bed, places, background.shape)):
+            if _stops_grains(bed, places, depth) and (sign > 0 or _gathers_grains(bed, places, background.shape)):
                 return edge
     return None
 
@@ -91,13 +103,15 @@ def follow_edge(
     grain_size: float,
     frames: np.ndarray,
     seen_at: float,
-    grey: Callable[[int], np.ndarray],
+    grey: Callable[[int, tuple[slice, slice]], np.ndarray],
 ) -> Bed:
-    """The bed through these frames, from its edge in the background of frame `seen_at`. `grey` reads a frame."""
+    """The bed through these frames, from its edge in the background of frame `seen_at`. `grey` reads a window."""
     view, reach = edge.view, _reach(grain_size)
-    count = int(np.clip(view.turned(background).shape[1] / (_FINE_STRIP_GRAINS * grain_size), 2, _MOST_FINE_STRIPS))
+    count = int(np.clip(view.length / (_FINE_STRIP_GRAINS * grain_size), 2, _MOST_FINE_STRIPS))
     start = np.interp((np.arange(count) + 0.5) / count, (np.arange(len(edge.rows)) + 0.5) / len(edge.rows), edge.rows)
-    strips = view.strips(background, count)
+    above = max(int(start.min()) - _WALKS * reach, 0)
+    near, start = view.without_air(above), start - above
+    strips = near.strips(background[near.window], count)
     air, sand = (
         _running_median(_near(strips, start + side * reach, reach // 2)[1].mean(axis=0), 9) for side in (-1.5, 1.5)
     )
@@ -110,16 +124,19 @@ def follow_edge(
         for _ in range(_WALKS):
             last, values = _near(strips, rows, reach)
             # Tones near that of the air or of the sand count as wholly one, so that texture does not move the edge.
-            rows = last + 0.5 - np.clip(2 * (values - air) / step - 0.5, 0, 1).sum(axis=0)
+            before, rows = rows, last + 0.5 - np.clip(2 * (values - air) / step - 0.5, 0, 1).sum(axis=0)
             rows = np.clip(rows, -0.5, len(strips) - 0.5)
-        return _running_median(rows, 3)
+            if np.abs(rows - before).max() < reach / 2:
+                break
+        return _despiked(rows)
 
     rows, flat = surface(strips, start), max(_FLAT_PX, _FLAT_GRAINS * grain_size)
-    first, last = (surface(view.strips(grey(frame), count), rows) for frame in frames[[0, -1]])
+    first, last = (surface(near.strips(grey(frame, near.window), count), rows) for frame in frames[[0, -1]])
+    rows = rows + above
     times = min(len(frames) // _LEAST_FRAMES_APART + 1, _MOST_TIMES)
     # Grains in the air move the edge of one frame here and there. Erosion and travelling ripples move most of it.
     change = np.abs(_running_median(last - first, 5))
-    if times < 2 or (np.median(change) < flat / 2 and np.quantile(change, 0.85) < 2 * flat):
+    if times < 2 or (np.median(change) < flat / 2 and np.sort(change)[int(0.85 * count)] < 2 * flat):
         grid, moments = rows[None], np.zeros(1)
     else:
         groups = frames[np.linspace(0, len(frames) - 1, times * _FRAMES_A_TIME).astype(int)].reshape(times, -1)
@@ -128,7 +145,7 @@ def follow_edge(
         for index in (*range(nearest, times), *range(nearest - 1, -1, -1)):
             before = rows if index == nearest else grid[index + (1 if index < nearest else -1)]
             # Grains only ever add to the grey, so a low rank of each pixel is free of them.
-            empty = np.sort([grey(frame) for frame in groups[index]], axis=0)[1]
+            empty = np.sort([grey(frame, view.window) for frame in groups[index]], axis=0)[1]
             grid[index] = surface(view.strips(empty, count), before)
         grid, moments = _steady_in_time(grid, moments, frames[[0, -1]], flat)
     grid = cv2.GaussianBlur(grid, (3, 1), 0, borderType=cv2.BORDER_REPLICATE)
@@ -141,7 +158,7 @@ def follow_edge(
 def _steady_in_time(grid: np.ndarray, moments: np.ndarray, ends: np.ndarray, flat: float) -> tuple[np.ndarray, ...]:
     """Smooth (times, strips) rows and extend them to the `ends`. One shape serves unless it truly changes."""
     level = np.median(grid - np.median(grid, axis=0), axis=1, keepdims=True)
-    shape = _running_median((grid - level).T, 3).T
+    shape = _despiked(grid - level)
     if np.quantile(np.abs(shape - np.median(shape, axis=0)), 0.8) < flat:
         shape = np.median(shape, axis=0)
     grid, beyond = level + shape, (moments[0] - ends[0]) / (moments[1] - moments[0])
@@ -164,6 +181,14 @@ def _running_median(values: np.ndarray, length: int) -> np.ndarray:
     last = values.shape[-1] - 1
     window = np.abs(last - np.abs(last - np.abs(np.arange(last + 1)[:, None] + np.arange(length) - length // 2)))
     return np.sort(values[..., np.minimum(window, last)], axis=-1)[..., length // 2]
+
+
+def _despiked(values: np.ndarray) -> np.ndarray:
+    """A running median of three down the first axis, with Tukey's rule for the ends, which keeps a slope."""
+    if len(values) < 4:
+        return values
+    padded = np.concatenate([[3 * values[1] - 2 * values[2]], values, [3 * values[-2] - 2 * values[-3]]])
+    return np.sort([padded[:-2], values, padded[2:]], axis=0)[1]
 
 
 def _straightened(grid: np.ndarray) -> np.ndarray:
@@ -205,15 +230,18 @@ def _step(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, n
     on_curve = np.abs(row - _running_median(row, 5)) <= 2 * tolerance
     smooth = np.abs(np.diff(row, 2)) <= 2 * tolerance
     # A blank margin that moves, as after registration, has a ruled edge and no texture.
-    ruled, blank = np.ptp(np.quantile(row, (0.25, 0.75))) == 0, np.median(abs(np.diff(strips[-1]))) <= 0.02 * noise
+    ruled, blank = (
+        np.ptp(np.sort(row)[[count // 4, -1 - count // 4]]) == 0,
+        np.median(abs(np.diff(strips[-1]))) <= 0.02 * noise,
+    )
     if min(on_curve.mean(), smooth.mean()) < _LEAST_SHARE_ON_CURVE or (ruled and blank):
         return None
     return float(np.median(strength[cut, strip])), np.interp(strip, strip[on_curve], row[on_curve])
 
 
-def _stops_grains(bed: Bed, places: np.ndarray, grain_size: float) -> bool:
+def _stops_grains(bed: Bed, places: np.ndarray, depth: float) -> bool:
     """Tell a bed from the edge of a light or a shadow, which grains fly across. A glint's place counts once."""
-    deep = bed.height(*places.T) < -_DEEP_GRAINS * grain_size
+    deep = bed.height(*places.T) < -depth
     return bool(deep.sum() <= _MOST_DEEP_SHARE * (~deep).sum() + 2)
 
 

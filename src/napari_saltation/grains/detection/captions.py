@@ -13,7 +13,7 @@ _STROKE_STEP = 0.35  # Print steps by this share of the picture's range from one
 _FEWEST_STEPS = 30  # Three small digits have more.
 _TEXT_HEIGHTS_PX = (5, 64)
 _WORD_GAP_PX = 25
-_LEAST_STEP_DENSITY = 0.05
+_LEAST_STEPS_A_COLUMN = 1.2  # Print of any size has about twice as many.
 _LEAST_PAPER_SHARE = 0.45
 _FLAT_SHARE = 0.02  # A printed band varies by less than this share of the ink's contrast.
 _TALLEST_BAND = 3  # In heights of its text.
@@ -23,24 +23,32 @@ def find_captions(frames: Sequence[np.ndarray]) -> list[Box]:
     """The box of each line of text that stays in one place in these frames, with the band that it is printed on."""
     height = len(frames[0])
     margin = max(round(_MARGIN_SHARE * height), min(3 * _TEXT_HEIGHTS_PX[0], height // 2))
-    greys = [frame if frame.ndim == 2 else frame[..., 1] for frame in frames]
-    ends = np.nan_to_num(np.array([greys[0], greys[-1]]))
-    least = _STROKE_STEP * (float(ends.max()) - float(ends.min()))
     boxes = []
     for top in (0, height - margin):
-        if _steps(ends[:, top : top + margin], least).all(axis=0).sum() < _FEWEST_STEPS:
+        ends = _green([frames[0], frames[-1]], top, margin)
+        # A margin of plain air has only noise, and the rest of the picture says how little that is.
+        tones = np.concatenate([_green([frames[0][::7, ::7]], 0, height).ravel(), [ends.min(), ends.max()]])
+        least = _STROKE_STEP * (float(tones.max()) - float(tones.min()))
+        if np.count_nonzero(np.logical_and(*_steps(ends, least))) < _FEWEST_STEPS:
             continue
-        strip = np.nan_to_num(np.array([grey[top : top + margin] for grey in greys]))
+        strip = _green(frames, top, margin)
         lasting = (_steps(strip, least).mean(axis=0) > 0.25).astype(np.uint8)
         words = cv2.morphologyEx(lasting, cv2.MORPH_CLOSE, np.ones((3, _WORD_GAP_PX), np.uint8))
         for left, first, wide, high, _ in cv2.connectedComponentsWithStats(words)[2][1:].tolist():
             text = np.s_[first : first + high, left : left + wide + 1]
             shaped = _TEXT_HEIGHTS_PX[0] <= high <= _TEXT_HEIGHTS_PX[1] and wide > 1.5 * high
-            dense = lasting[text].sum() >= max(_FEWEST_STEPS, _LEAST_STEP_DENSITY * high * wide)
-            if shaped and dense and _is_print(strip[:, *text].astype(np.float32)):
+            dense = lasting[text].sum() >= max(_FEWEST_STEPS, _LEAST_STEPS_A_COLUMN * wide)
+            whole = first > 0 if top else first + high < margin  # What the margin cuts off may be any texture.
+            if shaped and dense and whole and _is_print(strip[:, *text].astype(np.float32)):
                 box = _with_band(strip, (first, left, first + high, left + wide + 1), at_top=top == 0)
                 boxes.append((box[0] + top, box[1], box[2] + top, box[3]))
     return _merged(boxes)
+
+
+def _green(frames: Sequence[np.ndarray], top: int, rows: int) -> np.ndarray:
+    strips = [frame[top : top + rows] for frame in frames]
+    green = np.array([strip if strip.ndim == 2 else cv2.extractChannel(strip, 1) for strip in strips])
+    return np.nan_to_num(green) if green.dtype.kind == "f" else green
 
 
 def _steps(images: np.ndarray, least: float) -> np.ndarray:

@@ -36,6 +36,7 @@ class _Plan(NamedTuple):
     opening: np.ndarray
     closing: np.ndarray
     split: bool
+    streaked: bool
 
 
 class _Workspace(NamedTuple):
@@ -64,6 +65,7 @@ class Finder:
             offsets(settings.kernel_shape, settings.opening),
             offsets(settings.kernel_shape, settings.closing),
             settings.split_touching,
+            scene.streaked,
         )
         self.last = _Workspace(
             smoother=make_smoother(scene.smoothing, shape),
@@ -139,8 +141,10 @@ def _find(
             if counts[index] >= MOST_CANDIDATES:
                 break
             peaks = work.peaks[: counts[index]]
-            leader = group_peaks(signal, noise, image[:, :, plan.main_channel], peaks, plan.width, plan.smoothing)
-            starts = grain_regions(signal, mask, peaks, leader, plan.width, pixels)
+            leader = group_peaks(
+                signal, noise, image[:, :, plan.main_channel], peaks, plan.width, plan.smoothing, plan.streaked
+            )
+            starts = grain_regions(signal, mask, peaks, leader, plan.width, plan.streaked, pixels)
         else:
             starts = blob_regions(signal, mask, pixels)
         counts[index] = len(starts) - 1

@@ -9,13 +9,15 @@ import cv2
 import numpy as np
 
 _GRID_PIXELS = 10_000  # So many pixels meet a grain or two even in thin flow.
-_GRID_PER_THUMBNAIL = 3  # Along each axis.
+_THUMBNAIL = np.s_[::3, ::3]  # Of that grid.
 _PROBE_SPACING = 48  # In frames. A shorter gust holds no whole hop.
 _MOST_PROBES, _MOST_PROBES_IN_STILL_AIR = 64, 1024  # Each probe of a compressed video costs a seek.
 _PAIR_GAP = 3  # In so many frames a flying grain leaves its place.
 _CHANGE_MADS = 9  # This is 6 σ, which noise does not reach.
 _FAINTEST_ACTIVITY, _BUSY_ACTIVITY = 1 / 30, 1 / 3  # As shares of the most that was seen.
 _HIDDEN_SHARE = 0.05  # One solid thing that hides this much of the picture is no grain.
+_BEADS_IN_A_CLUSTER = 4  # Where grains are large, so many of them can lie together in the two frames compared.
+_PLAINER = 0.7  # A view with this share of the detail of another lacks something that the other has in it.
 _CHURNING_SHARES = (0.15, 0.7)  # A cloud of grains changes so many of its pixels. A ruler changes none, or all.
 _UNLIT_DETAIL, _UNLIT_LEVEL = 0.4, 0.25  # As shares of those of the lit picture.
 
@@ -29,19 +31,26 @@ class _Probe(NamedTuple):
     activity: float
     contrast: float
     noise: float
+    moved: float
+    """The share of the picture that the largest thing to move has changed."""
 
 
 class Overview:
     """Judges each frame by the frames near it that are known to show the experiment."""
 
     def __init__(self, read: Callable[[int], np.ndarray], length: int, shape: tuple[int, int], history: int) -> None:
-        self._step = max(round(np.sqrt(shape[0] * shape[1] / _GRID_PIXELS)), 1)
+        self._grid = sparse_grid(shape)
+        self._thumbnail = self._grid[_THUMBNAIL].copy()
         for most in (_MOST_PROBES, _MOST_PROBES_IN_STILL_AIR):
             count = min(length // _PROBE_SPACING + 3, most)
             frames = np.unique(np.linspace(0, length - 1, count).astype(int)).tolist()
             probes = [self._probe(read, frame, length) for frame in frames]
             if count < most or any(probe.activity for probe in probes):
                 break
+        self._largest = _HIDDEN_SHARE + _BEADS_IN_A_CLUSTER * float(
+            np.quantile([p.moved for p in probes], 0.5, method="lower")
+        )
+        probes = [probe._replace(activity=0.0) if probe.moved > self._largest else probe for probe in probes]
         self._contrast = float(np.median([probe.contrast for probe in probes if probe.activity] or [0]))
         busy = self._busiest(probes, length // 2)
         self.busy_frame = probes[busy].frame
@@ -52,8 +61,7 @@ class Overview:
 
     def pixels_of(self, frames: np.ndarray) -> np.ndarray:
         """The few pixels of (N, Y, X, ...) frames that they are judged by."""
-        step = self._step * _GRID_PER_THUMBNAIL
-        return frames[:, ::step, ::step].copy()
+        return pixels_at(frames, self._thumbnail)
 
     def shows_experiment(self, frames: Sequence[int], pixels: np.ndarray) -> np.ndarray:
         """Whether each frame, given by its `pixels_of`, is lit and has nothing large in front of it."""
@@ -68,27 +76,34 @@ class Overview:
 
     def _probe(self, read: Callable[[int], np.ndarray], frame: int, length: int) -> _Probe:
         other = frame + _PAIR_GAP if frame + _PAIR_GAP < length else max(frame - _PAIR_GAP, 0)
-        pair = _grey(np.stack([read(at)[:: self._step, :: self._step] for at in (frame, other)]))
+        pair = _grey(np.concatenate([pixels_at(read(at)[None], self._grid) for at in (frame, other)]))
         change = pair[1] - pair[0]
         change = np.abs(change - _middle(change.ravel()[::13]))
         spread = _middle(change.ravel()[::13])
-        changed, few = change > _CHANGE_MADS * spread, np.s_[::_GRID_PER_THUMBNAIL, ::_GRID_PER_THUMBNAIL]
+        changed, few = change > _CHANGE_MADS * spread, _THUMBNAIL
         steps = change[changed].astype(float)
         look, later, darker = _looks(np.stack([pair[0][few], pair[1][few], np.minimum(pair[0][few], pair[1][few])]))
-        probe = _Probe(frame, darker, changed[few], steps @ steps, steps.max(initial=0), spread)
+        contrast = steps.max(initial=0)
+        moved = _largest_share(np.abs(later - look)[None] > max(contrast / 4, _CHANGE_MADS * spread), 0)[0]
+        dimmer, brighter = sorted((look, later), key=np.sum)
         # If the ruler went or the light came on between the two, that is not the flight of grains.
-        cut = _obstructed(np.abs(later - look)[None] > max(probe.contrast / 4, _CHANGE_MADS * spread))[0]
-        cut |= _unlit(look[None], later, spread)[0] or _unlit(later[None], look, spread)[0]
-        return probe._replace(look=look, activity=0.0) if cut else probe
+        activity = 0.0 if _unlit(dimmer[None], brighter, spread)[0] else steps @ steps
+        look = look if moved > _HIDDEN_SHARE or not activity else darker
+        return _Probe(frame, look, changed[few], activity, contrast, spread, moved)
 
     def _busiest(self, probes: list[_Probe], middle: int) -> int:
-        """A hand-held ruler is active too, so only the probes that look like most active ones can be chosen."""
+        """Sand may fly past a ruler too. The experiment is the usual active look, or one that is much plainer."""
         activity = np.array([probe.activity for probe in probes])
         looks = np.array([probe.look for probe in probes])
         active = np.flatnonzero(activity >= _FAINTEST_ACTIVITY * activity.max())
         unusual = np.abs(looks[active] - np.sort(looks[active], axis=0)[len(active) // 2]).sum(axis=(1, 2))
-        alike = self._alike(looks, probes[active[unusual.argmin()]])
-        alike[active[unusual.argmin()]] = True
+        chosen = active[unusual.argmin()]
+        alike = self._alike(looks, probes[chosen])
+        if activity.any() and len(others := active[~alike[active]]):
+            detail = {index: looks[index].std() / probes[index].contrast for index in (chosen, *others)}
+            if detail[plainest := min(others, key=detail.__getitem__)] < _PLAINER * detail[chosen]:
+                chosen, alike = plainest, self._alike(looks, probes[plainest])
+        alike[chosen] = True
         busy = np.flatnonzero(alike & (activity >= _BUSY_ACTIVITY * activity[alike].max()))
         return int(min(busy, key=lambda index: abs(probes[index].frame - middle)))
 
@@ -111,12 +126,13 @@ class Overview:
     def _hidden(self, looks: np.ndarray, probe: _Probe) -> np.ndarray:
         """Where the looks differ from the probe's by more than flicker, haze or shake can explain."""
         change, level = looks - probe.look, abs(_middle(probe.look.ravel()))
-        flicker = np.clip(change.mean(axis=(1, 2), keepdims=True), -level, level)
+        flicker = np.minimum(np.maximum(_means(change), -level), level)[:, None, None]
         least = max(self._contrast / 3, np.ptp(probe.look) / 3, _CHANGE_MADS * probe.noise)
         return np.abs(change - flicker) > least + np.abs(flicker)
 
     def _alike(self, looks: np.ndarray, probe: _Probe) -> np.ndarray:
-        return ~_obstructed(self._hidden(looks, probe)) & ~_unlit(looks, probe.look, probe.noise)
+        clear = _largest_share(self._hidden(looks, probe), self._largest) <= self._largest
+        return clear & ~_unlit(looks, probe.look, probe.noise)
 
     def _stretches(self, read: Callable[[int], np.ndarray], frames: list[int], length: int) -> list[tuple[int, int]]:
         """Find by bisection where the probes' verdict changes."""
@@ -133,6 +149,22 @@ class Overview:
         return list(zip(edges[::2], edges[1::2], strict=True))
 
 
+def sparse_grid(shape: tuple[int, ...]) -> np.ndarray:
+    """(y, x) of the flat indices of about 10,000 pixels, spread evenly over a frame."""
+    step = max(round(np.sqrt(shape[0] * shape[1] / _GRID_PIXELS)), 1)
+    return np.add.outer(np.arange(0, shape[0], step) * shape[1], np.arange(0, shape[1], step))
+
+
+def pixels_at(frames: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """(N, y, x, channels) from (N, Y, X, ...) frames. It is several times faster than a slice with steps."""
+    return frames.reshape(len(frames), frames.shape[1] * frames.shape[2], -1).take(grid, axis=1)
+
+
+def _means(images: np.ndarray) -> np.ndarray:
+    flat = images.reshape(len(images), -1)
+    return np.add.reduce(flat, axis=1, dtype=np.float32) / flat.shape[1]
+
+
 def _middle(values: np.ndarray) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
@@ -141,7 +173,7 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
     grey = pixels.astype(np.float32)
     if pixels.dtype.kind == "f":
         grey[~np.isfinite(grey)] = 0
-    return grey if grey.ndim == 3 else grey @ np.ones(3, np.float32)
+    return grey[..., 0] if grey.shape[-1] == 1 else grey[..., 0] + grey[..., 1] + grey[..., 2]
 
 
 def _looks(thumbnails: np.ndarray) -> np.ndarray:
@@ -150,19 +182,21 @@ def _looks(thumbnails: np.ndarray) -> np.ndarray:
     return cv2.medianBlur(padded.reshape(-1, padded.shape[2]), 3).reshape(padded.shape)[:, 1:-1]
 
 
-def _obstructed(masks: np.ndarray) -> np.ndarray:
-    """Whether each of (N, y, x) masks holds one large, solid thing. Large beads make many small ones."""
-    obstructed = masks.mean(axis=(1, 2)) > _HIDDEN_SHARE
-    for index in np.flatnonzero(obstructed):
-        solid = cv2.morphologyEx(masks[index].astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
-        areas = cv2.connectedComponentsWithStats(solid, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
-        obstructed[index] = areas.max(initial=0) > _HIDDEN_SHARE * solid.size
-    return obstructed
+def _largest_share(masks: np.ndarray, least: float) -> np.ndarray:
+    """The share of each of (N, y, x) masks that its largest solid part covers. Up to `least`, it may be given as 0."""
+    shares = np.zeros(len(masks))
+    if np.count_nonzero(masks) > least * masks[0].size:
+        for index in np.flatnonzero(_means(masks) > least):
+            solid = cv2.morphologyEx(masks[index].astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+            areas = cv2.connectedComponentsWithStats(solid, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
+            shares[index] = areas.max(initial=0) / solid.size
+    return shares
 
 
 def _unlit(looks: np.ndarray, lit: np.ndarray, noise: float) -> np.ndarray:
-    level, usual = looks.mean(axis=(1, 2)), lit.mean()
+    level, usual = _means(looks), lit.sum() / lit.size
     unlit = (level < _UNLIT_LEVEL * usual) & (usual > 3 * noise) & (lit.min() > 0)
-    if (darker := level < usual - noise / 2).any():
+    # A picture that has lost most of its detail has lost a part of its light too.
+    if (darker := level < usual - max(noise, _UNLIT_LEVEL * (usual - lit.min())) / 2).any():
         unlit[darker] |= looks[darker].std(axis=(1, 2)) < _UNLIT_DETAIL * lit.std()
     return unlit

@@ -9,14 +9,16 @@ _ROUGHNESS = 0.012  # Shot noise and a grain's uneven face add this share of its
 _SHOULDER_SIGMAS = 2.7  # A peak of the Laplacian must stand this far above that noise.
 _DIP_SIGMAS = 2.9  # A dip this deep between two peaks makes them two grains.
 _PLATEAU = 0.8  # The ends of a streak stand at least this share as high as its middle.
-_STREAK_UNEVENNESS = 0.15  # Shot noise and spin vary a streak's brightness by this share.
+_STREAK_UNEVENNESS = 0.18  # Shot noise and spin vary a streak's brightness by this share.
 _WAIST, _WAIST_SIGMAS = 0.87, 3.3  # Its middle has at least this share of its ends' Laplacian, less so much noise.
 # These distances are in grain widths.
 _UNRESOLVED_GRAINS = 0.6  # Closer peaks are always one grain.
 _BLEND_GRAINS = 0.7  # A blunt summit this near a sharp one is the sum of two grains.
 _LONGEST_WAIST_GRAINS = 1.5  # Two grains that are further apart leave a dip, so there is no need to seek a waist.
-_SHORTEST_STREAK_GRAINS = 2.2  # Two grains that are further apart leave a dip to a tenth of their height.
+_SHORTEST_STREAK_GRAINS = 1.2  # Two grains that are further apart leave a deeper dip than a streak has.
 _LONGEST_STREAK_GRAINS = 6.5
+STREAKED_REACH = 2.5
+"""How many times further a grain's peaks are sought, in a movie of long streaks."""
 
 
 @compiled
@@ -161,6 +163,7 @@ def _one_grain(
     low: np.ndarray,
     width_px: float,
     smoothing: float,
+    streaked: bool,
 ) -> bool:
     """Whether the lower peak is part of the higher one's grain."""
     y, x, down, across = low[0], low[1], high[0] - low[0], high[1] - low[1]
@@ -168,7 +171,7 @@ def _one_grain(
     if distance < _UNRESOLVED_GRAINS * width_px:
         return True
     level, slack = signal[y, x], _DIP_SIGMAS * _uncertainty(signal, noise, y, x)
-    if distance > _SHORTEST_STREAK_GRAINS * width_px:
+    if long := streaked and distance > _SHORTEST_STREAK_GRAINS * width_px:
         slack = max(slack, _STREAK_UNEVENNESS * level)
     plateau = level >= _PLATEAU * signal[high[0], high[1]] - slack
     if not plateau and level < 0.5 * signal[high[0], high[1]]:
@@ -180,7 +183,9 @@ def _one_grain(
     if _is_clipped(raw, y + down // 2, x + across // 2):  # a flat top is sharpest round its rim
         return True
     return plateau and (
-        distance > _LONGEST_WAIST_GRAINS * width_px or not _has_waist(signal, noise, y, x, down, across, smoothing)
+        long
+        or distance > _LONGEST_WAIST_GRAINS * width_px
+        or not _has_waist(signal, noise, y, x, down, across, smoothing)
     )
 
 
@@ -197,10 +202,17 @@ def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int,
 
 @compiled
 def group_peaks(
-    signal: np.ndarray, noise: np.ndarray, raw: np.ndarray, peaks: np.ndarray, width_px: float, smoothing: float
+    signal: np.ndarray,
+    noise: np.ndarray,
+    raw: np.ndarray,
+    peaks: np.ndarray,
+    width_px: float,
+    smoothing: float,
+    streaked: bool,
 ) -> np.ndarray:
     """For each peak, the highest peak of its grain, or −1 if it has no grain. `raw` is the frame's main channel."""
-    pairs, leader = _joined_pairs(signal, peaks, _LONGEST_STREAK_GRAINS * width_px), np.arange(len(peaks))
+    reach = _LONGEST_STREAK_GRAINS * width_px * (STREAKED_REACH if streaked else 1.0)
+    pairs, leader = _joined_pairs(signal, peaks, reach), np.arange(len(peaks))
     for pair in range(len(pairs)):
         first, second = pairs[pair, 0], pairs[pair, 1]
         # Two close grains add up to a blunt summit between them, which belongs to neither.
@@ -212,8 +224,8 @@ def group_peaks(
             high, low = low, high
         # Each peak joins only its nearest match, so that a faint one cannot bridge two grains.
         nearest = leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])
-        both_count = min(leader[high], leader[low]) >= 0
-        if both_count and nearest and _one_grain(signal, noise, raw, peaks[high], peaks[low], width_px, smoothing):
+        asked = nearest and min(leader[high], leader[low]) >= 0
+        if asked and _one_grain(signal, noise, raw, peaks[high], peaks[low], width_px, smoothing, streaked):
             leader[low] = high
     for peak in range(len(peaks)):
         while leader[peak] >= 0 and leader[leader[peak]] != leader[peak]:

@@ -6,20 +6,21 @@ Regions are two arrays: region i is `pixels[starts[i]:starts[i + 1]]`, as (y, x)
 import numpy as np
 
 from napari_saltation.core.compiled import compiled
+from napari_saltation.grains.detection.peaks import STREAKED_REACH
 
 _FREE = 1
 _FARTHEST_FADING = 6.0  # A grain's light has fallen by this many e-folds at 1.5 widths from its peak.
 
 
 @compiled
-def _claim(y: int, x: int, near: np.ndarray, falloff: float) -> bool:
+def _claim(y: int, x: int, near: np.ndarray, falloff: float, farthest: float) -> bool:
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
     brightest, ours = np.float32(-np.inf), True
     for i in range(len(near)):
         fading = falloff * ((np.float32(y) - near[i, 0]) ** 2 + (np.float32(x) - near[i, 1]) ** 2)
         light = near[i, 2] - fading
         # Far from every peak, a faint grain would spread along the skirts of its bright neighbours.
-        ours = (near[i, 3] > 0) & (fading < _FARTHEST_FADING) if light > brightest else ours
+        ours = (near[i, 3] > 0) & (fading < farthest) if light > brightest else ours
         brightest = max(brightest, light)
     return ours
 
@@ -33,6 +34,7 @@ def _flood(
     level: float,
     near: np.ndarray,
     falloff: float,
+    farthest: float,
 ) -> int:
     """Grow from `pixels[start]` over free pixels above `level`. Return the end of the region."""
     height, width = signal.shape
@@ -40,7 +42,7 @@ def _flood(
     def visit(y: np.uint64, x: np.uint64, end: int) -> int:
         joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
         if len(near) and joins:
-            joins = _claim(y, x, near, falloff)
+            joins = _claim(y, x, near, falloff, farthest)
         # Written whether it joins or not: a branch here is mispredicted half the time.
         mask[y, x] += joins
         pixels[np.uint64(end), 0], pixels[np.uint64(end), 1] = y, x
@@ -69,10 +71,13 @@ def grain_regions(
     peaks: np.ndarray,
     leader: np.ndarray,
     width_px: float,
+    streaked: bool,
     pixels: np.ndarray,
 ) -> np.ndarray:
     """Each grain's pixels above half its peak, marked in `mask`. Return the starts."""
-    reach, falloff = int(2.5 * width_px), np.float32(4 * np.log(2) / width_px**2)
+    stretch = STREAKED_REACH if streaked else 1.0
+    reach = int(2.5 * width_px * stretch)
+    falloff = np.float32(4 * np.log(2) / width_px**2)
     starts, near = np.zeros(len(peaks) + 1, np.int64), np.empty((len(peaks), 4), np.float32)
     found = first = end = 0
     for peak in range(len(peaks)):
@@ -95,7 +100,9 @@ def grain_regions(
         start = starts[found]
         pixels[start, 0], pixels[start, 1] = y, x
         level = 0.5 * signal[y, x]
-        starts[found + 1] = _flood(signal, mask, pixels, start, level, near[:count], falloff)
+        starts[found + 1] = _flood(
+            signal, mask, pixels, start, level, near[:count], falloff, _FARTHEST_FADING * stretch**2
+        )
         found += 1
     return starts[: found + 1]
 
@@ -109,7 +116,7 @@ def blob_regions(signal: np.ndarray, mask: np.ndarray, pixels: np.ndarray) -> np
             if mask[y, x] == _FREE:
                 start = starts[-1]
                 pixels[start, 0], pixels[start, 1] = y, x
-                starts.append(_flood(signal, mask, pixels, start, -np.inf, nobody, np.float32(0)))
+                starts.append(_flood(signal, mask, pixels, start, -np.inf, nobody, np.float32(0), 0.0))
                 for i in range(start, starts[-1]):
                     if signal[pixels[i, 0], pixels[i, 1]] > signal[pixels[start, 0], pixels[start, 1]]:
                         for axis in range(2):

@@ -32,6 +32,8 @@ class Scene:
     grain_size: float = 3.0
     thickness: float = 0.0
     """The thickness of a typical grain in the signal, in pixels. Dust is thinner."""
+    streaked: bool = False
+    """Whether the exposure draws many grains out into long streaks."""
     bed: Bed | None = None
     covered: tuple[tuple[int, int, int, int], ...] = ()
     """The boxes of burnt-in captions: top, left, bottom and right."""

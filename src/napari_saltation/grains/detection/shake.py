@@ -10,8 +10,9 @@ import numpy as np
 _PROBE_STEP, _PROBES = 7, 300
 _LEAST_SHAKE_PX = 0.04  # A smaller root mean square is lost in the error of a grain's position.
 _LEAST_EXPLAINED = 0.2  # Of the variance of the pixels on edges. Erosion and glints explain far less.
+_GREAT_CHANGE_SIGMAS = 3  # A shake of several pixels is past what slopes can explain.
 _MOST_LANDMARKS, _FEWEST_LANDMARKS = 40, 5
-_LANDMARK_SIGMAS = 3  # Its detail stands this far above a pixel's noise.
+_LANDMARK_SIGMAS = 1  # Its detail, even when blurred by the shake, is as strong as a pixel's noise.
 _WINDOW_PX, _PYRAMID_LEVELS = 13, 2
 _LARGEST_SHAKE_PX = 24
 _AGREEMENT_PX, _AGREEMENT_SHARE = 0.15, 0.15  # Landmarks agree to so many pixels, and this share of the shake.
@@ -39,22 +40,27 @@ def shifted(image: np.ndarray, shift: Sequence[float] | np.ndarray) -> np.ndarra
     return cv2.sepFilter2D(image, -1, kernels[1], kernels[0], borderType=cv2.BORDER_REPLICATE)
 
 
-def seems_to_move(frames: Sequence[np.ndarray], weights: np.ndarray, background: np.ndarray) -> bool:
-    """A quick test: whether the background's slopes explain how its steepest pixels change from frame to frame."""
+def seems_to_move(frames: Sequence[np.ndarray], weights: np.ndarray, background: np.ndarray, noise: float) -> bool:
+    """A quick test: whether the background's steepest pixels change greatly, or as their slopes would explain."""
     step, channel = _PROBE_STEP, int(np.abs(weights).argmax())
     down = background[2::step, 1:-1:step] - background[:-2:step, 1:-1:step]
     across = background[1:-1:step, 2::step] - background[1:-1:step, :-2:step]
-    steepest = np.argpartition((np.abs(down) + np.abs(across)).ravel(), -min(_PROBES, down.size))[-_PROBES:]
-    if len(steepest) < 10 * _FEWEST_LANDMARKS:
+    if (count := min(_PROBES, down.size // 8)) < 4 * _FEWEST_LANDMARKS:
         return False
+    steepest = np.argpartition((np.abs(down) + np.abs(across)).ravel(), -count)[-count:]
     y, x = np.unravel_index(steepest, down.shape)
     at = (y * step + 1, x * step + 1, channel)[: frames[0].ndim]
     seen = np.nan_to_num(np.array([frame[at] for frame in frames], float))
-    seen -= seen.mean(axis=0)
+    seen -= np.sort(seen, axis=0)[len(seen) // 2]
+    usual, large = np.sort(np.abs(seen), axis=None)[[seen.size // 2, int(0.9 * seen.size)]]
+    seen = np.clip(seen, -large, large)  # Grains and glints are the largest changes.
     # The first two columns take up flicker.
     basis = np.linalg.qr(np.column_stack([np.ones(len(y)), background[at[:2]], down[y, x], across[y, x]]))[0]
     parts = np.square(seen @ basis).sum(axis=0)
-    return bool(parts[2:].sum() > _LEAST_EXPLAINED * (np.square(seen).sum() - parts[:2].sum()) > 0)
+    return bool(
+        usual > _GREAT_CHANGE_SIGMAS * noise
+        or parts[2:].sum() > _LEAST_EXPLAINED * (np.square(seen).sum() - parts[:2].sum()) > 0
+    )
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Landmarks:
         detail, grey = _detail(background), grey_of(frames[len(frames) // 2], weights)
         noise = float(np.median(np.abs(np.diff(grey[::5], axis=1))))
         usable = cv2.erode(usable.astype(np.uint8), np.ones((_WINDOW_PX,) * 2), borderValue=0)
-        usable &= cv2.dilate(np.abs(detail), np.ones((5, 5))) > _LANDMARK_SIGMAS * noise / 2
+        usable &= cv2.dilate(np.abs(detail), np.ones((5, 5))) > _LANDMARK_SIGMAS * noise
         points = cv2.goodFeaturesToTrack(detail, _MOST_LANDMARKS, 0.02, _WINDOW_PX * 0.7, mask=usable, blockSize=7)
         if points is None or len(points) < _FEWEST_LANDMARKS:
             return None
@@ -105,8 +111,26 @@ class Landmarks:
 
     def _moves(self, frame: np.ndarray) -> np.ndarray:
         image = _eight_bit(grey_of(frame[self.window], self.weights), self.gain)
+        moves = self._followed(image, np.zeros(2))
+        if np.median(np.abs(moves - np.median(moves, axis=0))) < 2 * _AGREEMENT_PX:
+            return moves
+        # They have lost their way, so the shift is large. Correlation finds it to the pixel.
+        near = np.zeros(image.shape, np.uint8)
+        near[tuple(self.points[:, 0, ::-1].astype(int).T)] = 1
+        marked = (self.picture - np.float32(128)) * cv2.dilate(near, np.ones((_WINDOW_PX,) * 2))
+        match = cv2.matchTemplate(np.pad(image - np.float32(128), _LARGEST_SHAKE_PX), marked, cv2.TM_CCORR)
+        return self._followed(image, np.subtract(cv2.minMaxLoc(match)[3], _LARGEST_SHAKE_PX))
+
+    def _followed(self, image: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """(N, 2) moves down and across. `guess` is across and down, as OpenCV has it."""
         found = cv2.calcOpticalFlowPyrLK(
-            self.picture, image, self.points, self.points.copy(), winSize=(_WINDOW_PX,) * 2, maxLevel=_PYRAMID_LEVELS
+            self.picture,
+            image,
+            self.points,
+            (self.points + guess).astype(np.float32),
+            winSize=(_WINDOW_PX,) * 2,
+            maxLevel=0 if guess.any() else _PYRAMID_LEVELS,
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )[0]
         return np.nan_to_num(found - self.points)[:, 0, ::-1]
 

@@ -11,18 +11,21 @@ from napari_saltation.grains.detection.background import Background, fit_backgro
 from napari_saltation.grains.detection.bed_finding import find_edge, follow_edge
 from napari_saltation.grains.detection.captions import find_captions
 from napari_saltation.grains.detection.cropped_movie import CroppedMovie
-from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, THICKNESS, X, Y
+from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, RIDGE, THICKNESS, X, Y
 from napari_saltation.grains.detection.finder import Finder
 from napari_saltation.grains.detection.outlines import RESOLVED_PX, silhouette_size
+from napari_saltation.grains.detection.overview import pixels_at, sparse_grid
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import is_dust
 from napari_saltation.grains.detection.shake import Landmarks, grey_of, seems_to_move, slides
 from napari_saltation.grains.settings import DetectSettings
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
-_PIXELS_TO_LOOK_AT = 10_000
 _GRAINS_TO_LOOK_AT = 300
 _ATTEMPTS = 6
+_TRACE_SHARE = 0.02  # Grains leave about this share of their light in the background, and that is no bed.
+_STREAK_GRAINS, _STREAKED_SHARE = 3.2, 0.25  # In dense flow, fewer chance rows of grains are as long as this.
+_SMALL_RIDGE_PX = 9.0  # Candidates whose crests are shorter than this are not pieces of a ring or of a large grain.
 _SLIDING_GAPS = (1, 8)  # In frames: one for fast sand, and one for sand that creeps.
 _TAIL_SHARES, _TAIL_SIGMAS = (0.02, 0.002), (2.054, 2.878)  # These shares of a Gaussian lie below so many σ.
 
@@ -43,7 +46,8 @@ def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, rang
     polarity, mix = _polarity_and_mix(frames, settings)
     scene = Scene(polarity, mix, settings.noise or 0.0, noise_is_given=settings.noise is not None, covered=tuple(boxes))
     background = fit_background(frames, scene.weights)
-    if moves := seems_to_move(frames, scene.weights, background.mean):
+    noise = float(np.median(background.noise[::15, ::15]))
+    if moves := seems_to_move(frames, scene.weights, background.mean, noise):
         _refuse_sliding_sand(cropped, block, scene)
         cropped.landmarks = Landmarks.if_shaking(
             frames, scene.weights, background.mean, ~scene.unsearched(cropped.shape, block)
@@ -51,11 +55,17 @@ def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, rang
     if cropped.landmarks:
         frames = cropped.sample_frames(block)
         background = fit_background(frames, scene.weights)
-    size = settings.grain_size or _size_of_silhouettes(scene, background, frames)
-    scene, grains = _measure_grains(scene, background, frames, size)
+    unmeasured, (scene, grains) = scene, _measure_grains(scene, background, frames, settings.grain_size)
+    small = len(grains) and np.average(grains[:, RIDGE], weights=grains[:, CONTRAST]) < _SMALL_RIDGE_PX
+    if not (settings.grain_size or small) and (size := _size_of_silhouettes(scene, background, frames)):
+        scene, grains = _measure_grains(unmeasured, background, frames, size)
+    if len(grains):
+        scene = replace(
+            scene, streaked=bool(np.mean(grains[:, RIDGE] > _STREAK_GRAINS * scene.signal_width) > _STREAKED_SHARE)
+        )
     if scene.compressed and not moves:  # A texture that moves fast passes for noise that smoothing does not remove.
         _refuse_sliding_sand(cropped, block, scene)
-    bed = None if settings.bed == "none" else _find_bed(cropped, block, scene, background, grains[:, [Y, X]])
+    bed = None if settings.bed == "none" else _find_bed(cropped, block, scene, background, grains)
     if not isinstance(settings.bed, str):
         given = Bed.of(settings.bed).moved(-cropped.top, -cropped.left)
         bed = given.facing_like(bed) if bed else given.under(grains[:, Y], grains[:, X])
@@ -65,7 +75,8 @@ def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, rang
 def _find_bed(
     cropped: CroppedMovie, block: range, scene: Scene, background: Background, grains: np.ndarray
 ) -> Bed | None:
-    if not (edge := find_edge(background.mean, grains, scene.grain_size, scene.noise)):
+    noise = max(scene.noise, _TRACE_SHARE * float(np.median(grains[:, CONTRAST])) if len(grains) else 0)
+    if not (edge := find_edge(background.mean, grains[:, [Y, X]], scene.grain_size, noise)):
         return None
     shown = np.ones(cropped.length, bool)
     for first, stop in cropped.overview.skipped:
@@ -76,7 +87,7 @@ def _find_bed(
         scene.grain_size,
         np.flatnonzero(shown),
         float(np.mean(cropped.sample_of(block))),
-        lambda frame: grey_of(cropped.frame(int(frame)), scene.weights),
+        lambda frame, window: grey_of(cropped.frame(int(frame))[window], scene.weights),
     )
 
 
@@ -95,12 +106,10 @@ def _refuse_sliding_sand(cropped: CroppedMovie, block: range, scene: Scene) -> N
 
 def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
     """(frames, channels, pixels) on a sparse grid."""
-    height, width = frames[0].shape[:2]
-    step = max(round(np.sqrt(height * width / _PIXELS_TO_LOOK_AT)), 1)
-    grids = np.array(
-        [frame.reshape(height, width, -1)[::step, ::step].transpose(2, 0, 1) for frame in frames], np.float32
-    )
-    grids[~np.isfinite(grids)] = 0
+    grid = sparse_grid(frames[0].shape)
+    grids = np.array([pixels_at(frame[None], grid)[0].transpose(2, 0, 1) for frame in frames], np.float32)
+    if frames[0].dtype.kind == "f":
+        grids[~np.isfinite(grids)] = 0
     return grids.reshape(*grids.shape[:2], -1)
 
 
