@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from napari_saltation.core.compiled import aligned, compiled
+from napari_saltation.grains.detection.grey import grey_of
 from napari_saltation.grains.detection.lighting import STEADY, fit_flicker, to_grey
 
 SAMPLES = 24
@@ -34,13 +35,15 @@ class _Sample(NamedTuple):
     rough: np.ndarray
 
 
-def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray) -> Background:
+def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray, large_grains: bool = False) -> Background:
     """Fit to a sample of frames. `weights` mix their channels, with the sign that makes grains bright."""
     flat, shape = [frame.reshape(-1) for frame in frames], frames[0].shape[:2]
     mean, rough, few = aligned(shape), np.zeros(shape, np.float32), flat[:: max(len(flat) // 6, 1)]
     for frame in few:
         to_grey(frame, weights / len(few), rough.reshape(-1), STEADY, 0.0, mean.reshape(-1))
         rough += mean
+    if large_grains:  # Their ghosts in that mean would be taken for a change of light, and stay in the background.
+        rough[:] = np.median([grey_of(frame, weights) for frame in frames[:: len(frames) // 12 + 1]], axis=0)
     flickers = np.array([fit_flicker(frame, weights, rough.reshape(-1)) for frame in flat], np.float32)
     sample = _Sample(tuple((flat * SAMPLES)[:SAMPLES]), flickers, weights, rough)
     rows = aligned((len(flat), shape[1]))

@@ -25,13 +25,14 @@ from napari_saltation.grains.detection import features
 from napari_saltation.grains.detection.background import Background, fit_background
 from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.detection.finder import Finder
+from napari_saltation.grains.detection.grey import grey_of
 from napari_saltation.grains.detection.kernels import for_concentration
 from napari_saltation.grains.detection.lighting import fit_flicker, to_grey
 from napari_saltation.grains.detection.mog2 import Mog2Block, levels_of
 from napari_saltation.grains.detection.outlines import RESOLVED_PX, fit_outlines
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import in_view, is_dust
-from napari_saltation.grains.detection.shake import grey_of, shifted
+from napari_saltation.grains.detection.shake import shifted
 from napari_saltation.grains.detection.survey import SURVEYED, survey
 from napari_saltation.grains.model import Footage, Model
 from napari_saltation.grains.settings import DetectSettings
@@ -382,7 +383,9 @@ class Detector:
     def _fit_background(self, block: range) -> Background:
         if self._cropped.sample_of(block) == self._cropped.sample_of(self._surveyed_block):
             return self._surveyed_background
-        return fit_background(self._cropped.sample_frames(block), self._scene.weights)
+        return fit_background(
+            self._cropped.sample_frames(block), self._scene.weights, self._scene.grain_size >= RESOLVED_PX
+        )
 
     def _run_mog2(self, block: range, settings: DetectSettings) -> Mog2Block:
         return Mog2Block(self._cropped, block, settings, self._levels)

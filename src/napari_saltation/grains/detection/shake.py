@@ -7,6 +7,8 @@ from typing import Self
 import cv2
 import numpy as np
 
+from napari_saltation.grains.detection.grey import grey_of
+
 _PROBE_STEP, _PROBES = 7, 300
 _LEAST_SHAKE_PX = 0.04  # A smaller root mean square is lost in the error of a grain's position.
 _LEAST_EXPLAINED = 0.2  # Of the variance of the pixels on edges. Erosion and glints explain far less.
@@ -22,11 +24,6 @@ _TILE_PX = 48
 _PACKED_MAD_PER_SIGMA = 0.4  # Gaussian texture has 0.67, and a few grains on a plain ground have nearly none.
 _LEAST_CORRELATION, _LEAST_SLIDE_PX = 0.6, 0.3
 _SAME_WAY = 0.9  # The length of the mean of unit vectors that stray by about 25°.
-
-
-def grey_of(frame: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    grey = frame * weights[0] if frame.ndim == 2 else cv2.transform(frame.astype(np.float32), weights[None])
-    return np.nan_to_num(grey, copy=False) if frame.dtype.kind == "f" else grey
 
 
 def shifted(image: np.ndarray, shift: Sequence[float] | np.ndarray) -> np.ndarray:

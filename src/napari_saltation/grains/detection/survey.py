@@ -13,11 +13,12 @@ from napari_saltation.grains.detection.captions import find_captions
 from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, RIDGE, THICKNESS, X, Y
 from napari_saltation.grains.detection.finder import Finder
+from napari_saltation.grains.detection.grey import grey_of
 from napari_saltation.grains.detection.outlines import RESOLVED_PX, silhouette_size
 from napari_saltation.grains.detection.overview import pixels_at, sparse_grid
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import is_dust
-from napari_saltation.grains.detection.shake import Landmarks, grey_of, seems_to_move, slides
+from napari_saltation.grains.detection.shake import Landmarks, seems_to_move, slides
 from napari_saltation.grains.settings import DetectSettings
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
@@ -59,6 +60,8 @@ def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, rang
     small = len(grains) and np.average(grains[:, RIDGE], weights=grains[:, CONTRAST]) < _SMALL_RIDGE_PX
     if not (settings.grain_size or small) and (size := _size_of_silhouettes(scene, background, frames)):
         scene, grains = _measure_grains(unmeasured, background, frames, size)
+    if scene.grain_size >= RESOLVED_PX:
+        background = fit_background(frames, scene.weights, large_grains=True)
     if len(grains):
         scene = replace(
             scene, streaked=bool(np.mean(grains[:, RIDGE] > _STREAK_GRAINS * scene.signal_width) > _STREAKED_SHARE)
