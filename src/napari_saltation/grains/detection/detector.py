@@ -460,8 +460,8 @@ def _notes(recording: Recording, shaking: bool) -> list[str]:
     notes = ["The camera shook. Each frame's shift is in shake_y_px and shake_x_px."] * shaking
     if skipped := recording.skipped:
         named = ", ".join(f"{first}–{stop - 1}" if stop - first > 1 else str(first) for first, stop in skipped[:5])
-        more = ", …" * (len(skipped) > 5)
-        notes.append(f"Frames that are unlit or hidden, as by a ruler, were left out: {named}{more}.")
+        more, plural = ", …" * (len(skipped) > 5), "s" * (not named.isdigit())
+        notes.append(f"Left out as unlit or hidden, as by a ruler: frame{plural} {named}{more}.")
     for top, left, bottom, right in recording.covered:
         notes.append(f"A caption was left out: rows {top}–{bottom - 1}, columns {left}–{right - 1}.")
     return notes
