@@ -12,7 +12,7 @@ CANDIDATES = 100  # A grain's next detection is taken to be among so many of the
 DENSITY_NEIGHBOURS = 12  # The distance to this neighbour gives the local density.
 # The detections to start from, and the frames to follow each past its first step. Each is tried if the last found
 # nothing: more probes find a few grains among many false points, and shorter chains find grains that pass quickly.
-SEARCHES = ((300, 3), (3000, 3), (3000, 1))
+SEARCHES = ((200, 3), (3000, 3), (3000, 1))
 LOOSEST_CHANCE = 0.2  # A chain that arises by chance more often than this is never evidence.
 SURE_CHANCE, NEARLY_AS_SURE = 0.002, 100  # A chain is kept if it is this rare, or within this factor of the best ones.
 LEAST_EXCESS = 5  # Of the chains that are learned from, at most one in this many may be chance.

@@ -15,17 +15,18 @@ from napari_saltation.grains.linking.points import Points, nearest, sample_rows,
 
 # How much is sampled. More costs time, and changes the fitted model by less than its own uncertainty.
 NEIGHBOUR_PROBES = 3000
-PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 48, 8000
-FITTED_POINTS = 1500
+PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 40, 4000
+PILOT_GAP = 8  # In frames. The first guess is too loose to bridge more.
+FITTED_POINTS = 1000
 # A tumbling grain's light circles its centre over several frames. From one frame to the next that looks like a change
 # of course, so the model is fitted to points this far apart, if a typical track then keeps this many.
 WIDEST_THINNING, THINNED_POINTS = 5, 7
 
-FEWEST_DEGREES_OF_FREEDOM = 5.0  # With heavier tails than this, a wrong link costs hardly more than a right one.
-FIRST_DEGREES_OF_FREEDOM = 8.0
+DEGREES_OF_FREEDOM = 8.0  # With heavier tails than this, a wrong link costs hardly more than a right one.
 NOISE_INFLATION = 2.0  # A neighbour biases a position for several frames, so the fitted noise understates the error.
 FIRST_TURNOVER = 0.05  # The first guess is that a grain stays in view for about 20 frames.
 CLUTTER_LOG_ODDS = 1.5  # In a clean recording, each detection that a short track lacks adds this to its being clutter.
+TURNOVER_IN_DOUBT = 1.5  # Links are in doubt mostly at the bed, where tracks end more often than on average.
 MOST_TURNOVER_RATIO = 3.0  # In a clean recording, the starts of all tracks outnumber those of long ones by less.
 FIRST_SMEAR = 0.003  # A streak of 18 px then doubles the variance of its position along itself.
 RESOLUTION_GRAINS = 1.2  # The detector finds two grains as one when their centres are closer than this many widths.
@@ -114,7 +115,7 @@ def _guess(points: Points, chains: Chains) -> tuple[Motion, float]:
         noise_var=variance / 12,
         faint_var=variance / 12,
         smear=FIRST_SMEAR,
-        degrees_of_freedom=FIRST_DEGREES_OF_FREEDOM,
+        degrees_of_freedom=DEGREES_OF_FREEDOM,
         resolution=float(np.quantile(apart, 0.01)),
         box=(points.y.min() - 5, points.x.min() - 5, points.y.max() + 5, points.x.max() + 5),
         area=area,
@@ -146,7 +147,6 @@ def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
         "jerk_var": (1e-7, np.inf),
         "acceleration_var": (1e-4, np.inf),
         "smear": (1e-4, 1.0),
-        "degrees_of_freedom": (FEWEST_DEGREES_OF_FREEDOM, motion.degrees_of_freedom),
     }
 
     def scaled(name: str, scale: float) -> Motion:
@@ -203,7 +203,7 @@ def _variance_of_kicks(seen: np.ndarray, time: np.ndarray, followed: np.ndarray,
     kicked = (distance < reach) & ~((before[:, 0] > 0) & (after[:, 0] < 0))
     if kicked.sum() < max(JERKY_SHARE * len(ends), FEWEST_KICKS):
         return 0.0
-    return float(((after - before)[kicked] ** 2).sum() / (2 * len(seen)))
+    return float(((after - before)[kicked] ** 2).sum() / len(seen))
 
 
 def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, grain_size: float | None) -> Motion:
@@ -214,7 +214,7 @@ def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, gr
     resolution = RESOLUTION_GRAINS * (grain_size or motion.resolution)
     motion = motion._replace(noise_var=max(motion.noise_var, finest), resolution=resolution)
 
-    before = connect(pilot, motion, surface, longest_gap)
+    before = connect(pilot, motion, surface, min(longest_gap, PILOT_GAP))
     track = number_tracks(before)
     rows = np.argsort(track, kind="stable")
     # A point that stays on the very same spot says nothing about how the others move.
@@ -237,4 +237,4 @@ def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, gr
     )
     motion = _fit(_with_turnover(motion, of_all, of_grains), _thinned(seen), finest)
     kicks = _variance_of_kicks(seen, pilot.time[rows], np.isin(pilot.frame[rows] + 1, pilot.frame), 5 * least_spread)
-    return motion._replace(process_var=motion.process_var + kicks)
+    return motion._replace(process_var=motion.process_var + kicks, turnover=TURNOVER_IN_DOUBT * motion.turnover)

@@ -94,39 +94,37 @@ def link(
     grains = as_points(without_recording(grains) if isinstance(grains, pd.DataFrame) else grains, "grains")
     grains = grains.drop(columns=MOTION) if MOTION in grains and "track_id" in grains else grains
     check_in_pixels(grains, recording)
+    frame = grains["frame"].to_numpy()
     rows, points, times = _arranged(grains)
     recording = _before_linking(recording, settings, points)
     pixel = 1.0 if recording.grain_size else typical_pixel(points)  # Only the detector's tables are surely in pixels.
-    frame = grains["frame"].to_numpy()
-    in_pixels = points._replace(y=points.y / pixel, x=points.x / pixel)
+    points = points._replace(y=points.y / pixel, x=points.x / pixel)
 
     progress("Learning the motion", 0, 0)
-    chains, timed = None, pair_interval(points) if len(rows) else None
-    certain = bool(timed or settings.pair_interval)
-    if len(points.starts) > 2 and not certain:
-        chains = straight_chains(in_pixels)
-    before = None
-    if len(rows) and (chains is None or chains.share < LEAST_CHAINED_SHARE):
-        before = connect_pairs(in_pixels, timed[0] if timed else None, certain=certain)
-    if paired := before is not None:
-        pairs = {"interval_s": settings.pair_interval, "interval_frames": timed and timed[1]}
-        recording = recording.with_details(double_frame=pairs)
-        recording = recording if certain else _noted(recording, UNTIMED_PAIRS)
+    timed = pair_interval(points)
+    known_pairs, several_frames = bool(timed or settings.pair_interval), len(points.starts) > 2
+    kept, new_pictures, retimed = _without_repeats(points, times)
+    chains = straight_chains(new_pictures) if len(new_pictures.starts) > 2 and not known_pairs else None
+    pairs = None
+    if several_frames and (chains is None or chains.share < LEAST_CHAINED_SHARE):
+        pairs = connect_pairs(points, timed[0] if timed else None, certain=known_pairs)
+    if paired := pairs is not None:
+        interval = {"interval_s": settings.pair_interval, "interval_frames": timed and timed[1]}
+        recording = recording.with_details(double_frame=interval)
+        recording = recording if known_pairs else _noted(recording, UNTIMED_PAIRS)
+        order, track = _in_track_order(pairs)
+        rows = rows[order]
     elif chains:
+        rows, points, times = rows[kept], new_pictures, retimed
         bed = recording.bed and recording.bed.scaled(1 / pixel, 1 / pixel)
-        before = _connect_blocks(
-            in_pixels, frame[rows], chains, bed, settings.longest_gap, recording.grain_size, progress, threads
-        )
-    elif len(points.starts) > 2:
-        recording = _noted(recording, NO_MOTION)
-    track = number_tracks(np.full(len(rows), -1) if before is None else before)
-    order = np.argsort(track, kind="stable")
-    rows, track = rows[order], track[order]
-    if chains and not paired:
-        steady = np.column_stack([points.y[order], points.x[order]])
-        size = recording.grain_size or TYPICAL_GRAIN_PX * pixel
+        gap, size = settings.longest_gap, recording.grain_size
+        order, track = _in_track_order(_connect_blocks(points, frame[rows], chains, bed, gap, size, progress, threads))
+        rows, steady = rows[order], pixel * np.column_stack([points.y[order], points.x[order]])
+        size = size or TYPICAL_GRAIN_PX * pixel
         track, recording = _flights(track, frame[rows], points.time[order], steady, size, recording)
-    del points, in_pixels, order
+    else:
+        track, recording = np.arange(len(rows)), _noted(recording, NO_MOTION) if several_frames else recording
+    del points, new_pictures
 
     # Copies of other detections are in no trajectory, but stay in the table.
     left_out = ~flag(grains, "bridged", False)
@@ -155,6 +153,13 @@ def _before_linking(recording: Recording, settings: LinkSettings, points: Points
     return recording.with_settings("link", settings)
 
 
+def _in_track_order(before: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the detections by track and frame, and their tracks in that order."""
+    track = number_tracks(before)
+    order = np.argsort(track, kind="stable")
+    return order, track[order]
+
+
 def _noted(recording: Recording, note: str) -> Recording:
     return recording.with_details(notes=[*recording.notes, note])
 
@@ -179,7 +184,7 @@ def _flights(
 def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
     """The rows to link in searching order, their points, and the frames' times.
 
-    Left out are rows that an earlier linking added, rows that are there twice, and frames that repeat another.
+    Left out are rows that an earlier linking added, and rows that are there twice.
     """
     frame, (y, x) = grains["frame"].to_numpy(), steadied(grains).T
     rows = np.flatnonzero(~flag(grains, "bridged", False))
@@ -193,14 +198,18 @@ def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
         if (known := np.isfinite(snr) & (snr > 0)).any():
             faintness[known] = np.minimum(np.median(snr[known]) / snr[known], MOST_NOISE_RATIO) ** 2
     times = FrameTimes.of_table(grains)
-    points = arrange(frame[rows], times.at(frame[rows]), y[rows], x[rows], faintness)
+    return rows, arrange(frame[rows], times.at(frame[rows]), y[rows], x[rows], faintness), times
+
+
+def _without_repeats(points: Points, times: FrameTimes) -> tuple[np.ndarray | slice, Points, FrameTimes]:
+    """Which points are in frames that repeat no other, those points with their frames renumbered, and the times."""
     if not len(times.repeats):
         times = retimed_for_repeats(points) or times
-    if len(repeats := times.repeats):
-        kept = ~np.isin(points.frame, repeats)
-        points = points._replace(frame=times.exposures_before(points.frame), time=times.at(points.frame))
-        rows, points = rows[kept], select(points, kept)
-    return rows, points, times
+    if not len(times.repeats):
+        return slice(None), points, times
+    kept = ~np.isin(points.frame, times.repeats)
+    points = points._replace(frame=times.exposures_before(points.frame), time=times.at(points.frame))
+    return kept, select(points, kept), times
 
 
 def _connect_blocks(

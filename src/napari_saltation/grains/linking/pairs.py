@@ -46,6 +46,8 @@ class Steps(NamedTuple):
 
 def pair_interval(points: Points) -> tuple[int, float] | None:
     """If short and long intervals alternate: the parity of the pairs' first frames, and the short interval."""
+    if len(points.starts) < 4:
+        return None
     frame, time = (column[points.starts[:-1]] for column in (points.frame, points.time))
     interval, parity = np.diff(time)[np.diff(frame) == 1], frame[:-1][np.diff(frame) == 1] % 2
     if not 0 < parity.sum() < len(parity):
@@ -77,6 +79,10 @@ def connect_pairs(points: Points, first: int | None, *, certain: bool) -> np.nda
     if not certain and (count < FEWEST_POINTS or paired < LEAST_PAIRED_SHARE + sum(each[1] for each in tries[1:])):
         return None
     before = np.full(len(points.y), -1)
+    if count < FEWEST_POINTS:
+        for index in indices:
+            _pair_nearest(points, index, before)
+        return before
     for part in np.array_split(indices, min(len(points.y) // LEARNED_POINTS + 1, len(indices))):
         candidates = _candidates(points, part, len(points.y))
         probability = _probabilities(candidates, _density_at(steps, points, candidates), steps.paired_share)
@@ -86,6 +92,16 @@ def connect_pairs(points: Points, first: int | None, *, certain: bool) -> np.nda
         kept = kept[np.unique(partner[kept], return_index=True)[1]]
         before[partner[kept]] = candidates.rows[kept]
     return before
+
+
+def _pair_nearest(points: Points, index: int, before: np.ndarray) -> None:
+    """With too few points to learn from, take the shortest steps in all."""
+    from scipy.optimize import linear_sum_assignment
+
+    low, middle, high = points.starts[index : index + 3]
+    y, x = (each[low:middle, None] - each[middle:high] for each in (points.y, points.x))
+    starts, ends = linear_sum_assignment(y * y + x * x)
+    before[middle + ends] = low + starts
 
 
 def _candidates(points: Points, indices: np.ndarray, most: int) -> Candidates:
