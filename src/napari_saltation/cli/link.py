@@ -18,7 +18,7 @@ from napari_saltation.grains.linking.settings import LinkSettings
 @calibration_options
 @settings_options(LinkSettings)
 def link(tables: tuple[Path, ...], output: str, calibration: dict[str, Any], settings: dict[str, Any]) -> None:
-    """Link grains into trajectories, one for each flight.
+    """Link grains into trajectories, one for each flight, and class each as rest, creep or hop.
 
     Each of TABLES needs only the columns frame, y and x. The frame rate and pixel size are saved with the tracks;
     only a table whose headings give a unit, as in X (µm), needs the pixel size here.

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.core.recording import Recording
-from napari_saltation.core.tracks import flag, runs, steadied
+from napari_saltation.core.tracks import MOTION, flag, runs, steadied
 
 CLASSES = ("rest", "creep", "hop")
 LOWEST_HOP = 2.0
@@ -47,6 +47,11 @@ def classify_motion(
         hops = np.maximum.reduceat(height, first) > lowest_hop * diameter
         codes[rows] = np.repeat(np.where(rests, 0, 1 + hops), stop - first)
     return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(list(CLASSES)))
+
+
+def reclassified(tracks: pd.DataFrame) -> pd.DataFrame:
+    """An edited table with its `motion` column, if it has one, brought up to date."""
+    return tracks.assign(**{MOTION: classify_motion(tracks, Recording.of(tracks))}) if MOTION in tracks else tracks
 
 
 def _rests(y: np.ndarray, x: np.ndarray, first: np.ndarray, stop: np.ndarray, diameter: float) -> np.ndarray:

@@ -70,8 +70,8 @@ def initiate_tracks(
             a, _ = nearest(y, x, 0, second, at_y, at_x, GATE**2 * max(var_y, var_x), -1)
             if a < 0:
                 continue
-            gain = log_density(motion, (y[a] - at_y) ** 2 / var_y + (x[a] - at_x) ** 2 / var_x, var_y * var_x, 2)
-            gain += log_density(motion, off_y2 / spread_y + off_x2 / spread_x, spread_y * spread_x, 2)
+            gain = log_density((y[a] - at_y) ** 2 / var_y + (x[a] - at_x) ** 2 / var_x, var_y * var_x, 2)
+            gain += log_density(off_y2 / spread_y + off_x2 / spread_x, spread_y * spread_x, 2)
             if gain - by_chance > best:
                 best = gain - by_chance
                 middles[bidder, 0], gains[bidder, 0], firsts[c], counts[bidder] = b, best, a, 1

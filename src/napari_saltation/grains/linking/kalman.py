@@ -21,6 +21,7 @@ ESTIMATE_SIZE = 19
 Seen = tuple[float, float, float]
 """A detection's y, x and faintness."""
 
+DEGREES_OF_FREEDOM = 8  # With heavier tails than this, a wrong link costs hardly more than a right one.
 OUTLIER = 10.0  # A point whose squared error is over this many variances is trusted less.
 SCALE_UPDATE = 0.15  # The variance scale follows about the last seven errors.
 LEAST_VARIANCE_SCALE = 0.5  # No track is taken to be quieter than this share of the typical one.
@@ -39,7 +40,6 @@ class Motion(NamedTuple):
     noise_var: float  # The measurement noise of any detected position.
     faint_var: float  # This is added, times the detection's faintness.
     smear: float  # noise variance grows by this share for each (px/frame)², along the streak
-    degrees_of_freedom: float  # of the Student distribution that errors follow
     resolution: float  # grains closer than this are seen as one
     box: tuple[float, float, float, float]  # top, left, bottom and right, a little outside all the detections
     area: float  # The area that the grains occupy.
@@ -91,10 +91,10 @@ def _advance(state: State, dt: float, process_noise: float, jerk: float) -> Stat
         p + dt * v + half * a,
         v + dt * a,
         a,
-        pp + dt * (pv + new_pv) + half * (pa + new_pa) + process_noise * half * 2 / 3 + jerk * half * half / 5,
+        pp + dt * (pv + new_pv) + half * (pa + new_pa) + process_noise * half * (2 / 3) + jerk * half * half * 0.2,
         new_pv + dt * new_pa + process_noise * dt / 2 + jerk * half * dt / 4,
-        new_pa + jerk * half / 3,
-        vv + dt * (va + new_va) + process_noise + jerk * half * 2 / 3,
+        new_pa + jerk * half * (1 / 3),
+        vv + dt * (va + new_va) + process_noise + jerk * half * (2 / 3),
         new_va + jerk * dt / 2,
         aa + jerk,
     )
@@ -117,7 +117,8 @@ def predict(motion: Motion, estimate: Estimate, dt: float) -> Estimate:
 @register_jitable
 def _correct(state: State, error: float, total_var: float) -> State:
     p, v, a, pp, pv, pa, vv, va, aa = state
-    to_p, to_v, to_a = pp / total_var, pv / total_var, pa / total_var
+    weight = 1 / total_var
+    to_p, to_v, to_a = pp * weight, pv * weight, pa * weight
     return (
         p + to_p * error, v + to_v * error, a + to_a * error,
         pp - to_p * pp, pv - to_p * pv, pa - to_p * pa, vv - to_v * pv, va - to_v * pa, aa - to_a * pa,
@@ -141,12 +142,10 @@ def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tu
 
 
 @register_jitable
-def log_density(motion: Motion, error2: float, determinant: float, dimensions: int) -> float:
-    return -0.5 * (
-        (motion.degrees_of_freedom + dimensions) * log(1 + error2 / motion.degrees_of_freedom)
-        + log(determinant)
-        + dimensions * log(2 * np.pi)
-    )
+def log_density(error2: float, determinant: float, dimensions: int) -> float:
+    """Of the Student distribution that errors follow. One logarithm of a whole power is quicker than two."""
+    tail = (1 + error2 / DEGREES_OF_FREEDOM) ** (DEGREES_OF_FREEDOM + dimensions)
+    return -0.5 * (log(tail * determinant) + dimensions * log(2 * np.pi))
 
 
 @compiled
@@ -159,5 +158,5 @@ def negative_log_likelihood(motion: Motion, seen: np.ndarray) -> float:
             estimate = begin(motion, at)
         else:
             estimate, error2, determinant = observe(motion, predict(motion, estimate, dt), at, 0.0)
-            total -= log_density(motion, error2, determinant, 2)
+            total -= log_density(error2, determinant, 2)
     return total

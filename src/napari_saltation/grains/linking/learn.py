@@ -14,7 +14,7 @@ from napari_saltation.grains.linking.passes import connect, number_tracks
 from napari_saltation.grains.linking.points import Points, nearest, sample_rows, select
 
 # How much is sampled. More costs time, and changes the fitted model by less than its own uncertainty.
-NEIGHBOUR_PROBES = 3000
+NEIGHBOUR_PROBES = 2000
 PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 40, 4000
 PILOT_GAP = 8  # In frames. The first guess is too loose to bridge more.
 FITTED_POINTS = 1000
@@ -22,7 +22,6 @@ FITTED_POINTS = 1000
 # of course, so the model is fitted to points this far apart, if a typical track then keeps this many.
 WIDEST_THINNING, THINNED_POINTS = 5, 7
 
-DEGREES_OF_FREEDOM = 8.0  # With heavier tails than this, a wrong link costs hardly more than a right one.
 NOISE_INFLATION = 2.0  # A neighbour biases a position for several frames, so the fitted noise understates the error.
 FIRST_TURNOVER = 0.05  # The first guess is that a grain stays in view for about 20 frames.
 CLUTTER_LOG_ODDS = 1.5  # In a clean recording, each detection that a short track lacks adds this to its being clutter.
@@ -103,7 +102,7 @@ def _guess(points: Points, chains: Chains) -> tuple[Motion, float]:
     area = _area(points.y[rows], points.x[rows])
     apart = np.clip(_neighbour_distances(points, rows), 1e-3, np.sqrt(area))
     spacing = float(np.median(apart))
-    variance = max(float(np.quantile(chains.miss2, 0.75)) / 2, 6 * FINEST_VAR)
+    variance = max(float(np.quantile(chains.miss2, 0.9)) / 2, 6 * FINEST_VAR)
     motion = Motion(
         velocity=(0.0, 0.0),
         velocity_var=(1.0, 1.0),
@@ -115,7 +114,6 @@ def _guess(points: Points, chains: Chains) -> tuple[Motion, float]:
         noise_var=variance / 12,
         faint_var=variance / 12,
         smear=FIRST_SMEAR,
-        degrees_of_freedom=DEGREES_OF_FREEDOM,
         resolution=float(np.quantile(apart, 0.01)),
         box=(points.y.min() - 5, points.x.min() - 5, points.y.max() + 5, points.x.max() + 5),
         area=area,

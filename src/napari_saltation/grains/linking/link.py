@@ -8,7 +8,7 @@ import pandas as pd
 
 from napari_saltation.core.bed import NO_BED, Bed, Surface
 from napari_saltation.core.frame_times import FrameTimes
-from napari_saltation.core.motion import classify_motion
+from napari_saltation.core.motion import CLASSES, classify_motion
 from napari_saltation.core.parallel import in_threads
 from napari_saltation.core.points import as_points
 from napari_saltation.core.progress import Progress, silent
@@ -259,7 +259,14 @@ def _renumbered(surface: Surface, frame: np.ndarray, filmed: np.ndarray) -> Surf
 def summary(tracks: pd.DataFrame) -> str:
     """Count the trajectories, and the detections that they hold, and say what linking could not do."""
     linked, bridged = flag(tracks, "in_trajectory", True), flag(tracks, "bridged", False)
-    return (
+    counts = (
         f"{tracks['track_id'][linked].nunique():,} trajectories hold {(linked & ~bridged).sum():,} of "
         f"{(~bridged).sum():,} detections, with {bridged.sum():,} points bridged"
-    ) + "".join(f". {note.rstrip('.')}" for note in Recording.of(tracks).notes if note in (NO_MOTION, UNTIMED_PAIRS))
+    )
+    if MOTION in tracks and linked.any():
+        classes = tracks[MOTION].iloc[runs(tracks["track_id"].to_numpy())[0]].value_counts()
+        counts += ". Of the trajectories, {:,} rest, {:,} creep and {:,} hop".format(
+            *(classes.get(name, 0) for name in CLASSES)
+        )
+    notes = [note.rstrip(".") for note in Recording.of(tracks).notes if note in (NO_MOTION, UNTIMED_PAIRS)]
+    return ". ".join([counts, *notes])

@@ -56,7 +56,7 @@ def agreement(motion: Motion, head: Estimate, tail: Estimate, blend_var: float) 
     far_x, size_x = _mismatch(
         head[1], tail[1], variance_scales, (motion.velocity[1], motion.velocity_var[1]), blend_var
     )
-    return log_density(motion, far_y + far_x, size_y * size_x, 4)
+    return log_density(far_y + far_x, size_y * size_x, 4)
 
 
 @register_jitable

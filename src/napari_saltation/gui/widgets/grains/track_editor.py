@@ -119,6 +119,7 @@ class TrackEditor(QObject):
         self._edit(lambda table: join_tracks(table, ids), f"Joined tracks {self.picked.text()}.")
 
     def _edit(self, change: Callable[[pd.DataFrame], pd.DataFrame], sentence: str) -> None:
+        from napari_saltation.core.motion import reclassified
         from napari_saltation.core.tracks import with_flags
 
         layer, ids = self.tracks.require(), self._chosen()
@@ -131,7 +132,7 @@ class TrackEditor(QObject):
             self._show(layer, edited, [*self._undos, undo][-MOST_UNDOS:])
             return sentence
 
-        self._owner.runner.run(lambda _: change(table), done, uses=[layer])
+        self._owner.runner.run(lambda _: reclassified(change(table)), done, uses=[layer])
 
     def _undo(self) -> None:
         from napari_saltation.core.editing import gather
