@@ -17,6 +17,8 @@ from napari_saltation.grains.linking.points import Points, nearest, sample_rows,
 NEIGHBOUR_PROBES = 2000
 PILOT_CLIPS, PILOT_FRAMES, PILOT_POINTS = 4, 40, 4000
 PILOT_GAP = 8  # In frames. The first guess is too loose to bridge more.
+# If a smaller share of the detections begin a straight chain, the guess is rough, and the pilot is linked again.
+CLEAN_SHARE, DOUBTFUL_ROUNDS = 0.4, 3
 FITTED_POINTS = 1000
 # A tumbling grain's light circles its centre over several frames. From one frame to the next that looks like a change
 # of course, so the model is fitted to points this far apart, if a typical track then keeps this many.
@@ -211,7 +213,15 @@ def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, gr
     finest = max(_rounding_var(pilot), FINEST_VAR)
     resolution = RESOLUTION_GRAINS * (grain_size or motion.resolution)
     motion = motion._replace(noise_var=max(motion.noise_var, finest), resolution=resolution)
+    for _ in range(1 if chains.share > CLEAN_SHARE else DOUBTFUL_ROUNDS):
+        motion = _improved(motion, pilot, surface, longest_gap, least_spread, finest)
+    return motion
 
+
+def _improved(
+    motion: Motion, pilot: Points, surface: Surface, longest_gap: int, least_spread: float, finest: float
+) -> Motion:
+    """The model that fits the tracks which this one makes of the pilot."""
     before = connect(pilot, motion, surface, min(longest_gap, PILOT_GAP))
     track = number_tracks(before)
     rows = np.argsort(track, kind="stable")

@@ -263,7 +263,7 @@ def summary(tracks: pd.DataFrame) -> str:
         f"{tracks['track_id'][linked].nunique():,} trajectories hold {(linked & ~bridged).sum():,} of "
         f"{(~bridged).sum():,} detections, with {bridged.sum():,} points bridged"
     )
-    if MOTION in tracks and linked.any():
+    if MOTION in tracks and tracks[MOTION].isin(["rest", "creep"]).any():
         classes = tracks[MOTION].iloc[runs(tracks["track_id"].to_numpy())[0]].value_counts()
         counts += ". Of the trajectories, {:,} rest, {:,} creep and {:,} hop".format(
             *(classes.get(name, 0) for name in CLASSES)
