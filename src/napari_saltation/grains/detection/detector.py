@@ -231,6 +231,10 @@ class Detector:
             recording = recording.with_details(notes=notes)
         return recording.with_details(model=self.model.fingerprint) if self.model else recording
 
+    def leave_out(self, skipped: Iterable[tuple[int, int]]) -> None:
+        """Record these stretches of frames as not searched, as a copy of this detector found elsewhere."""
+        self._odd_frames.update(frame for first, stop in skipped for frame in range(first, stop))
+
     def _skipped(self) -> list[list[int]]:
         skipped = np.zeros(self._cropped.length + 1, bool)
         for first, stop in self._cropped.overview.skipped:
