@@ -55,3 +55,10 @@ def test_a_shaking_camera_moves_no_resting_grain_and_bends_no_bridge():
     hop = tracks[tracks.motion == "hop"]
     assert steadied(hop) == pytest.approx(np.c_[arc(40), 9 * T])
     assert hop[["shake_y_px", "shake_x_px"]].to_numpy() == pytest.approx(shake)
+
+
+@given(st.integers(0, 10**6), st.integers(30, 40))
+def test_scattered_grains_are_not_taken_for_large_packed_ones(seed, count):
+    starts = np.random.default_rng(seed).uniform((0, 0), (80, 200), (count, 2))
+    tracks = pd.concat([track(y, x + T, number) for number, (y, x) in enumerate(starts)])
+    assert set(classify_motion(tracks, ns.Recording(bed=ns.Bed.of(90)))) == {"hop"}

@@ -10,13 +10,14 @@ CLASSES = ("rest", "creep", "hop")
 LOWEST_HOP = 2.0
 """In grain diameters. A grain that rises no higher stays among the bed's own grains, and creeps."""
 
-_JITTER_STEPS = 5  # The positions of a grain at rest scatter over about four of their own mean steps.
+_JITTER_STEPS = 7  # The positions of a grain at rest scatter over four or five of their own mean steps.
 _WIDEST_REST = 2.0  # In diameters. No jitter carries a grain's image further.
 _STEADY_SHARE, _LEAST_ADVANCE = 0.7, 0.25  # A grain advances if it gains this share of its path, and of a diameter.
-_GRAINS_ACROSS_VIEW = 150  # A view that shows hops is about this many grains wide.
-# Where grains touch, all but one in fifty are this share of the median distance from the next, or more. For
-# scattered grains it is 0.17.
-_PACKED_RATIO = 0.35
+# A camera that is to show whole hops is set so that a grain is barely resolved, and its view is hundreds of grains wide.
+_USUAL_DIAMETER_PX, _GRAINS_ACROSS_VIEW = 2.3, 200
+_VIEWS_PX = (100, 16_384)  # Points that reach further, or less far, are in some other unit.
+# Where grains touch, the third neighbour is hardly further than the first. Among scattered ones it is twice as far.
+_PACKED_RATIO = 1.25
 _FEWEST_PACKED = 30
 _SURFACE_STEP = 4  # In diameters. Each such stretch of a packed bed has a highest resting grain.
 
@@ -36,7 +37,7 @@ def classify_motion(
         frame, (y, x) = tracks["frame"].to_numpy()[rows], steadied(tracks)[rows].T.copy()
         first, stop = runs(tracks["track_id"].to_numpy()[rows])
         contact = None if recording.bed and (diameter or recording.grain_size) else _contact_distance(frame, y, x)
-        diameter = diameter or recording.grain_size or contact or max(np.ptp(y), np.ptp(x)) / _GRAINS_ACROSS_VIEW
+        diameter = diameter or recording.grain_size or contact or _usual_diameter(max(np.ptp(y), np.ptp(x)))
         rests = _rests(y, x, first, stop, diameter)
         if recording.bed:
             height = recording.bed.under(y, x).height(y, x, frame)
@@ -52,6 +53,10 @@ def classify_motion(
 def reclassified(tracks: pd.DataFrame) -> pd.DataFrame:
     """An edited table with its `motion` column, if it has one, brought up to date."""
     return tracks.assign(**{MOTION: classify_motion(tracks, Recording.of(tracks))}) if MOTION in tracks else tracks
+
+
+def _usual_diameter(extent: float) -> float:
+    return _USUAL_DIAMETER_PX if _VIEWS_PX[0] <= extent <= _VIEWS_PX[1] else extent / _GRAINS_ACROSS_VIEW
 
 
 def _rests(y: np.ndarray, x: np.ndarray, first: np.ndarray, stop: np.ndarray, diameter: float) -> np.ndarray:
@@ -71,8 +76,8 @@ def _contact_distance(frame: np.ndarray, y: np.ndarray, x: np.ndarray) -> float 
     if shown.sum() < _FEWEST_PACKED:
         return None
     places = np.column_stack([y[shown], x[shown]])
-    close, usual = np.quantile(KDTree(places).query(places, [2])[0], [0.02, 0.5])
-    return float(usual) if close > _PACKED_RATIO * usual else None
+    first, third = np.median(KDTree(places).query(places, [2, 4])[0], axis=0)
+    return float(first) if third < _PACKED_RATIO * first else None
 
 
 def _top_of_pile(resting_y: np.ndarray, resting_x: np.ndarray, x: np.ndarray, step: float) -> np.ndarray:
