@@ -172,7 +172,7 @@ def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
 
 
 def _thinned(seen: np.ndarray) -> np.ndarray:
-    """Every so-manyth point of some of these tracks, as rows for `negative_log_likelihood`."""
+    """Evenly thinned points of some of these tracks, as rows for `negative_log_likelihood`."""
     first = np.flatnonzero(seen[:, 0] == 0)
     lengths = np.diff(first, append=len(seen))
     track = np.repeat(np.arange(len(first)), lengths)
