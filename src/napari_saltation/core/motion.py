@@ -13,7 +13,7 @@ LOWEST_HOP = 2.0
 _JITTER_STEPS = 7  # The positions of a grain at rest scatter over four or five of their own mean steps.
 _WIDEST_REST = 2.0  # In diameters. No jitter carries a grain's image further.
 _STEADY_SHARE, _LEAST_ADVANCE = 0.7, 0.25  # A grain advances if it gains this share of its path, and of a diameter.
-# A camera that is to show whole hops is set so that a grain is barely resolved, and its view is hundreds of grains wide.
+# A camera that is to show whole hops barely resolves a grain, and its view is hundreds of grains wide.
 _USUAL_DIAMETER_PX, _GRAINS_ACROSS_VIEW = 2.3, 200
 _VIEWS_PX = (100, 16_384)  # Points that reach further, or less far, are in some other unit.
 # Where grains touch, the third neighbour is hardly further than the first. Among scattered ones it is twice as far.
