@@ -101,6 +101,20 @@ def test_an_interrupted_batch_goes_on_without_redoing_work(run, expected, comput
     assert not list(Path().glob(".*"))
 
 
+@pytest.mark.parametrize("command", ["detect", "track"])
+def test_an_unlit_frame_from_before_an_interruption_is_recorded(run, long_movie, computed, command):
+    movie = long_movie.copy()
+    movie[301] = 0
+    tifffile.imwrite("run.tif", movie)
+    computed.limit = 3
+    run(f"{command} run.tif -o a.parquet --threads 1", exit_code=1)
+    computed.limit = None
+    run(f"{command} run.tif -o a.parquet --threads 1")
+    recording = ns.Recording.of(ns.read_table("a.parquet"))
+    assert recording.skipped == ((301, 302),)
+    assert any("301" in note for note in recording.notes)
+
+
 @pytest.mark.parametrize("change", ["settings", "movie", "damage"])
 def test_work_that_no_longer_holds_is_redone(run, computed, change):
     computed.limit = 2

@@ -171,7 +171,7 @@ def test_a_recording_that_is_linked_in_pieces_has_whole_tracks(monkeypatch, piec
         return lambda: table
 
     blocks = (block for _, block in points.groupby(points.frame // 40))
-    _, parts = pieces.link_in_pieces(blocks, ns.Recording(), ns.LinkSettings(), 1, shelve)
+    _, parts = pieces.link_in_pieces(blocks, ns.Recording, ns.LinkSettings(), 1, shelve)
     tracks, whole = pd.concat(parts, ignore_index=True), ns.link(points)
     assert len(shelved) >= 4
     assert tracks.track_id.is_monotonic_increasing

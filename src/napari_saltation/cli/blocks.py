@@ -1,7 +1,8 @@
 """What `detect` and `track` share: go through each movie by blocks of frames, here or on a cluster, and resume."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -50,6 +51,7 @@ def by_blocks(
     opening: dict[str, Any],
 ) -> None:
     """Do the job that `plan` gives for each movie. `choices` are the further settings that its result depends on."""
+    from napari_saltation.core.recording import Recording, without_recording
     from napari_saltation.grains.detection.detector import Detector
     from napari_saltation.io.movies.formats import open_movie
     from napari_saltation.io.outputs.identity import movie_identity
@@ -61,13 +63,21 @@ def by_blocks(
     def go_through(movie: Any, checkpoint: Checkpoint, progress: Progress) -> str:
         detector = Detector(movie, chosen, model, progress)
         job, frames = plan(detector, checkpoint), sum(map(len, detector.blocks))
+        table_of = partial(_with_skipped_frames, job.table_of, detector)
 
         def compute(blocks: list[range]) -> Any:
             if client:
-                return on_cluster(job.table_of, blocks, client)
-            return in_threads(job.table_of, blocks, threads or detector.threads)
+                return on_cluster(table_of, blocks, client)
+            return in_threads(table_of, blocks, threads or detector.threads)
 
-        return checkpoint.write(detector.blocks, compute, job.save, lambda done: progress(job.stage, done, frames))
+        def received(table: Any) -> Any:
+            detector.leave_out(Recording.of(table).skipped)
+            return without_recording(table)
+
+        def save(tables: Iterator[Any], output: Any) -> str:
+            return job.save(map(received, tables), output)
+
+        return checkpoint.write(detector.blocks, compute, save, lambda done: progress(job.stage, done, frames))
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         movie = open_movie(source, **opening)
@@ -87,3 +97,12 @@ def by_blocks(
 
     with connected(scheduler) if scheduler else nullcontext() as client:
         for_each(movies, output, kind, work, suffix=suffix, at_end=forget_finished)
+
+
+def _with_skipped_frames(table_of: Callable[[range], Any], detector: "Detector", block: range) -> Any:
+    """A block's table carries the frames that proved unlit, since it may be made on a worker or by an earlier run."""
+    from napari_saltation.core.recording import Recording
+
+    table = table_of(block)
+    skipped = [(first, stop) for first, stop in detector.recording.skipped if first < block.stop and stop > block.start]
+    return Recording(skipped=tuple(skipped)).attach(table)

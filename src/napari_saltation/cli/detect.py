@@ -26,14 +26,9 @@ def detect(**shared: Any) -> None:
 
     def plan(detector: Any, checkpoint: Any) -> Job:
         def save(tables: Iterator[Any], output: Any) -> str:
-            lengths: list[int] = []
-
-            def counted(table: Any) -> Any:
-                lengths.append(len(table))
-                return table
-
-            write_blocks(map(counted, tables), output, detector.recording)
-            return f"{sum(lengths):,} grains"
+            grains = sum(map(len, tables))  # The file starts with the recording, which is whole only after this.
+            write_blocks(map(checkpoint.kept, detector.blocks), output, detector.recording)
+            return f"{grains:,} grains"
 
         return Job("Detecting grains", detector.block, save)
 

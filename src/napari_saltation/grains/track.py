@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.frames import MovieLike
 from napari_saltation.core.parallel import in_threads
 from napari_saltation.core.progress import Progress, silent
+from napari_saltation.core.recording import Recording
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.model import Model
@@ -60,6 +62,7 @@ def track(
     >>> bool(tracks.in_trajectory.any()), bool(tracks.refitted.any())
     (True, True)
     """
+    calibration_of(None, fps, pixel_size, frame_interval)  # to refuse bad values before any work
     refitting = RefitSettings.of(**_taken(changes, RefitSettings.model_fields))
     linking = LinkSettings.of(link_settings, **_taken(changes, LinkSettings.model_fields.keys() - {"bed"}))
     if isinstance(movie, Detector):
@@ -71,7 +74,9 @@ def track(
         detector = Detector(movie, settings, model, progress)
     blocks, threads = detector.blocks, threads or detector.threads
     finder = BlockFinder(detector, linking, refitting, threads=max(threads // len(blocks), 1))
-    recording = finder.recording.calibrated(fps, pixel_size, frame_interval)
+
+    def recorded() -> Recording:
+        return finder.recording().calibrated(fps, pixel_size, frame_interval)
 
     def reported(tables: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         progress(STAGE, done := 0, total := sum(map(len, blocks)))
@@ -80,7 +85,7 @@ def track(
             yield table
 
     with closing(in_threads(finder, blocks, threads)) as tables:
-        recording, parts = link_in_pieces(reported(tables), recording, linking, threads)
+        recording, parts = link_in_pieces(reported(tables), recorded, linking, threads)
     return recording.attach(pd.concat(parts, ignore_index=True))
 
 

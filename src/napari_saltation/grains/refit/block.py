@@ -52,7 +52,6 @@ class BlockFinder:
     threads: int = 1
     """For each block. More than one pays only if there are fewer blocks than cores."""
 
-    @property
     def recording(self) -> Recording:
         return self.detector.recording.with_settings("refit", self.settings)
 
@@ -63,6 +62,8 @@ class BlockFinder:
         )
         grains[REFITTED] = False
         if not (self.settings.refit and detector.settings.split_touching and len(grains)):
+            return grains
+        if "diameter_px" in grains:  # Such grains are discs that hide each other, and their edges have centred them.
             return grains
         size = detector.scene.grain_size
         if crowding(grains, size) < self.settings.least_crowding or grains["frame"].nunique() < _FEWEST_FRAMES:

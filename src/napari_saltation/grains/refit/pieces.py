@@ -33,21 +33,25 @@ def _in_memory(table: pd.DataFrame) -> Callable[[], pd.DataFrame]:
 
 def link_in_pieces(
     blocks: Iterable[pd.DataFrame],
-    recording: Recording,
+    recorded: Callable[[], Recording],
     settings: LinkSettings,
     threads: int | None,
     shelve: Shelf = _in_memory,
 ) -> tuple[Recording, Iterator[pd.DataFrame]]:
-    """The recording of the tracks, and their table in parts. `blocks` are the points, in order of time."""
+    """The recording of the tracks, and their table in parts.
+
+    `blocks` are the points, in order of time. `recorded` gives their recording, which is whole only after the last.
+    """
+    notes: dict[str, None] = {}
 
     def linked(points: pd.DataFrame) -> tuple[Recording, pd.DataFrame]:
-        tracks = link(points, recording=recording, settings=settings, threads=threads)
+        tracks = link(points, recording=(given := recorded()), settings=settings, threads=threads)
+        notes.update(dict.fromkeys(note for note in Recording.of(tracks).notes if note not in given.notes))
         tracks[REFITTED] = tracks[REFITTED].to_numpy(bool, na_value=False)
         return Recording.of(tracks), without_recording(tracks)
 
     trajectories: list[Callable[[], pd.DataFrame]] = []
     unfinished: list[pd.DataFrame] = []
-    notes: dict[str, None] = {}
     strays, turns, clock = [], [], _Clock()
     for points, is_last in _pieces(blocks):
         if is_last and not trajectories:
@@ -63,14 +67,15 @@ def link_in_pieces(
         finished = tracks[~goes_on & tracks["in_trajectory"]]
         trajectories.append(shelve(finished))
         strays.append(shelve(tracks[~goes_on & ~tracks["in_trajectory"]]))
-        turns.append(find_turns(finished, recording))
-        notes |= dict.fromkeys(of_piece.notes)
+        turns.append(find_turns(finished, recording := recorded()))
         if len(trajectories) == 1 or len(finished) > CHECKED_POINTS:
             flown = finished[["frame", "y", "x"]].to_numpy()[:: len(finished) // CHECKED_POINTS + 1]
         del tracks, finished
     # Each piece moved the bed to where its own grains turned. The table's bed is from all of them.
     whole = of_piece.updated(bed=recording.bed, scene=recording.scene) if settings.bed == "auto" else of_piece
-    whole = with_refined_bed(whole.with_details(notes=list(notes)) if notes else whole, pd.concat(turns), flown)
+    whole = with_refined_bed(
+        whole.with_details(notes=[*recording.notes, *notes]) if notes else whole, pd.concat(turns), flown
+    )
     return whole, _numbered((fetch() for fetch in chain(trajectories, strays)), clock.times)
 
 

@@ -13,8 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.io.files import atomically
 from napari_saltation.io.outputs.claims import Output
+
+_RECORDING = b"recording"
 
 Compute = Callable[[list[range]], Any]
 """Generates the table of each of these blocks of frames, in order."""
@@ -72,7 +75,7 @@ class Checkpoint:
                     self._keep(self._path(block), table := next(computed))
                     report(done := done + len(block))
                 else:
-                    table = self._load(self._path(block)).to_pandas()
+                    table = self.kept(block)
                 yield table
 
         # Here, the next run clears the draft that a kill leaves.
@@ -88,6 +91,11 @@ class Checkpoint:
         finally:
             self._clear(keep=self._run)
         return summary
+
+    def kept(self, block: range) -> pd.DataFrame:
+        """The table of a block that is done, with its recording, during `write`."""
+        rows = self._load(self._path(block))
+        return Recording.from_attrs(json.loads(rows.schema.metadata[_RECORDING])).attach(rows.to_pandas())
 
     def shelve(self, table: pd.DataFrame) -> Callable[[], pd.DataFrame]:
         """Put a table aside on the disk during `write`. The result fetches it, once."""
@@ -119,7 +127,9 @@ class Checkpoint:
 
     def _keep(self, path: Path, table: pd.DataFrame) -> None:
         self._folder.mkdir(exist_ok=True)
-        rows = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+        rows = pa.Table.from_pandas(without_recording(table), preserve_index=False, nthreads=1)
+        record = json.dumps(Recording.of(table).to_attrs())
+        rows = rows.replace_schema_metadata(rows.schema.metadata | {_RECORDING: record})
         with atomically(path) as draft, draft.open("wb") as file:  # noqa: SIM117
             with pa.ipc.new_file(file, rows.schema) as writer:
                 writer.write_table(rows)
