@@ -58,6 +58,7 @@ def command(name: str, source: Path, target: Path, frames: int, *options: object
     peak, seconds = timed(subprocess.check_output, [sys.executable, "-c", LAUNCHER, *map(str, line)])
     return {
         "command": f"saltation {name}",
+        "output": target.suffix,
         "frames": frames,
         "seconds": seconds,
         "frames a second": frames / seconds,
@@ -106,4 +107,7 @@ def run(frames: int = 57_652) -> dict[str, pd.DataFrame]:
             command("link", grains, tracks, frames),
             command("hops", tracks, hops, frames),
         ]
+        forget_cached(movie)
+        tracked, measured = (Path(scratch, f"{name}.parquet") for name in ("tracks", "hops"))
+        rows += [command("track", movie, tracked, frames, *calibration), command("hops", tracked, measured, frames)]
     return {"A whole recording from disk": pd.DataFrame(rows), f"Disk and memory, {short} frames": speeds}

@@ -69,6 +69,8 @@ class BlockFinder:
         if crowding(grains, size) < self.settings.least_crowding or grains["frame"].nunique() < _FEWEST_FRAMES:
             return grains
         tracks = link(grains, recording=detector.recording, settings=self.linking, threads=self.threads)
+        if "double_frame" in Recording.of(tracks).details:  # Two frames give no path to go by.
+            return grains
         seeds, pixels = _seeds(without_recording(tracks), size), Pixels(detector, block)
         if not (look := learn_appearance(seeds, pixels, detector.scene)):
             return grains

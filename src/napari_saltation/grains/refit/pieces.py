@@ -45,9 +45,10 @@ def link_in_pieces(
     notes: dict[str, None] = {}
 
     def linked(points: pd.DataFrame) -> tuple[Recording, pd.DataFrame]:
+        points[REFITTED] = points[REFITTED].astype(np.float32)  # With gaps in it, a bool column would hold objects.
         tracks = link(points, recording=(given := recorded()), settings=settings, threads=threads)
         notes.update(dict.fromkeys(note for note in Recording.of(tracks).notes if note not in given.notes))
-        tracks[REFITTED] = tracks[REFITTED].to_numpy(bool, na_value=False)
+        tracks[REFITTED] = tracks[REFITTED] == 1
         return Recording.of(tracks), without_recording(tracks)
 
     trajectories: list[Callable[[], pd.DataFrame]] = []

@@ -43,6 +43,7 @@ class Pixels:
         if scene.bed:
             self.height[:] = scene.bed.height(np.arange(height)[:, None], np.arange(width), block[len(block) // 2])
         least = scene.least_noise / scene.noise_excess * 2 * np.sqrt(np.pi) * scene.smoothing
+        self._noise_excess = np.float32(scene.noise_excess)
         self._noise_range = np.float32(least), np.float32(max(least, _MOST_NOISE * scene.noise))
 
     def pictures(self, frames: Sequence[int], backward: bool = False) -> Iterator[Picture]:
@@ -58,7 +59,7 @@ class Pixels:
         last_noise = noise_var = None
         for frame, light, noise, pixels in self._detector.excesses(frames):
             if noise is not last_noise or noise_var is None:
-                last_noise, noise_var = noise, np.clip(noise, *self._noise_range) ** 2
+                last_noise, noise_var = noise, (self._noise_excess * np.clip(noise, *self._noise_range)) ** 2
                 noise_var[(self.height <= 0) | ~(noise < np.inf)] = np.inf
             raw = pixels[..., self._channel] if pixels.ndim == 3 else pixels
             at_limit = np.flatnonzero(raw == (raw.min() if self._dark else raw.max()))
