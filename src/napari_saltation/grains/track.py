@@ -53,8 +53,8 @@ def track(
     Returns
     -------
     DataFrame
-        The table of `link`, with the column `refitted`. It marks the rows that were fitted together with a neighbour.
-        Their size, shape and colour are empty where the detector did not see that grain by itself.
+        The table of `link`, with the column `refitted`. It marks the rows that the refit placed. Their size, shape and
+        colour are empty where the detector did not see that grain by itself.
 
     Examples
     --------

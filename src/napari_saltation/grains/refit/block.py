@@ -25,9 +25,10 @@ from napari_saltation.grains.refit.sweep import (
     pixel_of,
     sweep,
 )
+from napari_saltation.grains.voting import voted_grains
 
 REFITTED = "refitted"
-"""The column that marks the rows whose position was fitted together with a neighbour's."""
+"""The column that marks the rows that the refit placed: beside a neighbour, or where the detector saw nothing."""
 
 # These distances are in grain sizes.
 _CLOSE_GRAINS = 2.0  # A neighbour this near pulls a detection aside.
@@ -37,7 +38,7 @@ _APART_GRAINS = 1.0  # Two spots this far apart cannot lie on one grain.
 
 _CROWDING_FRAMES = 12
 _FEWEST_FRAMES = 5  # In fewer, there are no trajectories to go by.
-_FEWEST_SIGHTINGS = 2  # A fitted grain is believed once the detector has seen it by itself in this many frames.
+_FEWEST_SIGHTINGS = 2  # A fitted grain is believed once the detector has seen it, apart from others, in this many frames.
 _LEAST_DETECTED_SHARE = 0.3  # It must also be at or beside a detection in this share of its frames.
 _OF_THE_FRAME = ("frame", TIME, *SHAKE)
 
@@ -57,9 +58,10 @@ class BlockFinder:
 
     def __call__(self, block: range) -> pd.DataFrame:
         detector = self.detector
-        grains = (
-            without_recording(detector.run(self.threads, frames=block)) if self.threads > 1 else detector.block(block)
-        )
+        if self.threads > 1 and detector.model is None:
+            grains = without_recording(detector.run(self.threads, frames=block))
+        else:
+            grains = voted_grains(detector, block, self.linking)
         grains[REFITTED] = False
         if not (self.settings.refit and detector.settings.split_touching and len(grains)):
             return grains
