@@ -38,7 +38,9 @@ _APART_GRAINS = 1.0  # Two spots this far apart cannot lie on one grain.
 
 _CROWDING_FRAMES = 12
 _FEWEST_FRAMES = 5  # In fewer, there are no trajectories to go by.
-_FEWEST_SIGHTINGS = 2  # A fitted grain is believed once the detector has seen it, apart from others, in this many frames.
+_FEWEST_SIGHTINGS = (
+    2  # A fitted grain is believed once the detector has seen it, apart from others, in this many frames.
+)
 _LEAST_DETECTED_SHARE = 0.3  # It must also be at or beside a detection in this share of its frames.
 _OF_THE_FRAME = ("frame", TIME, *SHAKE)
 

@@ -21,7 +21,7 @@ from napari_saltation.grains.linking.turns import find_turns, with_refined_bed
 from napari_saltation.grains.refit.block import REFITTED
 
 PIECE_POINTS = 750_000
-"""Linking a piece takes about 600 bytes a point."""
+"""With pieces this large, the memory of `saltation track` peaks near 1 GB."""
 
 Shelf = Callable[[pd.DataFrame], Callable[[], pd.DataFrame]]
 """Puts a table aside, and returns the function that fetches it."""
