@@ -12,7 +12,6 @@ from napari_saltation.grains.analysis.hops import Hops
 from napari_saltation.grains.analysis.profiles import fit_decay
 from napari_saltation.grains.analysis.sampling import Ends, Sample
 
-GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly over the range from 0 to 1, and never repeat.
 MOST_UNKNOWN = (
     0.02  # A mean over hops is not given if a larger share of them has no value, since those are the long ones.
 )
@@ -83,8 +82,8 @@ def splash_function(hops: Hops, ends: Ends) -> pd.DataFrame:
 def _family_blocks(hops: Hops, census: Census) -> np.ndarray:
     """A block of time for each flight, shared with its rebounds and ejecta.
 
-    A grain stays in view for many blocks. Counting all of its flux in one of them, picked evenly from its time in view,
-    leaves only the wind's own changes to tie the blocks together.
+    A grain stays in view for many blocks. Counting all of its flux in one of them, picked at random from its time in
+    view, leaves only the wind's own changes to tie the blocks together.
     """
     flights, period = census.flights, census.flights.averaged
     row = np.flatnonzero(flights.motion == "hop")
@@ -92,7 +91,8 @@ def _family_blocks(hops: Hops, census: Census) -> np.ndarray:
     family = connected_components(coo_array((np.ones(len(hops.marks)), links), (len(flights.first),) * 2))[1]
     first = pd.Series(np.maximum(flights.frame[flights.first], period.frames[0])).groupby(family).transform("min")
     stop = pd.Series(np.minimum(flights.frame[flights.stop - 1] + 1, period.frames[1])).groupby(family).transform("max")
-    return period.block(np.floor(first + (stop - first) * (GOLDEN * (family + 1) % 1)).to_numpy())
+    phase = np.random.default_rng(0).random(len(family))[family]
+    return period.block(np.floor(first + (stop - first) * phase).to_numpy())
 
 
 def _transport(hops: Hops, census: Census) -> list[Estimate]:
