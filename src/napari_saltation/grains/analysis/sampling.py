@@ -84,8 +84,6 @@ def _sample(hops: Hops, census: Census, way: int, unwatched: np.ndarray | float 
     counts = averaged.holds(frame) & np.isfinite(time)
     if flights.recording.region:  # Otherwise the view is only known to reach as far as the points.
         counts &= (position >= upwind) & (position <= downwind)
-    # A track's highest point is raised by noise, so the fitted top has the last word on whether it is a hop.
-    counts &= ~(hops.table["hop_height_m"].to_numpy() <= flights.settings.lowest_hop * flights.diameter)
 
     # An end is missed if its grain leaves the view or the recording too soon, which is likelier if it is fast.
     needed = _time_to_be_tracked(hops, ends)

@@ -53,7 +53,7 @@ class SaltationWidget(AnalysisWidget):
         weighing = "grain_diameter", "grain_density", "sheet_thickness"
         self.add_settings(self.main, SaltationSettings, *weighing, empty="unknown")
         self.add_settings(self.main, SaltationSettings, "window", empty="all")
-        self.bed_button = self.button("Adjust bed", self._adjust_bed, "Show the bed as a line whose ends you can drag.")
+        self.bed_button = self.button("Adjust bed", self._adjust_bed, "Show the bed as a line whose points you can drag.")
         self.measure_button = self.button("Measure", self.measure, "Measure all the trajectories.", main=True)
         self.main.add_row(self.bed_button, self.measure_button)
         self.add_settings(self.more, SaltationSettings)
@@ -92,15 +92,15 @@ class SaltationWidget(AnalysisWidget):
         placement, settings = Placement.of(layer), self.state.settings(SaltationSettings)
         recording = recording_of(layer)
         lowest, rightmost = layer.data[:, -2:].max(axis=0, initial=1)
-        current = Bed.of(bed.bed_line(self.viewer, placement) or recording.bed or lowest)
+        current = Bed.of(bed.chosen_bed(self.viewer, placement, recording.bed) or lowest)
         chosen = Bed.chosen(settings.value.bed, current) or current
         settings.update(bed="auto")  # From now on, the line decides.
         shape = recording.shape[1:] if recording.shape else (lowest + 1, rightmost + 1)
-        drawn = bed.show_bed(self.viewer, chosen, placement, shape)
+        drawn = bed.show_bed(self.viewer, chosen, placement, shape, recorded=chosen == recording.bed)
         if drawn is not None:
             self.viewer.layers.selection.active = drawn
             drawn.visible, drawn.mode = True, "direct"
-        self.runner.say("Drag the ends of the line onto the bed's surface.")
+        self.runner.say("Drag the line's points to where the grains turn, or draw a new path.")
 
     def start(self) -> None:
         layer = self.tracks.require()
