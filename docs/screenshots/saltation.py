@@ -37,7 +37,7 @@ def shoot(studio):
 
     figures = analyser.result.figures()
     sheet = Image.new("RGB", (4 * 385, 440), "white")
-    for place, name in enumerate(["ends", "splash", "concentration", "wind"]):
+    for place, name in enumerate(["flux", "ends", "concentration", "wind"]):
         figures[name].set_figheight(4)
         figures[name].savefig(buffer := io.BytesIO(), dpi=110)
         sheet.paste(Image.open(buffer), (385 * place, 0))

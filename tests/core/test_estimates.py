@@ -25,6 +25,7 @@ def test_a_share_has_an_interval_around_it_within_0_and_1(counts, in_time):
 
 def test_what_never_happened_still_has_an_upper_limit():
     assert estimate("reversals_per_filament", [(0, 1)] * 20, n=20)[1:4] == pytest.approx((0, 0, 0.184), abs=1e-3)
+    assert estimate("ejecta_per_impact", [(0.001, 1), (0.002, 1)] * 10, n=20).high > 0.184
 
 
 @pytest.mark.parametrize("memory", [0, 0.99])

@@ -155,6 +155,15 @@ def test_the_flux_is_for_the_sheets_width_at_half_brightness(order):
     assert rows_of(tracks).value["transport_rate_kg_m_s"] == pytest.approx(rate_of((depth < 1).sum()), rel=0.04)
 
 
+def test_small_grains_are_not_taken_for_a_sheets_dim_edges():
+    rng = np.random.default_rng(0)
+    size = rng.uniform(0.3, 1.6, 1000)
+    contrast = 80 * size**2 * rng.lognormal(0, 0.2, 1000)
+    measures = {"contrast": contrast, "snr": contrast, "length_px": 4, "thickness_px": np.hypot(2, 2 * size)}
+    found = rows_of(level(rng.uniform(20, 280, 1000), frames=10, **measures))
+    assert found.value["transport_rate_kg_m_s"] == pytest.approx(rate_of(1000), rel=0.02)
+
+
 def test_resolved_grains_are_weighed_one_by_one():
     tracks = level([50, 60], [4, 1], diameter_px=[4, 8])
     own, scaled = (rows_of(tracks, grain_diameter=size).value["transport_rate_kg_m_s"] for size in (None, 2e-4))

@@ -17,12 +17,16 @@ FEWEST_COSINES, MOST_COSINES = 3, 12
 
 
 class Quantity(NamedTuple):
-    """How a quantity is shown: `scale` times its value is in `unit`. Its interval keeps within its `range`."""
+    """How a quantity is shown: `scale` times its value is in `unit`. Its interval keeps within its `range`.
+
+    One that is `counted` is a number of chance events for each of n things, so it is no surer than such a count.
+    """
 
     label: str
     unit: str = ""
     scale: float = 1.0
     range: Literal["any", "positive", "share"] = "positive"
+    counted: bool = False
 
 
 QUANTITIES = {
@@ -34,8 +38,8 @@ QUANTITIES = {
     "impact_speed_m_s": Quantity("Impact speed", "m/s"),
     "impact_angle_deg": Quantity("Impact angle", "°"),
     "restitution": Quantity("Restitution"),
-    "rebound_share": Quantity("Rebound share", "%", 100, "share"),
-    "ejecta_per_impact": Quantity("Ejecta per impact"),
+    "rebound_share": Quantity("Rebound share", "%", 100, "share", counted=True),
+    "ejecta_per_impact": Quantity("Ejecta per impact", counted=True),
     "hop_length_m": Quantity("Hop length", "mm", 1e3),
     "hop_height_m": Quantity("Hop height", "mm", 1e3),
     "run_speed_um_s": Quantity("Run speed", "µm/s"),
@@ -98,7 +102,7 @@ def estimate(
     cosines = _cosines_to_trust(influence) if in_time else len(sums) - 1
     error = np.sqrt(np.mean(dct(influence, norm="ortho")[1 : cosines + 1] ** 2) / len(sums))
     reach = stdtrit(min(cosines, n - 1), (1 + CONFIDENCE) / 2) * error
-    return Estimate(quantity, value, *_interval(value, float(reach), quantity_named(quantity).range, n), n)
+    return Estimate(quantity, value, *_interval(value, float(reach), quantity_named(quantity), n), n)
 
 
 def _cosines_to_trust(series: np.ndarray) -> int:
@@ -109,13 +113,15 @@ def _cosines_to_trust(series: np.ndarray) -> int:
     return min(int(np.clip(independent / 3, FEWEST_COSINES, MOST_COSINES)), len(series) - 1)
 
 
-def _interval(value: float, reach: float, kind: str, n: int) -> tuple[float, float]:
+def _interval(value: float, reach: float, quantity: Quantity, n: int) -> tuple[float, float]:
     """Wilson's interval for a share, and its one-sided kin for a positive quantity, since both are skewed."""
+    kind = quantity.range
     if kind == "any" or value < 0 or (kind == "share" and value > 1):
         return value - reach, value + reach
     spread = value * (1 - value) if kind == "share" else value
     # What never happened in n tries shows no scatter, but may still happen about once in n / 3.7.
-    pull = reach**2 / spread if spread else -np.log((1 - CONFIDENCE) / 2) / n
+    least = -np.log((1 - CONFIDENCE) / 2) / n
+    pull = max(reach**2 / spread, least * quantity.counted) if spread else least
     middle, half = value + pull / 2, np.sqrt(pull * spread + pull**2 / 4)
     shrink = 1 + pull if kind == "share" else 1
     return max(min((middle - half) / shrink, value), 0.0), max((middle + half) / shrink, value)
@@ -131,7 +137,7 @@ def readable(estimates: pd.DataFrame) -> pd.DataFrame:
     """The same rows as text, in everyday units, and rounded to what their intervals support."""
     rows = []
     for name, value, low, high, n in estimates[list(Estimate._fields)].itertuples(index=False):
-        label, unit, scale, _ = quantity_named(name)
+        label, unit, scale, *_ = quantity_named(name)
         value, low, high = scale * value, scale * low, scale * high
         size = next((each for each in (high - low, abs(value) / 10) if each > 1e-9 * abs(value)), 1.0)
         digits = max(1 - int(np.floor(np.log10(size))), 0)

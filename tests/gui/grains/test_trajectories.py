@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.backend_bases import MouseEvent
 from napari.layers import Layer
 from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
@@ -122,6 +123,21 @@ def test_measurements_follow_the_bed(viewer, analyser, qtbot, finish):
     viewer.layers["bed"].data = [(np.array([[140, 0], [140, 200]]), "line")]
     assert not analyser.tables.isEnabled()
     qtbot.waitUntil(lambda: analyser.runner.message.startswith("2 hops, 0 lift-offs"), timeout=60_000)
+
+
+def test_a_drag_on_the_flux_plot_sets_the_window_and_a_click_clears_it(analyser, qtbot):
+    def drag(start, stop, window):
+        canvas = analyser.plots.canvas
+        canvas.draw()
+        for name, time in (("button_press", start), ("motion_notify", stop), ("button_release", stop)):
+            at = canvas.figure.axes[0].transData.transform((time, 1))
+            canvas.callbacks.process(f"{name}_event", MouseEvent(f"{name}_event", canvas, *at, button=1))
+        qtbot.waitUntil(
+            lambda: analyser.result is not None and analyser.result.flux.attrs["window_s"] == window, timeout=60_000
+        )
+
+    drag(0.0095, 0.0195, pytest.approx([0.01, 0.02]))
+    drag(0.015, 0.015, pytest.approx([0, 0.03]))
 
 
 def test_what_is_missing_is_asked_for(viewer, linker, qtbot, finish):

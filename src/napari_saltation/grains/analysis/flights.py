@@ -22,11 +22,11 @@ LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed 
 LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
 LONGEST_INTERVAL_S = 1.0  # No hop lasts so long, so the frame interval was typed in place of the rate.
 NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed within about this height.
-MARGIN_GRAINS = 1.5  # A grain this many image sizes from the view's edge is whole, and is found.
+MARGIN_GRAINS = 1.0  # A grain this many of its image's thicknesses from the view's edge is whole, and is found.
 LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
-_POINTS_TO_FIND_UP = 100_000
+_SAMPLED_POINTS = 100_000  # These are enough to show which way is up, and how thick an image is.
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
-_PER_ROW = ("frame", "time", "place", "height", "bridged", "light", "snr")
+_PER_ROW = ("frame", "time", "place", "height", "bridged", "light", "thickness", "snr")
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,13 @@ class Flights:
     height: np.ndarray  # metres above the local surface
     bridged: np.ndarray
     light: np.ndarray  # a grain's peak times its length, which smear does not change
+    thickness: np.ndarray  # of its image, in pixels
     snr: np.ndarray
     view: View
     filmed: Period
     averaged: Period
     near_bed: float  # metres
+    margin: float  # metres at each side of the view, where grains are cut by its edge and may not be found
     pair_interval: float | None  # seconds within a pair, if these are the pairs of a double-frame camera
     settings: SaltationSettings
     recording: Recording
@@ -60,11 +62,6 @@ class Flights:
     def interval(self) -> float:
         """Seconds a frame."""
         return self.filmed.interval
-
-    @property
-    def margin(self) -> float:
-        """The metres at each side of the view in which grains are cut by its edge, and may not be found."""
-        return MARGIN_GRAINS * (self.recording.grain_size or 0) * self.view.pixel
 
     @cached_property
     def own(self) -> np.ndarray:
@@ -115,7 +112,7 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
         values = pd.to_numeric(tracks[name], errors="coerce").to_numpy(np.float32, na_value=np.nan)[kept]
         return np.where((values > 0) & (values < np.inf), values, np.nan)
 
-    bed = bed.under(*pixels[:: len(pixels) // _POINTS_TO_FIND_UP + 1].T)
+    bed = bed.under(*pixels[:: len(pixels) // _SAMPLED_POINTS + 1].T)
     frames, box = searched(tracks, recording)
     view = View(bed, pixel_m, box, np.reshape(recording.covered, (-1, 4)) - 0.5, 1)
     drift = (view.place(pixels[stop - 1]) - view.place(pixels[first]))[:, ALONG].sum()
@@ -133,6 +130,8 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
     typical = settings.grain_diameter or (np.median(diameter) if len(diameter) else np.nan)
     typical_px = float(typical / view.pixel) if typical > 0 else None
     filmed = Period(frames, recording.skipped, times, interval, frame_stride(times.exposures_before(frame)))
+    thickness = measured("thickness_px")
+    sampled = pd.Series(thickness[:: len(thickness) // _SAMPLED_POINTS + 1]).dropna()
     return Flights(
         track_id=track[first],
         first=first,
@@ -146,11 +145,13 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
         height=view.pixel * bed.height(pixels[:, 0], pixels[:, 1], frame),
         bridged=flag(tracks, "bridged", False)[kept],
         light=measured("contrast") * measured("length_px"),
+        thickness=thickness,
         snr=measured("snr"),
         view=view,
         filmed=filmed,
         averaged=filmed.during(settings.window),
         near_bed=view.pixel * (settings.near_bed or max(LEAST_NEAR_BED_PX, NEAR_BED_GRAINS * grain_size)),
+        margin=MARGIN_GRAINS * view.pixel * (float(sampled.median()) if len(sampled) else 0),
         pair_interval=pair_interval,
         settings=settings,
         recording=recording,

@@ -185,7 +185,7 @@ def plot_splash(splash: pd.DataFrame) -> Figure:
                 _say_empty(axes, "none filmed")
         row[0].set(ylabel=label, ylim=(0, None if name == "ejecta_per_impact" else 1))
     for axes, label in zip(panels[-1], causes.values(), strict=True):
-        axes.set_xlabel(label)
+        axes.set(xlabel=label, xlim=(0, None))
     return figure
 
 

@@ -153,6 +153,6 @@ def saltation(
         profiles=profiles,
         splash=splash_function(hops, ends),
         flux=flux_in_time(census),
-        wind=wind_table(hops.wind, hops.curves, census.layers.edges),
+        wind=wind_table(hops.wind, hops.curves),
         points=points_table(flights, census.velocity),
     )

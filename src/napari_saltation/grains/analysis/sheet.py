@@ -18,6 +18,7 @@ STEP, BINS, BINS_ABOVE = 0.06, 110, 25  # of the histogram of log brightness, an
 SURE_SNR = 12.0  # A grain this far above the noise is always found, so only the brighter bins are fitted.
 TWINKLE_POINTS = 4  # Brightness is averaged over this many points on each side, since a spinning grain twinkles.
 STRAY_SHARE = 0.02  # This share of the points, such as blends and half-hidden grains, may have any brightness.
+SIZE_CORRELATION = 0.87  # Above this, size explains three quarters of the variance in brightness, and depth little.
 FEWEST_FLIGHTS, MOST_POINTS = 30, 100_000
 LEAST_FITTED_BINS = 15
 
@@ -32,7 +33,7 @@ class Sheet:
     first_sure: int  # the first bin in which no grain is missed
 
     def bin_of(self, rows: np.ndarray) -> np.ndarray:
-        brightness = _log_light(self.flights, rows) - _terms(self.flights, rows) @ self.lighting
+        brightness = _log_around(self.flights, self.flights.light, rows) - _terms(self.flights, rows) @ self.lighting
         return _bin(np.nan_to_num(brightness))
 
     def histograms(self, weight: np.ndarray, unit: np.ndarray, units: int) -> np.ndarray:
@@ -72,13 +73,15 @@ class Sheet:
 
 
 def judge_sheet(flights: Flights) -> Sheet | None:
-    """None if the brightness says nothing of depth: against a backlight, or if it is unknown or too near the noise."""
+    """None if the brightness says nothing of depth: if it is backlit, unknown, set by size or too near the noise."""
     usable = (flights.height > flights.near_bed) & (flights.light > 0) & (flights.snr > 0)
     rows = np.flatnonzero(usable & flights.averaged.holds(flights.frame) & (flights.motion == "hop")[flights.own])
     rows = rows[:: len(rows) // MOST_POINTS + 1]
     if flights.recording.scene.get("polarity") == "dark" or len(np.unique(flights.own[rows])) < FEWEST_FLIGHTS:
         return None
-    light, terms = _log_light(flights, rows), _terms(flights, rows)
+    light, terms = _log_around(flights, flights.light, rows), _terms(flights, rows)
+    if _size_explains(light, flights, rows):
+        return None
     lighting, weight = np.zeros(terms.shape[1]), np.ones(len(rows))
     for _ in range(12):  # An expectile, which runs through the bright grains and is little moved by the dim tail.
         lighting = np.linalg.lstsq(terms.T * weight @ terms, terms.T @ (weight * light), rcond=1e-6)[0]
@@ -88,16 +91,27 @@ def judge_sheet(flights: Flights) -> Sheet | None:
     return Sheet(flights, rows, lighting, first_sure) if first_sure + LEAST_FITTED_BINS <= BINS - BINS_ABOVE else None
 
 
+def _size_explains(light: np.ndarray, flights: Flights, rows: np.ndarray) -> bool:
+    """Whether the dim grains are just the small ones. Mixed sizes give a sharp sheet the histogram of a soft one."""
+    size = _log_around(flights, flights.thickness, rows)
+    sure = (flights.snr[rows] > SURE_SNR) & np.isfinite(size)
+    if sure.sum() < FEWEST_FLIGHTS:
+        return False
+    (light_variance, covariance), (_, size_variance) = np.cov(light[sure], size[sure])
+    return bool(covariance > SIZE_CORRELATION * np.sqrt(light_variance * size_variance))
+
+
 def _bin(brightness: np.ndarray) -> np.ndarray:
     return np.clip(np.rint(brightness / STEP) + BINS - BINS_ABOVE, 0, BINS - 1).astype(np.int64)
 
 
-def _log_light(flights: Flights, rows: np.ndarray) -> np.ndarray:
+def _log_around(flights: Flights, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The mean logarithm of the values near each of these rows, in its own flight."""
     own = flights.own[rows, None]
     around = rows[:, None] + np.arange(-TWINKLE_POINTS, TWINKLE_POINTS + 1)
-    light = np.log(flights.light[np.clip(around, flights.first[own], flights.stop[own] - 1)], dtype=float)
-    known = np.isfinite(light).sum(axis=1)
-    return np.nansum(light, axis=1) / np.where(known, known, np.nan)
+    logs = np.log(values[np.clip(around, flights.first[own], flights.stop[own] - 1)], dtype=float)
+    known = np.isfinite(logs).sum(axis=1)
+    return np.nansum(logs, axis=1) / np.where(known, known, np.nan)
 
 
 def _terms(flights: Flights, rows: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 
 from napari_saltation.grains.analysis.acceleration import robust_spread
+from napari_saltation.grains.analysis.census import round_step
 from napari_saltation.grains.analysis.curves import IMPACT, LIFTOFF, Curves
 from napari_saltation.grains.analysis.flights import Flights
 from napari_saltation.grains.analysis.view import ALONG, UP
@@ -22,6 +23,7 @@ _PRIOR, _PRIOR_SPREAD = np.array([0.4, np.log(1e-3), np.log(250e-6), GRAVITY]), 
 FEWEST_STRETCHES, MOST_STRETCHES = 20, 5000
 WORST_MISS = 0.15  # A law that typically misses a filmed grain by more of its path than this is not used.
 STEPS_A_FIT_TIME, MOST_STEPS, CHECK_STEPS = 7, 3000, 40
+MOST_LAYERS = 20
 _GROUND_SAMPLES = 32
 
 
@@ -134,9 +136,12 @@ def fly_to_bed(
     return landing, top
 
 
-def wind_table(wind: Wind | None, curves: Curves, edges: np.ndarray) -> pd.DataFrame:
+def wind_table(wind: Wind | None, curves: Curves) -> pd.DataFrame:
     """The wind in each layer, with the mean acceleration of the grains there, as measured and as the law has it."""
-    flights, stretches, middle = curves.flights, curves.stretches, (edges[:-1] + edges[1:]) / 2
+    flights, stretches = curves.flights, curves.stretches
+    top = flights.view.top(flights.averaged.frames)
+    edges = np.arange(0, top + (step := round_step(top / MOST_LAYERS)), step)
+    middle = edges[:-1] + step / 2
     rows = _averaged_stretches(curves)
     height, velocity = stretches.place[rows, UP], stretches.velocity[rows] / flights.interval
     measured = stretches.acceleration[rows] / flights.interval**2

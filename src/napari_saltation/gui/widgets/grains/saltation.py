@@ -53,7 +53,9 @@ class SaltationWidget(AnalysisWidget):
         weighing = "grain_diameter", "grain_density", "sheet_thickness"
         self.add_settings(self.main, SaltationSettings, *weighing, empty="unknown")
         self.add_settings(self.main, SaltationSettings, "window", empty="all")
-        self.bed_button = self.button("Adjust bed", self._adjust_bed, "Show the bed as a line whose points you can drag.")
+        self.bed_button = self.button(
+            "Adjust bed", self._adjust_bed, "Show the bed as a line whose points you can drag."
+        )
         self.measure_button = self.button("Measure", self.measure, "Measure all the trajectories.", main=True)
         self.main.add_row(self.bed_button, self.measure_button)
         self.add_settings(self.more, SaltationSettings)
@@ -81,7 +83,8 @@ class SaltationWidget(AnalysisWidget):
         self._window_selector = None
         if title == PLOT_TITLES["flux"]:
             look = {"facecolor": "grey", "alpha": 0.3}
-            self._window_selector = SpanSelector(self.plots.current.axes[0], choose, "horizontal", props=look)
+            axes = self.plots.current.axes[0]
+            self._window_selector = SpanSelector(axes, choose, "horizontal", minspan=-1, props=look)  # A click counts.
             self.plots.canvas.setToolTip("Drag across the times to average over. Click to average over all.")
 
     def _adjust_bed(self) -> None:
