@@ -145,6 +145,10 @@ def test_creep_has_its_share_of_the_flux_and_rest_has_none():
     assert result.profiles.points.sum() == 400
 
 
+def test_a_low_flight_is_a_hop_unless_the_grains_are_known_to_be_large():
+    assert [len(ns.hops(level([5, 200]), FPS, PIXEL, grain_diameter=size)) for size in (None, 2e-4, 3e-4)] == [2, 2, 1]
+
+
 @pytest.mark.parametrize("order", [2, 4, np.inf])
 def test_the_flux_is_for_the_sheets_width_at_half_brightness(order):
     rng = np.random.default_rng(0)

@@ -23,6 +23,7 @@ LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end
 LONGEST_INTERVAL_S = 1.0  # No hop lasts so long, so the frame interval was typed in place of the rate.
 NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed within about this height.
 MARGIN_GRAINS = 1.0  # A grain this many of its image's thicknesses from the view's edge is whole, and is found.
+SMALL_GRAIN_PX = 2.0  # Grains of unknown size are taken to be this small, so that no hop is dropped on a guess.
 LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
 _SAMPLED_POINTS = 100_000  # These are enough to show which way is up, and how thick an image is.
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
@@ -128,7 +129,8 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
         own_diameter = pd.Series(measured("diameter_px")).groupby(own).median().to_numpy(float) * view.pixel
     diameter = _diameters(own_diameter, settings.grain_diameter)
     typical = settings.grain_diameter or (np.median(diameter) if len(diameter) else np.nan)
-    typical_px = float(typical / view.pixel) if typical > 0 else None
+    typical_px = float(typical / view.pixel) if typical > 0 else grain_size or SMALL_GRAIN_PX
+    recording = recording.with_details(lowest_hop_m=settings.lowest_hop * typical_px * view.pixel)
     filmed = Period(frames, recording.skipped, times, interval, frame_stride(times.exposures_before(frame)))
     thickness = measured("thickness_px")
     sampled = pd.Series(thickness[:: len(thickness) // _SAMPLED_POINTS + 1]).dropna()
