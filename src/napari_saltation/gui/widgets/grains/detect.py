@@ -10,6 +10,8 @@ from qtpy.QtWidgets import QCheckBox, QLabel
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.core.recording import Recording
+from napari_saltation.grains.linking.settings import LinkSettings
+from napari_saltation.grains.refit.settings import RefitSettings
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.views import save_table
@@ -20,7 +22,7 @@ from napari_saltation.gui.layers.roles import discard, find, show_stack
 from napari_saltation.gui.layers.tables import show_points, withdraw
 from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget, ring_size
 from napari_saltation.gui.widgets.grains.models import ModelChooser
-from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES
+from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES, show_trajectories
 
 if TYPE_CHECKING:
     from napari_saltation.grains.detection.detector import Detector, FrameView
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 GRAINS, REJECTED, MASKS = "grains", "rejected", "grain masks"
 PREVIEW, REJECTED_PREVIEW = "grains (preview)", "rejected (preview)"
 STAGE_COLOURS = {"dust": "#56b4e9", "svm": "#ff5a5a", "statistics": "#d98cff"}
+_NO_GRAINS = "No moving grains were found. Check the polarity and grain size, or the threshold."
 
 
 def show_grains(viewer: Any, grains: pd.DataFrame, placement: Placement, role: str = GRAINS, **style: Any) -> Any:
@@ -67,9 +70,9 @@ def _masks(detector: "Detector", shape: tuple[int, ...], frames: range) -> Any:
 
 
 class DetectWidget(PreviewWidget):
-    purpose = "Find the moving grains in every frame. The defaults are measured from the movie."
-    next_widget = "Trajectories"
-    optional_widgets = ("Train SVM", "Evaluate detector")
+    purpose = "Find the moving grains and their trajectories. The defaults are measured from the movie."
+    next_widget = "Saltation analysis"
+    optional_widgets = ("Train SVM", "Trajectories")
     uses_model = True
     preview_roles = (PREVIEW, REJECTED_PREVIEW)
 
@@ -78,7 +81,11 @@ class DetectWidget(PreviewWidget):
         self.add_settings(self.main, DetectSettings, "preset", "polarity", "grain_size")
         self.models = ModelChooser(self)
         self.main.add(self.preview_box).setText("Preview this frame")
-        self.detect_button = self.button("Detect", self.detect, "Find the grains in every frame.", main=True)
+        tooltip = "Detect the grains, link them into trajectories, and fit them again where they crowd."
+        self.track_button = self.button("Track", self.track, tooltip, main=True)
+        self.save_tracks_button = self.button("Save tracks…", self._save_tracks, "Save every point, with your edits.")
+        self.main.add_row(self.track_button, self.save_tracks_button)
+        self.detect_button = self.button("Detect only", self.detect, "Find the grains, to correct before linking.")
         self.save_button = self.button("Save grains…", self._save, "Save the table, with its settings and your edits.")
         self.main.add_row(self.detect_button, self.save_button)
 
@@ -90,11 +97,43 @@ class DetectWidget(PreviewWidget):
         self.add_settings(self.more, DetectSettings, "split_touching", "reject_dust", "threshold")
         self.add_settings(self.more, DetectSettings, "channel", "noise", "bed")
         self.add_settings(self.more, DetectSettings, "frames", "region", empty="all")
+        self.add_settings(self.more, RefitSettings, "refit")
         self.calibration = CalibrationFields(self, self.more, self.movie, as_rate=True)
         self.add_settings_file(self.more, DetectSettings)
         self.legend: QLabel = self.results.add(legend("Rejected by", STAGE_COLOURS))
         self.legend.hide()
         self.rejected.toggled.connect(self.legend.setVisible)
+
+    def track(self) -> None:
+        job = self.job()
+        linking, refitting = self.state.settings(LinkSettings).value, self.state.settings(RefitSettings).value
+
+        def work(progress: Progress) -> tuple[Any, ...]:
+            from napari_saltation.grains.linking.link import summary
+            from napari_saltation.grains.track import track
+
+            detector = job.detector(progress)
+            tracks = track(detector, link_settings=linking, progress=progress, **dict(refitting))
+            return detector, tracks, summary(tracks)
+
+        def done(result: tuple[Any, ...]) -> str:
+            detector, tracks, sentence = result
+            placement, recording = job.movie.placement, Recording.of(tracks)
+            self.preview_box.setChecked(False)
+            self.show_measured(detector)
+            if tracks.empty:
+                return " ".join([_NO_GRAINS, *recording.notes])
+            show_bed(self.viewer, recording.bed, placement, job.movie.data.shape[1:3], recorded=True)
+            show_trajectories(self.viewer, job.movie.calibrated(tracks), placement)
+            self.state.tracks_changed.emit()
+            return " ".join([f"{sentence}.", *recording.notes])
+
+        self.runner.run(work, done, uses=[job.movie.layer])
+
+    def _save_tracks(self) -> None:
+        if (layer := find(self.viewer, TRAJECTORIES, self.movie.require().placement)) is None:
+            raise InputError("This movie has no trajectories to save yet. Press Track first.")
+        save_table(self, self.state.table(layer), "tracks")
 
     def detect(self) -> None:
         job, keep_rejected, masks = self.job(), self.rejected.isChecked(), self.masks.isChecked()
@@ -123,8 +162,7 @@ class DetectWidget(PreviewWidget):
             self.viewer.layers.selection.active = show_grains(self.viewer, grains, placement)
             recording = Recording.of(grains)
             if grains.empty:
-                advice = "No moving grains were found. Check the polarity and grain size, or the threshold."
-                return " ".join([advice, *recording.notes])
+                return " ".join([_NO_GRAINS, *recording.notes])
             searched = recording.was_searched(frames).sum()
             count = f"{len(grains):,} grains in {searched:,} frames: {len(grains) / searched:.1f} a frame."
             count = " ".join([count, *recording.notes])
@@ -136,7 +174,7 @@ class DetectWidget(PreviewWidget):
 
     def _save(self) -> None:
         if (layer := find(self.viewer, GRAINS, self.movie.require().placement)) is None:
-            raise InputError("This movie has no grains to save yet. Press Detect first.")
+            raise InputError("This movie has no grains to save yet. Press Detect only first.")
         save_table(self, self.state.table(layer), "grains")
 
     def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:

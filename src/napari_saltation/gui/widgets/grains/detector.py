@@ -16,6 +16,7 @@ from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers import bed
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, discard, keeping_selection
+from napari_saltation.gui.widgets.grains.precompiling import start_compiling
 
 if TYPE_CHECKING:
     from napari_saltation.grains.detection.detector import Detector, FrameView
@@ -110,6 +111,11 @@ class DetectorWidget(PluginWidget):
         self.state.layer_edited.connect(self._on_edit)
         for layer in self.viewer.layers:
             self._on_edit(layer)
+        self.movie.changed.connect(self._compile_ahead)
+        self._compile_ahead()
+
+    def _compile_ahead(self) -> None:
+        start_compiling("uint8" if self.movie.layer is None else str(self.movie.layer.dtype))
 
     def job(self) -> Job:
         movie = self.movie.require()
@@ -174,8 +180,8 @@ class PreviewWidget(DetectorWidget):
         self.state.pixels_changed.connect(self._on_pixels)
         self.state.layer_removed.connect(self._on_removed)
 
-    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
-        """Draw the preview in layers with the `preview_roles`, and return a sentence about it."""
+    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str | None:
+        """Draw the preview in layers with the `preview_roles`, and perhaps return a sentence about it."""
         raise NotImplementedError
 
     def remove_layer(self, role: str, placement: Placement) -> None:
