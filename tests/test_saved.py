@@ -21,14 +21,14 @@ def test_a_version_1_model_still_keeps_its_grains(sand):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_saved_model_judges_by_the_numbers_in_its_file(sand, version, tmp_path):
     path, random = SAVED / f"model-{version}.json", np.random.default_rng(0)
-    candidates = ns.detect(sand[0])
+    model = ns.Model.load(path)
+    candidates = ns.detect(sand[0], model, keep_rejected=True)
     candidates[["thickness_px", "ridge_px"]] *= random.lognormal(0, 0.4, (len(candidates), 2))
     expected = np.ones(len(candidates), bool)
     for svm in json.loads(path.read_text())["svms"]:
         scaled = (feature_rows(candidates, svm["features"]).T - svm["centre"]) / svm["scale"]
         kernels = np.exp(-np.square(scaled[:, None] - svm["vectors"]).sum(axis=2))
         expected &= kernels @ svm["weights"] >= svm["least_score"]
-    model = ns.Model.load(path)
     assert 0.2 < expected.mean() < 0.9
     np.testing.assert_array_equal(model.passes_svm(candidates), expected)
     model.save(tmp_path / "again.json")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import napari_saltation as ns
 from napari_saltation.grains.rbf import rbf_sum
+from napari_saltation.grains.rings import measure_rings
 from napari_saltation.grains.training.evaluation import match
 from napari_saltation.grains.voting import vote, voted_grains
 
@@ -74,6 +75,26 @@ def test_clicks_on_grains_alone_reject_look_alikes(cluttered):
     assert found(GRAINS, trained) > found(GRAINS, untrained) - 0.03
     assert model.report.followed > 15 * model.report.clicks
     assert f"{model.report.look_alikes} unclicked trajectories" in model.summary()
+
+
+def test_a_model_of_look_alikes_is_evaluated_and_scores_its_own_tables(cluttered):
+    movie, _, model = cluttered
+    scores = ns.evaluate(movie, GRAINS[GRAINS["frame"] == 33][PLACE], model).scores.set_index("stage")
+    assert scores["precision"]["mixture"] < 0.75 < 0.9 < scores["precision"]["+ SVM"]
+    candidates = ns.detect(movie, model, keep_rejected=True).query("rejected_by != 'dust'")
+    assert ((model.score(candidates) < 0) == (candidates["rejected_by"] == "svm")).all()
+    with pytest.raises(ns.InputError, match="Detect with the model"):
+        model.score(ns.detect(movie, frames=(0, 2)))
+
+
+@given(st.floats(0, np.pi))
+def test_the_rings_tell_a_line_from_a_neighbour_at_any_angle(turn):
+    rows, columns = np.ogrid[-20:21, -20:21]
+    offset, centre = (columns + 1j * rows) * np.exp(-1j * turn), np.array([[20.0, 20.0]])
+    line, pair = np.exp(-(offset.imag**2) / 6), np.exp(-(abs(offset) ** 2) / 6) + np.exp(-(abs(offset - 6.8) ** 2) / 6)
+    of_line, of_pair = (measure_rings(image.astype(np.float32), centre, np.ones(1), 4)[0, 3:] for image in (line, pair))
+    assert of_line == pytest.approx([0.8, 0, 0.8], abs=0.25)
+    assert of_pair == pytest.approx([0.8, 0, 0], abs=0.25)
 
 
 def test_a_slip_onto_a_look_alike_is_outvoted(cluttered):

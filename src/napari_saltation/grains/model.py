@@ -10,6 +10,7 @@ import pydantic
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.grains.rbf import rbf_sum
+from napari_saltation.grains.rings import RINGS
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
 from napari_saltation.io.files import PathLike
 from napari_saltation.io.saved import load_json, save_json
@@ -173,7 +174,7 @@ class Model(_Part):
 
     @pydantic.model_validator(mode="after")
     def _measurable(self) -> Self:
-        known = {*GEOMETRY, "brightness", *_DERIVED, *COLOUR}
+        known = {*GEOMETRY, "brightness", *_DERIVED, *COLOUR, *RINGS}
         if not self.footage.colour:
             known -= {*COLOUR, "redness", "blueness"}
         if unknown := {*self.gates, *(name for svm in self.svms for name in svm.features)} - known:
@@ -208,6 +209,11 @@ class Model(_Part):
         """Recorded with a result, to say which model made it."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
+    @property
+    def uses_rings(self) -> bool:
+        """Whether the detector must measure the light round each candidate for it."""
+        return any(name in RINGS for svm in self.svms for name in svm.features)
+
     def check(self, footage: Footage, settings: DetectSettings) -> None:
         """Refuse where the model would silently reject good grains."""
         if footage != self.footage:
@@ -228,13 +234,15 @@ class Model(_Part):
         Parameters
         ----------
         grains : DataFrame
-            From `detect`.
+            From `detect` with this model. ``keep_rejected=True`` gives the rejected candidates too.
 
         Returns
         -------
         ndarray
             The SVMs reject what is below 0, and are in doubt between about −1 and 1.
         """
+        if self.uses_rings and RINGS[0] not in grains:
+            raise InputError("This model needs measurements that the table lacks. Detect with the model.")
         return np.min([svm.score(grains) for svm in self.svms], axis=0)
 
     def passes_svm(self, grains: Columns) -> np.ndarray:

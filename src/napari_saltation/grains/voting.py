@@ -1,7 +1,8 @@
 """Let each track vote on whether it is a grain.
 
-A model judges one frame at a time. It rejects a grain while a fibre crosses it, and keeps a fibre while that is broken
-in two. So what it rejects is linked too, and each detection goes the way of most of those near it on its track.
+A model judges one frame at a time, and keeps a fibre while that is seen end on or broken in two. So what it rejects is
+linked too, and a detection is dropped if most of those near it on its track were. The vote brings none back: a grain
+that was rejected lay under something else, and linking bridges that frame better than it was measured.
 """
 
 from collections.abc import Sequence
@@ -27,11 +28,14 @@ def voted_grains(detector: Detector, frames: Sequence[int], linking: LinkSetting
     kept, on_ballot = (stage == "").to_numpy(copy=True), (stage != "dust").to_numpy()
     if kept.sum() < (1 - _LEAST_REJECTED) * on_ballot.sum():
         tracks = link(
-            candidates.assign(row=candidates.index)[on_ballot], recording=detector.recording, settings=linking
+            candidates.assign(row=candidates.index)[on_ballot],
+            recording=detector.recording,
+            settings=linking,
+            threads=1,
         )
         tracks = tracks[tracks["in_trajectory"] & ~tracks["bridged"]]
         rows = tracks["row"].to_numpy(int)
-        kept[rows] = vote(tracks["track_id"].to_numpy(), kept[rows])
+        kept[rows] &= vote(tracks["track_id"].to_numpy(), kept[rows])
     return candidates[kept].reset_index(drop=True)
 
 

@@ -35,6 +35,7 @@ from napari_saltation.grains.detection.screening import in_view, is_dust
 from napari_saltation.grains.detection.shake import shifted
 from napari_saltation.grains.detection.survey import SURVEYED, survey
 from napari_saltation.grains.model import Footage, Model
+from napari_saltation.grains.rings import RINGS, measure_rings
 from napari_saltation.grains.settings import DetectSettings
 
 STAGES = ("", "dust", "svm", "statistics")
@@ -179,6 +180,7 @@ class Detector:
         if model:
             model.check(self.footage, settings)
         self.settings, self.model, self._frames = settings, None, range(start, min(stop, self._cropped.length))
+        self._measures_rings = bool(model and model.uses_rings)
         self.used = settings
         """The settings with the kernel that was chosen, if that is by concentration."""
         if settings.kernel_by_concentration:
@@ -194,6 +196,12 @@ class Detector:
         other = copy.copy(self)
         other._background, other._mog2 = self._background, self._mog2
         other._configure(settings, model)
+        return other
+
+    def with_rings(self) -> Detector:
+        """This detector, measuring the light round each candidate as well, as it does for a model that needs that."""
+        other = self.retuned(self.settings, self.model)
+        other._measures_rings = True
         return other
 
     @property
@@ -405,15 +413,22 @@ class Detector:
         finder, mog2 = Finder(self._scene, self._background(block), self.used, block), self._mog2_of(block)
         resolved = self._scene.grain_size >= RESOLVED_PX and self.settings.split_touching
         found, outlines, glimpses, done = [], [], [], 0
+        rings: list[np.ndarray] = []
         for raw in cropped.raw_runs(frames):
             numbers = frames[done : (done := done + len(raw))]
             run = cropped.cleaned(raw, numbers)
-            found.append(finder.find(run, mog2.foregrounds(numbers) if mog2 else None))
+            foregrounds = mog2.foregrounds(numbers) if mog2 else None
+            if self._measures_rings:
+                found.append(self._find_with_rings(finder, run, foregrounds, rings))
+            else:
+                found.append(finder.find(run, foregrounds))
             glimpses.append(cropped.overview.pixels_of(raw))
             if resolved:
                 outlines += self._recentre(run, *found[-1])
         counts, rows = map(np.concatenate, zip(*found, strict=True))
         columns = features.as_columns(np.repeat(frames, counts), rows, self._scene)
+        if rings:
+            columns |= zip(RINGS, np.concatenate(rings).T, strict=True)
         stage = self._judge(rows, columns)
         if resolved:
             columns["diameter_px"], repeats = map(np.concatenate, zip(*outlines, strict=True))
@@ -429,6 +444,18 @@ class Detector:
         if (times := getattr(cropped.movie, TIME, None)) is not None:
             columns[TIME] = times[columns["frame"]]
         return columns, stage, finder
+
+    def _find_with_rings(
+        self, finder: Finder, run: np.ndarray, foregrounds: np.ndarray | None, rings: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `Finder.find`, but a frame at a time, so that each one's signal can add to `rings`."""
+        found = []
+        for at in range(len(run)):
+            _, rows = finder.find(run[at : at + 1], None if foregrounds is None else foregrounds[at : at + 1])
+            places, peaks = rows[:, : features.X + 1], rows[:, features.CONTRAST]
+            rings.append(measure_rings(finder.last.signal, places, peaks, self._scene.signal_width))
+            found.append(rows)
+        return np.array([len(rows) for rows in found]), np.concatenate(found)
 
     def _recentre(self, run: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Move the rows to the centres of their outlines. Give each frame's diameters, and which rows are repeats."""

@@ -18,7 +18,7 @@ class Candidates:
     """What one detector finds in any frames, dust included. Each frame is searched once."""
 
     def __init__(self, detector: Detector) -> None:
-        self.detector = detector
+        self.detector = detector.with_rings()
         self._searched: set[int] = set()
         self._found: list[pd.DataFrame] = []
         self._linked: tuple[set[int], pd.DataFrame] | None = None

@@ -2,17 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from sklearn.linear_model import SGDOneClassSVM
 from sklearn.svm import SVC, OneClassSVM
 
 from napari_saltation.grains.model import Svm, feature_rows
+from napari_saltation.grains.rings import RINGS
 from napari_saltation.grains.training.examples import Examples
 
 _FEWEST_OTHERS = 3
-_MOST_EXAMPLES = 1500  # An SVM's time grows with the square of its examples, and more than these do not move it.
+_MOST_EXAMPLES = 3000  # An SVM's time grows with the square of its examples, and more than these do not move it.
 _CLICK_WEIGHT = 5  # What the user saw counts for this many examples that were inferred.
 _MADE_UP_SHARE = 0.03  # Made-up pairs weigh this share of the grains, so they decide only where nothing real lies.
 _MOST_LOST = 0.05  # In clutter, up to this share of the examples of grains is hidden behind something else.
+_LEAST_COMPANY, _COMPANY_REACH = 0.005, 0.7  # An inferred grain has this share of the others within so many kernels.
 
 # The least spread that each feature is granted, however alike the clicked grains happen to be.
 _LEAST_SPREAD = {
@@ -23,7 +26,7 @@ _LEAST_SPREAD = {
     "log_length": 0.12,
     "log_area": 0.2,
     "log_snr": 0.3,
-}
+} | dict(zip(RINGS, 2 * (0.12, 0.05, 0.08), strict=True))
 # How much more of each a pair that cannot be split may show. Clicks on a sparse clip include few such pairs.
 _MERGED = {"log_thickness": 1.9, "log_ridge": 3, "log_length": 2, "log_area": 2.2, "log_snr": 2}
 _MADE_UP_PAIRS = 300
@@ -35,10 +38,10 @@ def fit_svms(candidates: pd.DataFrame, examples: Examples) -> tuple[Svm, ...]:
     People click the clear grains and still want the faint ones, so brightness counts only with counter-examples.
     """
     features = ("log_thickness", "log_ridge", *(("redness", "blueness") if "red" in candidates else ()))
-    svms = [_enclose(candidates[examples.plausible], features, examples.clicked.sum())]
+    svms = [_enclose(candidates, examples, features)]
     if examples.others.sum() >= _FEWEST_OTHERS:
         brightness = ("log_snr",) if examples.marked.any() else ()
-        svms.append(_separate(candidates, examples, (*features, "log_length", "log_area", *brightness)))
+        svms.append(_separate(candidates, examples, (*features, "log_length", "log_area", *RINGS, *brightness)))
     return tuple(svms)
 
 
@@ -49,13 +52,17 @@ def fit_published_svm(grains: pd.DataFrame, features: tuple[str, ...]) -> tuple[
     return (_svm("linear", features, zeros, ones, [fitted.coef_], [1], fitted.offset_[0], 1),)
 
 
-def _enclose(grains: pd.DataFrame, features: tuple[str, ...], clicks: int) -> Svm:
-    real = _some(feature_rows(grains, features).T.astype(float), 2 * _MOST_EXAMPLES // 3)
+def _enclose(candidates: pd.DataFrame, examples: Examples, features: tuple[str, ...]) -> Svm:
+    chosen = _some(np.flatnonzero(examples.plausible), _MOST_EXAMPLES // 3)
+    real = feature_rows(candidates.iloc[chosen], features).T.astype(float)
     centre, scale = _kernel_space(real, features)
+    # A trajectory may pass through something else for a frame, and that one example would let in all of its kind.
+    company = KDTree(real / scale).query_ball_point(real / scale, _COMPANY_REACH, return_length=True)
+    real = real[examples.clicked[chosen] | (company >= _LEAST_COMPANY * len(real))]
     pairs = _merged_pairs(real, features, max(len(real) // 2, _MADE_UP_PAIRS))
     fitted = OneClassSVM(gamma=1, nu=0.01).fit((np.vstack([real, pairs]) - centre) / scale)
     # The boundary hugs the examples, and new grains fall a little outside it: the more so, the fewer were clicked.
-    least = 0.65 * np.exp(-4 / np.sqrt(clicks)) * fitted.offset_[0]
+    least = 0.65 * np.exp(-4 / np.sqrt(examples.clicked.sum())) * fitted.offset_[0]
     return _svm("rbf", features, centre, scale, fitted.support_vectors_, fitted.dual_coef_[0], least, least)
 
 

@@ -158,6 +158,7 @@ def score(partner: np.ndarray, grains: int) -> dict[str, float]:
 def _times(detector: Detector) -> list[float]:
     """Milliseconds a frame on one core up to each stage, over a whole block, reading and background included."""
     block, plain = detector.blocks[0], detector.retuned(detector.settings)
+    plain = plain.with_rings() if detector.model and detector.model.uses_rings else plain
     plain.forget()
     start = time.perf_counter()
     grains = plain.block(block)

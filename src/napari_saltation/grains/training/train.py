@@ -99,7 +99,10 @@ class Trainer:
         self._shape, self._settings = movie.shape, detector.settings
         self._candidates = lru_cache(_REMEMBERED_SETTINGS)(lambda settings: Candidates(detector.retuned(settings)))
 
-    def train(self, points: Any, not_grains: Any, training: TrainSettings, progress: Progress = silent) -> Training:
+    def train(
+        self, points: Any, not_grains: Any, training: TrainSettings, progress: Progress = silent, examine: bool = True
+    ) -> Training:
+        """Without `examine` the SVMs are the same and take half the time, but the report has no held-out figures."""
         clicks = as_points(points, "clicks", shape=self._shape)[PLACE]
         if len(clicks) < FEWEST_CLICKS:
             raise InputError(
@@ -160,8 +163,10 @@ class Trainer:
                 gates=fit_gates(grains, training.level, published=published),
             )
 
-        hidden = _held_out(candidates, is_clicked) | _held_out(candidates, is_marked, spare=is_clicked)
-        results = _examine(fit(~hidden), candidates[hidden & is_clicked], candidates[hidden & is_marked])
+        results = {}
+        if examine:
+            hidden = _held_out(candidates, is_clicked) | _held_out(candidates, is_marked, spare=is_clicked)
+            results = _examine(fit(~hidden), candidates[hidden & is_clicked], candidates[hidden & is_marked])
         model = fit(np.ones(len(candidates), bool), **results)
         snapped, unclicked = candidates[is_clicked].reset_index(drop=True), candidates[~is_clicked & ~is_marked]
         return Training(model, snapped, unmatched, unclicked, source.detector.retuned(settings, model))

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class LiveTrainer:
                 source = self._source = job, checksum, Trainer(job.movie.data, detector)
                 self._last = None
             if not (last := self._last) or last[0] != clicks.key:
-                trained = source[2].train(clicks.grains, clicks.not_grains, clicks.training, progress)
+                trained = source[2].train(clicks.grains, clicks.not_grains, clicks.training, progress, examine=False)
                 last = self._last = clicks.key, trained
             return last[1]
 
@@ -68,6 +69,7 @@ class LiveJob(Job):
         self.learned: Model | None = None
 
     def preview(self, progress: Progress) -> "tuple[Detector, FrameView]":
+        import_module("napari_saltation.grains.training.train")  # This is slow, so it is done before the first click.
         detector, view = super().preview(progress)
         if self._clicks:
             try:

@@ -96,8 +96,9 @@ class TrainWidget(PreviewWidget):
         except InputError as error:
             return LiveJob(job, self._live, None, str(error))
 
-    def show_frame(self, job: Any, detector: "Detector", view: "FrameView") -> Any:
-        advice = job.obstacle or ("" if job.learned == self.model.value else "Press Train to use this model.")
+    def show_frame(self, job: Any, detector: "Detector", view: "FrameView") -> None:
+        in_use = job.learned and self.model.value and job.learned.svms == self.model.value.svms
+        advice = job.obstacle or ("" if in_use else "Press Train to use this model.")
         kept = view.grains["rejected_by"] == ""
         candidates = view.grains.assign(verdict=np.where(kept, "kept", "rejected"))
         style = {"size": ring_size(detector.scene.grain_size), "colours": ("verdict", VERDICT_COLOURS)}
