@@ -70,10 +70,11 @@ def during_detection(monkeypatch, action):
     [
         ("detect run.tif -o out/a.csv", 1),
         ("detect run.tif -o out/a.parquet", 1),
+        ("track run.tif -o out/", 1),
         ("train run.tif points.csv -o out/a.json", 1),
         (EVALUATE, 2),
         ("link points.csv -o out/a.csv", 1),
-        (f"{HOPS} --plots pdf", 8),
+        (f"{HOPS} --plots pdf", 12),
         ("follow axon.tif -o out/a.csv", 1),
         (f"{TRANSPORT} --plots svg --movie axon.tif", 6),
         (f"{TRANSPORT} --movie axon.tif", 5),

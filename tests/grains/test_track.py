@@ -138,14 +138,34 @@ def test_grains_that_no_spot_describes_are_left_as_detected():
     for frame, row, start in np.ndindex(30, 2, 2):
         radius = np.hypot(y - 20 - 40 * row, x - 15 - 70 * start - 3.3 * frame)
         movie[frame] += 150 * np.exp(-((radius - 4) ** 2) / 2)
-    tracks = ns.track(movie, least_crowding=0)
+    tracks = ns.track(movie.round().astype(np.uint8), least_crowding=0)
     assert len(tracks) > 100
     assert not tracks.refitted.any()
 
 
+def test_grains_that_never_meet_are_left_as_detected():
+    movie = np.random.default_rng(0).normal(20, 2, (24, 100, 120))
+    for frame, row in np.ndindex(24, 6):
+        movie[frame] += picture((100, 120), (10 + 16 * row, 10 + 2 * row + 3.3 * frame), 1500)
+    tracks = ns.track(movie.round().astype(np.uint8), least_crowding=0)
+    assert tracks.groupby("track_id").size().tolist() == [24] * 6
+    assert not tracks.refitted.any()
+
+
+def test_repeated_and_unlit_frames_do_not_upset_the_refit(crowd, refitted):
+    shown = np.sort(np.r_[np.arange(48), 9:48:10])
+    movie = crowd[0][shown]
+    movie[25] = 0
+    tracks = ns.track(movie)
+    assert not (tracks.refitted & (tracks.frame == 25)).any()
+    added = tracks[tracks.refitted & tracks.in_trajectory]
+    assert len(added) > 0.8 * refitted.refitted.sum()
+    assert (distances(added.assign(frame=shown[added.frame]), crowd[1]) > 2).mean() < 0.01
+
+
 def test_an_empty_movie_gives_an_empty_table_and_a_wrong_setting_an_error():
     movie = np.random.default_rng(0).normal(20, 2, (20, 40, 40))
-    assert ns.track(movie, least_crowding=0)[["track_id", "refitted"]].empty
+    assert ns.track(movie.astype(np.uint8), least_crowding=0)[["track_id", "refitted"]].empty
     with pytest.raises(ns.InputError, match="no setting called 'refits'"):
         ns.track(movie, refits=False)
 
