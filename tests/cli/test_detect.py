@@ -109,7 +109,7 @@ def test_an_unlit_frame_from_before_an_interruption_is_recorded(run, long_movie,
     computed.limit = 3
     run(f"{command} run.tif -o a.parquet --threads 1", exit_code=1)
     computed.limit = None
-    run(f"{command} run.tif -o a.parquet --threads 1")
+    assert "frame 301" in run(f"{command} run.tif -o a.parquet --threads 1")
     recording = ns.Recording.of(ns.read_table("a.parquet"))
     assert recording.skipped == ((301, 302),)
     assert any("301" in note for note in recording.notes)

@@ -60,7 +60,10 @@ def files_read() -> list[Path]:
     """The files that the running command was given to read, which no output may replace."""
     given = click.get_current_context().params
     paths = [value if isinstance(value, tuple) else (value,) for value in map(given.get, _INPUTS)]
-    return [path for several in paths for path in several if isinstance(path, Path)]
+    drawn = [
+        Path(value) for name in ("bed", "region") if (value := given.get(name) or "").lower().endswith((".roi", ".zip"))
+    ]
+    return [path for several in paths for path in several if isinstance(path, Path)] + drawn
 
 
 def outputs_from(origin: str, also_read: Iterable[Path] = ()) -> Outputs:

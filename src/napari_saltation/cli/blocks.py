@@ -36,6 +36,11 @@ def worker_options(command: Command) -> Command:
     return threads(click.option("--scheduler", metavar="ADDRESS", help=described)(command))
 
 
+def with_notes(summary: str, notes: Sequence[str]) -> str:
+    """The summary of a movie, followed by what the user should know of it."""
+    return ". ".join([summary, *(note.rstrip(".") for note in notes)])
+
+
 def by_blocks(
     plan: Callable[["Detector", "Checkpoint"], Job],
     kind: str,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.blocks import Job, by_blocks, worker_options
+from napari_saltation.cli.blocks import Job, by_blocks, with_notes, worker_options
 from napari_saltation.cli.options import PATH, model_option, movie_options, output_option, settings_options
 from napari_saltation.grains.settings import DetectSettings
 
@@ -28,7 +28,7 @@ def detect(**shared: Any) -> None:
         def save(tables: Iterator[Any], output: Any) -> str:
             grains = sum(map(len, tables))  # The file starts with the recording, which is whole only after this.
             write_blocks(map(checkpoint.kept, detector.blocks), output, detector.recording)
-            return f"{grains:,} grains"
+            return with_notes(f"{grains:,} grains", detector.recording.notes)
 
         return Job("Detecting grains", detector.block, save)
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 import pydantic
 
-from napari_saltation.cli.blocks import Job, by_blocks, worker_options
+from napari_saltation.cli.blocks import Job, by_blocks, with_notes, worker_options
 from napari_saltation.cli.options import PATH, model_option, movie_options, output_option, settings_options
 from napari_saltation.core.settings import Settings
 from napari_saltation.grains.linking.settings import LinkSettings
@@ -61,7 +61,7 @@ def track(linking: dict[str, Any], refitting: dict[str, Any], **shared: Any) -> 
             )
             write_blocks(map(counted, parts), output, recording)
             summary = "{trajectories:,} trajectories with {points:,} points, {refitted:,} of them refitted"
-            return ". ".join([summary.format_map(counts), *(note.rstrip(".") for note in recording.notes)])
+            return with_notes(summary.format_map(counts), recording.notes)
 
         return Job(STAGE, finder, save)
 
