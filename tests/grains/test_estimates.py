@@ -123,6 +123,17 @@ def test_ends_are_found_on_ripples_and_their_angles_are_from_the_mean_bed():
     assert np.quantile(abs(hops.liftoff_angle_deg - np.degrees(np.arctan2(w, u))), 0.9) < 0.5
 
 
+def test_a_grain_thrown_up_a_ripple_hops_and_one_that_rolls_up_it_creeps():
+    bed = ns.Bed.from_grid([0], [0, 300, 600], [[BED + 30, BED - 30, BED + 30]])
+    t = np.arange(1, 18) / FPS
+    thrown = pd.DataFrame({"track_id": 0, "frame": range(17), "y": BED - (0.12 * t - G * t**2 / 2) / PIXEL})
+    thrown["x"] = 150 + 0.2 * t / PIXEL
+    rolled = pd.DataFrame({"track_id": 1, "frame": range(99), "y": BED - 2.5 - np.arange(99) / 5, "x": range(150, 249)})
+    assert bed.height(thrown.y, thrown.x).max() < 4
+    hops = ns.hops(pd.concat([thrown, rolled]), **SAND, recording=ns.Recording(bed=bed))
+    assert hops.track_id.to_list() == [0]
+
+
 def level(heights, speed=4.0, frames=100, **columns):
     """Grains that cross the view at a steady height, at so many pixels a frame."""
     track, frame = np.divmod(np.arange(len(heights) * frames), frames)

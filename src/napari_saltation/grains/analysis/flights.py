@@ -14,9 +14,11 @@ from napari_saltation.core.motion import classify_motion
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import SHAKE, as_tracks, flag, frame_stride, runs, steadied
 from napari_saltation.grains.analysis.settings import SaltationSettings
-from napari_saltation.grains.analysis.view import ALONG, Period, View
+from napari_saltation.grains.analysis.view import ALONG, UP, Period, View
 from napari_saltation.grains.coverage import check_in_pixels, doubt_about_coverage, searched
 
+GRAVITY = 9.81
+SLOWEST_THROW = 1.3  # A thrown grain reaches its top within this many times what gravity alone would take.
 FEWEST_POINTS = 3  # that a curve can be fitted to
 LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed in another unit.
 LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
@@ -130,11 +132,12 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
     diameter = _diameters(own_diameter, settings.grain_diameter)
     typical = settings.grain_diameter or (np.median(diameter) if len(diameter) else np.nan)
     typical_px = float(typical / view.pixel) if typical > 0 else grain_size or SMALL_GRAIN_PX
-    recording = recording.with_details(lowest_hop_m=settings.lowest_hop * typical_px * view.pixel)
+    lowest_hop = settings.lowest_hop * typical_px * view.pixel
+    recording = recording.with_details(lowest_hop_m=lowest_hop)
     filmed = Period(frames, recording.skipped, times, interval, frame_stride(times.exposures_before(frame)))
     thickness = measured("thickness_px")
     sampled = pd.Series(thickness[:: len(thickness) // _SAMPLED_POINTS + 1]).dropna()
-    return Flights(
+    flights = Flights(
         track_id=track[first],
         first=first,
         stop=stop,
@@ -159,6 +162,23 @@ def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -
         recording=recording,
         coverage_doubt=doubt_about_coverage(tracks, recording),
     )
+    flights.motion[_hops_up_a_slope(flights, lowest_hop)] = "hop"
+    return flights
+
+
+def _hops_up_a_slope(flights: Flights, lowest_hop: float) -> np.ndarray:
+    """The low flights that rise far enough from their lift-off, but stay near a ripple that rises under them.
+
+    A grain that rolls up the ripple also rises, but more slowly than one that was thrown, and without leaving it.
+    """
+    rows = np.flatnonzero((flights.motion == "creep")[flights.own])
+    top = pd.Series(flights.place[rows, UP], rows).groupby(flights.own[rows]).idxmax()
+    clearance = pd.Series(flights.height[rows]).groupby(flights.own[rows]).max().to_numpy()
+    first, last = flights.first[top.index], top.to_numpy(np.int64)
+    climb = flights.place[last, UP] - flights.place[first, UP]
+    seconds = (flights.time[last] - flights.time[first]) * flights.interval
+    thrown = GRAVITY * seconds**2 / 2 <= SLOWEST_THROW**2 * climb
+    return top.index.to_numpy()[thrown & (climb + flights.height[first] > lowest_hop) & (clearance > lowest_hop / 2)]
 
 
 def _pair_interval(recording: Recording, interval: float) -> float | None:

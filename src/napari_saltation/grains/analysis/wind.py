@@ -12,10 +12,10 @@ from scipy.optimize import least_squares
 from napari_saltation.grains.analysis.acceleration import robust_spread
 from napari_saltation.grains.analysis.census import round_step
 from napari_saltation.grains.analysis.curves import IMPACT, LIFTOFF, Curves
-from napari_saltation.grains.analysis.flights import Flights
+from napari_saltation.grains.analysis.flights import GRAVITY, Flights
 from napari_saltation.grains.analysis.view import ALONG, UP
 
-GRAVITY, KARMAN = 9.81, 0.41
+KARMAN = 0.41
 AIR_VISCOSITY_M2_S, AIR_DENSITY_KG_M3, QUARTZ_KG_M3 = 1.5e-5, 1.2, 2650.0
 # The fit starts from ordinary sand in an ordinary wind, and is held there only in what the tracks do not show.
 # These are the friction velocity, the logarithms of the roughness length and the diameter, and gravity.
