@@ -3,6 +3,7 @@ from .core.calibration import Calibration as Calibration
 from .core.editing import cut_track as cut_track
 from .core.editing import delete_tracks as delete_tracks
 from .core.editing import join_tracks as join_tracks
+from .core.editing import trim_track as trim_track
 from .core.errors import InputError as InputError
 from .core.recording import Recording as Recording
 from .core.result import Result as Result
@@ -16,8 +17,8 @@ from .filaments.axon.paths import trace_axons as trace_axons
 from .filaments.settings import FollowSettings as FollowSettings
 from .filaments.settings import TransportSettings as TransportSettings
 from .filaments.tracking.follow import follow as follow
-from .filaments.tracking.follow import follow_axon as follow_axon
 from .filaments.tracking.follow import retrack as retrack
+from .filaments.tracking.follow_kymograph import follow_kymograph as follow_kymograph
 from .grains.analysis.collisions import collisions as collisions
 from .grains.analysis.hops import hops as hops
 from .grains.analysis.profiles import profiles as profiles
@@ -38,5 +39,9 @@ from .grains.training.kernel_comparison import sweep_kernels as sweep_kernels
 from .grains.training.train import train as train
 from .io.movies.formats import open_movie as open_movie
 from .io.movies.movie import Movie as Movie
+from .io.rois import Rois as Rois
+from .io.rois import read_rois as read_rois
+from .io.tables.export import to_trackpy as to_trackpy
+from .io.tables.export import write_geff as write_geff
 from .io.tables.storage import read_table as read_table
 from .io.tables.storage import write_table as write_table

@@ -53,3 +53,12 @@ def test_tracks_in_micrometres_take_the_pixel_size_of_the_option_or_the_movie(ru
     assert run(f"transport metric.csv -o runs.csv --cell-body left {known}").exit_code == 0
     speed = ns.read_table("runs.filaments.csv").net_velocity_um_s[0]
     assert speed == pytest.approx(0.16 * truth.along_px.diff().mean() / 2, abs=0.003)
+
+
+def test_a_drawn_axons_kymograph_is_saved_and_can_be_tracked(run, film):
+    (axon,) = ns.trace_axons(film[0])
+    np.savetxt("path.csv", axon.points[::10], delimiter=",", header="y,x", comments="")
+    assert run("follow axon.tif --channel 1 --path path.csv --save-kymographs -o tracks.csv").exit_code == 0
+    assert "Followed 1 filament" in run("follow tracks.kymograph-0.tif --kymographs -o again.csv").output
+    speed = ns.transport(ns.read_table("again.csv")).filaments.net_velocity_um_s[0]
+    assert speed == pytest.approx(0.16 * film[1].along_px.diff().mean() / 2, abs=0.005)

@@ -108,11 +108,11 @@ def test_a_width_larger_than_the_frame_is_no_crash():
         ns.follow(np.zeros((5, 8, 8), np.uint16), [(0, 4, 4)], width_px=40)
 
 
-def test_a_filament_that_leaves_the_frame_is_lost_there(drawn):
+def test_a_filament_that_leaves_the_frame_ends_there(drawn):
     tracks = ns.follow(drawn(lambda t: [rod((50, 70 + 7 * t))]), [(0, 50, 70)])
     assert np.abs(tracks.x - 70 - 7 * tracks.frame).max() < 1
     assert tracks.confidence.iloc[-1] < 0.7 < tracks.confidence.iloc[0]
-    assert summary(tracks) == "Followed 1 filament. Lost: track 0 after frame 8."
+    assert (tracks.frame.iloc[-1], tracks.event.iloc[-1], summary(tracks)) == (8, "leave", "Followed 1 filament.")
 
 
 def test_a_seed_on_a_filament_that_is_entering_gets_its_whole_length(drawn):
@@ -243,7 +243,7 @@ def test_progress_is_reported_and_can_cancel(axon, motion):
         (np.s_[:], [(5, 5)], {}, "2-D"),
         (np.s_[:], [[(0, 5, 5), (1, 5, 9)]], {}, "one frame"),
         (np.s_[:], None, {"channel": 2}, "no channel 2"),
-        (np.s_[:, None], None, {}, "extra axes"),
+        (np.s_[:, None, None], None, {}, "extra axes"),
     ],
 )
 def test_bad_input_is_explained(axon, cut, seeds, changes, message):

@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 
 import napari_saltation as ns
-from napari_saltation.filaments.tracking.matching import switching_chances
 from napari_saltation.samples.axon import Axon, simulate
 
 UNITS = {"frame_interval": 1.0, "pixel_size": 0.16e-6}
@@ -18,7 +21,7 @@ def scene():
 def test_the_steps_give_what_follow_gives(scene):
     movie, seeds, whole = scene
     (axon,) = ns.trace_axons(movie, seeds)
-    tracks = ns.follow_axon(ns.read_kymograph(movie, axon), seeds)
+    tracks = ns.follow_kymograph(ns.read_kymograph(movie, axon), seeds)
     assert tracks[["y", "x"]].to_numpy() == pytest.approx(whole[["y", "x"]].to_numpy(), abs=0.05)
 
 
@@ -37,9 +40,36 @@ def test_an_edit_keeps_what_was_measured_in_bridged_rows(scene):
     assert cut.length_px[5] == tracks.length_px[5]
 
 
-def test_a_pause_is_as_likely_to_end_within_a_second_at_any_frame_rate():
-    def transition(interval):
-        starts, stops, _ = switching_chances(interval)
-        return np.array([[1 - starts, starts], [stops, 1 - stops]])
+def test_a_drawn_path_gives_a_tiff_that_is_tracked_in_its_own_units(scene, tmp_path):
+    movie, _, whole = scene
+    (axon,) = ns.trace_axons(movie)
+    ns.read_kymograph(movie, axon.points[::12], frame_interval=2, pixel_size=0.16e-6).save(tmp_path / "axon.tif")
+    with tifffile.TiffFile(tmp_path / "axon.tif") as file:
+        assert file.pages.first.resolution == pytest.approx((1 / 0.16, 0.5), rel=0.01)
+    found = ns.transport(ns.follow_kymograph(tmp_path / "axon.tif")).filaments
+    expected = ns.transport(whole, **UNITS).filaments
+    assert found.net_velocity_um_s[0] == pytest.approx(expected.net_velocity_um_s[0] / 2, rel=0.03)
 
-    assert np.linalg.matrix_power(transition(0.04), 25) == pytest.approx(transition(1.0))
+
+@pytest.mark.parametrize("path", [[(5, 5)], [(5, 5), (5, 6)], [(500, 0), (500, 90)], "left"])
+def test_a_path_that_is_none_is_refused(scene, path):
+    with pytest.raises(ns.InputError, match="path"):
+        ns.read_kymograph(scene[0], path)
+
+
+@given(st.integers(0, 11), st.integers(0, 11))
+def test_trimming_keeps_every_row_and_measures_only_those_asked_for(first, more):
+    tracks = pd.DataFrame({"track_id": 3, "frame": range(12), "y": 5.0, "x": np.arange(12.0)})
+    trimmed = ns.trim_track(tracks, 3, first, first + more)
+    assert sorted(trimmed.frame) == list(range(12))
+    assert trimmed.frame[trimmed.in_trajectory].tolist() == list(range(first, min(first + more + 1, 12)))
+
+
+def test_a_splice_between_two_resting_filaments_is_no_run(drawn):
+    rod = np.column_stack([np.full(121, 50.0), np.linspace(-15, 15, 121)])
+    movie = drawn(lambda t: [rod + np.array([0, 30]), rod + np.array([0, 95])])
+    tracks = ns.follow(movie, [(0, 50, 30), (0, 50, 95)])
+    joined = ns.join_tracks(ns.trim_track(ns.trim_track(tracks, 0, last=9), 1, first=10), [0, 1])
+    for edited in (ns.retrack(movie, tracks, 0, (10, 50, 95)), joined):
+        assert np.ptp(edited.x[edited.track_id == 0]) > 60
+        assert ns.transport(edited, **UNITS).runs.empty

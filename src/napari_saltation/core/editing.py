@@ -9,9 +9,11 @@ import pandas as pd
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frame_times import TIME, FrameTimes
 from napari_saltation.core.recording import Recording
-from napari_saltation.core.tracks import ALONG_PATH, as_tracks, assemble, with_flags
+from napari_saltation.core.tracks import ALONG_PATH, as_tracks, assemble, flag, with_flags
 
 LONGEST_JOIN_FRAMES = 10_000  # A longer gap is a mistaken pick, and bridging it could fill the memory.
+SPLICED = "spliced"
+"""The column that marks the first row after an edit's seam. A leap into that row is the edit's, and no movement."""
 
 
 def delete_tracks(tracks: Any, track_ids: int | Iterable[int]) -> pd.DataFrame:
@@ -75,6 +77,41 @@ def cut_track(tracks: Any, track_id: int, frame: int) -> pd.DataFrame:
     )
 
 
+def trim_track(tracks: Any, track_id: int, first: int | None = None, last: int | None = None) -> pd.DataFrame:
+    """Leave the start or the end of a track out of every measurement.
+
+    Parameters
+    ----------
+    tracks : DataFrame or (N, 4) ndarray
+        Rows of track_id, frame, y and x.
+    track_id : int
+        The track to trim.
+    first, last : int, optional
+        The first and the last frame to keep. By default they are the track's own.
+
+    Returns
+    -------
+    DataFrame
+        A new table, in which the rows that were trimmed off are a deleted track, numbered after all the others.
+
+    Examples
+    --------
+    >>> tracks = pd.DataFrame({"track_id": 0, "frame": range(4), "y": 5.0, "x": [1.0, 2, 3, 9]})
+    >>> ns.trim_track(tracks, 0, last=2).in_trajectory.tolist()
+    [True, True, True, False]
+    """
+    others, chosen = _split(tracks, track_id)
+    kept = chosen["frame"].between(-np.inf if first is None else first, np.inf if last is None else last)
+    if not (kept & ~chosen["bridged"]).any():
+        raise InputError(
+            f"Track {track_id} runs from frame {chosen['frame'].min()} to {chosen['frame'].max()}, so that would leave "
+            "nothing of it. Delete it instead."
+        )
+    unused = others["track_id"].to_numpy().max(initial=track_id) + 1
+    trimmed = chosen[~kept & ~chosen["bridged"]].assign(track_id=unused, in_trajectory=False)
+    return _merge(gather(others, trimmed), chosen[kept], in_trajectory=True)
+
+
 def join_tracks(tracks: Any, track_ids: Iterable[int]) -> pd.DataFrame:
     """Make several tracks one, and bridge the frames between them.
 
@@ -112,6 +149,9 @@ def join_tracks(tracks: Any, track_ids: Iterable[int]) -> pd.DataFrame:
         raise InputError(f"These tracks are over {LONGEST_JOIN_FRAMES} frames apart, too far to be one track.")
     if ALONG_PATH in chosen:  # The parts measured it from different origins, which would look like a run.
         chosen[ALONG_PATH] = np.nan
+        parts = chosen["track_id"].where(~chosen["bridged"]).ffill().bfill()
+        chosen[SPLICED] = flag(chosen, SPLICED, False) | (parts.diff().fillna(0) != 0)
+        others = others.assign(**{SPLICED: flag(others, SPLICED, False)})
     return _merge(others, chosen.assign(track_id=chosen["track_id"].iloc[0]), in_trajectory=True)
 
 
@@ -135,7 +175,10 @@ def _merge(others: pd.DataFrame, chosen: pd.DataFrame, *, in_trajectory: bool) -
     edited = assemble(seen, np.arange(len(seen)), track, frame, place, np.full(len(seen), in_trajectory), times)
     # A row that was bridged before stays as it was, since a filament's holds more than a position.
     still_bridged = chosen[chosen["bridged"]].merge(edited.loc[edited["bridged"], keys])
-    return gather(others, pd.concat([still_bridged, edited]).drop_duplicates(keys))
+    edited = pd.concat([still_bridged, edited]).drop_duplicates(keys)
+    if SPLICED in edited:
+        edited[SPLICED] = flag(edited, SPLICED, False)
+    return gather(others, edited)
 
 
 def gather(*parts: pd.DataFrame) -> pd.DataFrame:

@@ -10,30 +10,43 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.frames import MovieLike, StackView, check_movie, read_frames
 from napari_saltation.core.recording import Recording
+from napari_saltation.filaments.appearance import Appearance
 from napari_saltation.filaments.repeats import frame_times
+from napari_saltation.filaments.settings import FollowSettings
 
 _BLOCK_PIXELS = 2**23
+_SAMPLES = 5  # The channel, the polarity and any cleared surround are judged on this many frames.
+_MOST_CHANNELS = 6  # A longer axis is one of planes or positions.
 
 
 class GreyMovie:
     """Grey frames out of a grey or colour movie, or out of one channel of a hyperstack."""
 
-    def __init__(self, movie: MovieLike, channel: int | None, given: Calibration | None = None) -> None:
+    def __init__(self, movie: MovieLike, settings: FollowSettings, given: Calibration | None = None) -> None:
         """The calibration that is `given` overrides the movie's own."""
-        shape = tuple(getattr(movie, "shape", ()))
+        shape, channel = tuple(getattr(movie, "shape", ())), settings.channel
         self.time_frames: np.ndarray | None = getattr(movie, "time_frames", None)
         hyperstack = len(shape) == 4 and shape[-1] not in (3, 4)
-        if channel is not None:
-            channels = shape[1] if hyperstack else 3 if len(shape) == 4 else 1
-            if channel >= channels:
-                raise InputError(f"There is no channel {channel}: this movie has {channels}, counted from 0.")
-            if hyperstack:
-                movie = StackView(movie, (None, channel))
-        check_movie(movie, fewest_frames=2)
-        self._movie, self._channel = movie, channel
-        self.shape: tuple[int, int, int] = tuple(movie.shape[:3])
-        recording = Recording.of_movie(movie)
+        channels = shape[1] if hyperstack else 3 if len(shape) == 4 else 1
+        if channel is not None and channel >= channels:
+            raise InputError(f"There is no channel {channel}: this movie has {channels}, counted from 0.")
+        if hyperstack and channel is None and channels > _MOST_CHANNELS:
+            raise InputError(f"This stack's second axis has {channels} planes or channels. Choose one as the channel.")
+        check_movie(StackView(movie, (None, 0)) if hyperstack else movie, fewest_frames=2)
+        self._movie, self._hyperstack = movie, hyperstack
+        self.shape: tuple[int, int, int] = (shape[0], *shape[2:]) if hyperstack else shape[:3]
+        recording = Recording.of_movie(StackView(movie, (None, 0)) if hyperstack else movie)
         self.recording = recording.updated(calibration=(given or Calibration()).over(recording.calibration))
+
+        keys = np.unique(np.linspace(0, len(self) - 1, _SAMPLES).round().astype(int))
+        looks = {
+            number: Appearance(np.concatenate([self._read(number, t, t + 1) for t in keys]), settings.polarity)
+            for number in (range(channels) if channel is None else [channel])
+        }
+        self.channel = max(looks, key=lambda number: looks[number].movement)
+        self.appearance = looks[self.channel]
+        scene = {"polarity": "dark" if self.appearance.is_dark else "bright"}
+        self.recording = self.recording.updated(scene=scene | ({"channel": self.channel} if len(shape) == 4 else {}))
 
     @cached_property
     def times(self) -> FrameTimes:
@@ -44,16 +57,18 @@ class GreyMovie:
         return self.shape[0]
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        frames = read_frames(self._movie, start, stop)
+        """Those frames, with the filaments bright."""
+        frames = self.appearance.corrected(self._read(self.channel, start, stop))
+        frames.flags.writeable = False
+        return frames
+
+    def _read(self, channel: int, start: int, stop: int) -> np.ndarray:
+        frames = read_frames(StackView(self._movie, (None, channel)) if self._hyperstack else self._movie, start, stop)
         if frames.ndim == 4:
-            if self._channel is None:
-                frames = np.maximum(np.maximum(frames[..., 0], frames[..., 1]), frames[..., 2])
-            else:
-                frames = np.ascontiguousarray(frames[..., self._channel])
+            frames = np.ascontiguousarray(frames[..., channel])
         if frames.dtype.kind == "f" and not (known := np.isfinite(frames)).all():
             # Registration leaves NaN at the borders. The background's level makes no false edge there.
             frames = np.where(known, frames, np.median(frames[known]) if known.any() else np.float32(0))
-        frames.flags.writeable = False
         return frames
 
     def frame(self, index: int) -> np.ndarray:

@@ -1,10 +1,15 @@
 """Figures of transport. Save them with `figure.savefig`."""
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from scipy.spatial import KDTree
 
+from napari_saltation.core.recording import without_recording
+from napari_saltation.core.tracks import without_deleted
 from napari_saltation.filaments.analysis.transport import Transport
 from napari_saltation.filaments.axon.kymograph import Kymograph
 from napari_saltation.io.figures import COLOURS, paper_style
@@ -40,15 +45,12 @@ def plot_positions(result: Transport) -> Figure:
 
 
 @paper_style()
-def plot_kymograph(kymograph: Kymograph) -> Figure:
-    """Time runs downwards. The tracked ends are drawn on it, or the midpoint of a track without ends."""
+def plot_kymograph(kymograph: Kymograph, tracks: pd.DataFrame | None = None) -> Figure:
+    """Time runs downwards. A track's own kymograph shows its ends, and any `tracks` on this axon their midpoints."""
     figure = Figure(figsize=(5, 3.8))
     axes = figure.subplots()
-    time, position, image = kymograph.time, kymograph.position, kymograph.image
-    half_frame, half_place = np.diff(np.unique(time)).min(initial=np.ptp(time)) / 2, (position[1] - position[0]) / 2
-    if np.ptp(np.diff(time)) > 1e-6 * half_frame:  # An image has even rows, so each shows the frame nearest in time.
-        rows = np.linspace(time[0], time[-1], min(round(np.ptp(time) / half_frame) + 1, 8 * len(time)))
-        image = image[np.interp(rows, time, np.arange(len(time))).round().astype(int)]
+    time, position, (image, row_step) = kymograph.time, kymograph.position, kymograph.even_rows()
+    half_frame, half_place = row_step / 2, (position[1] - position[0]) / 2
     extent = position[0] - half_place, position[-1] + half_place, time[-1] + half_frame, time[0] - half_frame
     darkest, brightest = np.nanpercentile(image, [1, 99.8]) if np.isfinite(image).any() else (0, 1)
     axes.imshow(image, cmap="gray", vmin=darkest, vmax=brightest, extent=extent, aspect="auto")
@@ -56,6 +58,21 @@ def plot_kymograph(kymograph: Kymograph) -> Figure:
         marks = kymograph.ends if np.isfinite(kymograph.ends).any() else kymograph.middle
         axes.plot(marks, time, color=COLOURS[4], linewidth=0.8)
         axes.set_title(f"Track {kymograph.track_id}", parse_math=False)
+    if tracks is not None:
+        _draw_tracks(axes, kymograph, without_recording(without_deleted(tracks)))
     name = "Distance anterograde" if kymograph.oriented else "Position along the axon"
     axes.set(xlabel=f"{name} ({kymograph.position_unit})", ylabel=f"Time ({kymograph.time_unit})")
     return figure
+
+
+def _draw_tracks(axes: Axes, kymograph: Kymograph, tracks: pd.DataFrame) -> None:
+    axon, time = kymograph.axon, kymograph.time
+    path = KDTree(axon.points)
+    for order, (number, track) in enumerate(tracks.groupby("track_id")):
+        frames = track["frame"].to_numpy()
+        distance, place = path.query(track[["y", "x"]].to_numpy() - axon.drift[frames])
+        if (on_it := distance < 3 * axon.sigma).mean() > 0.3:
+            colour, first = COLOURS[order % len(COLOURS)], on_it.argmax()
+            axes.plot(np.where(on_it, kymograph.position[place], np.nan), time[frames], color=colour, linewidth=0.8)
+            corner = kymograph.position[place[first]], time[frames[first]]
+            axes.annotate(f" {number}", corner, color=colour, fontsize=7, va="top", parse_math=False)

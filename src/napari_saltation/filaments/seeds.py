@@ -82,8 +82,13 @@ def as_seeds(given: Any, shape: tuple[int, int, int]) -> list[Seed]:
 
 
 def measure_sigma(grey: GreyMovie, seeds: list[Seed], width_px: float | None) -> float:
-    """The sigma of the filaments' cross-section, from their width if that is given, and otherwise from the seeds."""
+    """The sigma of the filaments' cross-section: from their width if given, or else the seeds, or else what moves."""
     if width_px:
         return width_px / FWHM_PER_SIGMA
     ridges = [seed.ridge(grey.frame(seed.frame), None) for seed in seeds[:_SEEDS_FOR_WIDTH]]
-    return float(np.median([ridge.sigma for ridge in ridges if ridge.snr > SURE_SNR] or USUAL_SIGMA))
+    share = 0.25
+    if all(ridge.sigma > 2 * USUAL_SIGMA for ridge in ridges):  # A seed on a loop takes it all for one wide ridge.
+        share = 0.03 if seeds else share
+        ridges += [probe(frame, point) for frame, point in grey.appearance.moving_points(2 * _SEEDS_FOR_WIDTH)]
+    # Large or saturated cargo looks wider than the blur, and nothing looks narrower.
+    return float(np.quantile([ridge.sigma for ridge in ridges if ridge.snr > SURE_SNR] or USUAL_SIGMA, share))

@@ -22,15 +22,19 @@ class FollowSettings(Settings):
 
     preset: Literal["default", "paper"] = setting(
         "default",
-        "Preset",
-        "Our tracker, or the published Camshift of Fu, Yuan and Zhang alone, for comparison.",
+        "Method",
+        "The default is automatic: Camshift, and then a joint fit of everything on the axon. "
+        "The paper's is the published Camshift of Fu, Yuan and Zhang alone.",
     )
     channel: int | None = setting(
         None,
         "Channel",
         "Which channel of a hyperstack or colour movie to track, from 0. "
-        "Left empty, a colour movie is tracked on the V of its HSV.",
+        "Left empty, it is the one in which the most moves.",
         ge=0,
+    )
+    polarity: Literal["auto", "bright", "dark"] = setting(
+        "auto", "Filaments are", "Whether the filaments are brighter or darker than their ground."
     )
     width_px: float | None = setting(
         None,
@@ -54,7 +58,7 @@ class FollowSettings(Settings):
         gt=0,
     )
     max_gap: int = setting(
-        3,
+        5,
         "Longest gap",
         "For how many frames in a row a filament may go unseen before it is lost. Such frames are bridged.",
         unit="frames",

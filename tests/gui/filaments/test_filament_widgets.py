@@ -195,3 +195,36 @@ def test_the_side_of_the_cell_body_stays_with_its_movie(viewer):
     assert widget.cell_body.currentText() == "not given"
     widget.tracks.layer = first
     assert widget.cell_body.currentText() == "left"
+
+
+def test_a_track_is_trimmed_cut_joined_and_deleted(viewer, film, finish):
+    checking = tracked(viewer, film[0], finish).checking
+
+    def measured():
+        return table_of(checking.tracks.layer).query("in_trajectory").groupby("track_id").size().tolist()
+
+    viewer.dims.set_point(0, 24)
+    checking.trim_end_button.click()
+    viewer.dims.set_point(0, 10)
+    checking.cut_button.click()
+    assert measured() == [10, 15]
+    checking.other_id.setValue(2)
+    checking.join_button.click()
+    assert measured() == [25]
+    checking.delete_button.click()
+    assert measured() == []
+    checking.undo_button.click()
+    assert measured() == [25]
+
+
+def test_an_axons_kymograph_is_shown_saved_and_tracked_again(viewer, film, finish, choose_file, tmp_path):
+    widget = tracked(viewer, film[0], finish, **PLACED)
+    widget.kymographs.show_button.click()
+    finish(widget)
+    assert len(widget.kymographs.plots.current.axes[0].lines) == 1
+    choose_file(tmp_path / "axon.tif")
+    widget.kymographs.save_button.click()
+    widget.kymographs.open_button.click()
+    assert finish(widget).startswith("Followed 1 filament")
+    tracks = table_of(viewer.layers["axon tracks"])
+    assert np.abs(tracks.x.diff() - film[1].along_px.diff()).max() < 1

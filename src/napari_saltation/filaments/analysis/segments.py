@@ -22,10 +22,16 @@ def jitter_of(places: np.ndarray) -> float:
     return float(np.clip(noise, *_JITTER_PX))
 
 
-def segment(times: np.ndarray, places: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def errors_of(places: np.ndarray, stated: np.ndarray) -> np.ndarray:
+    """Each row's noise: that of the trace, and more where the tracker states a larger error than usual."""
+    known = stated[stated > 0]
+    return jitter_of(places) * (np.fmax(stated / np.quantile(known, 0.3), 1) if len(known) else np.ones(len(places)))
+
+
+def segment(times: np.ndarray, places: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The samples at which pieces meet, the fitted place at each, and whether each piece slopes."""
     places = _without_spikes(places, noise)
-    change_points, sloping = _partition(times, places / noise, np.log(max(len(times), 30)))
+    change_points, sloping = _partition(times, places, noise**-2.0, np.log(max(len(times), 30)))
     change_points, sloping = change_points[::-1].copy(), sloping[::-1]
     for k in (np.flatnonzero(sloping[1:] != sloping[:-1]) + 1).tolist():
         between = slice(change_points[k - 1], change_points[k + 1] + 1)
@@ -34,18 +40,16 @@ def segment(times: np.ndarray, places: np.ndarray, noise: float) -> tuple[np.nda
         )
     fitted, weights = np.zeros((2, len(change_points)))
     for k, slopes in enumerate(sloping):
-        t, place = (
-            times[change_points[k] : change_points[k + 1] + 1],
-            places[change_points[k] : change_points[k + 1] + 1],
-        )
-        t = t - t.mean()
-        weight = len(t) / 4 if slopes else len(t)
-        fitted[k : k + 2] += weight * (place.mean() + slopes * (t @ place) / (t @ t) * t[[0, -1]])
+        piece = slice(change_points[k], change_points[k + 1] + 1)
+        t, place, w = times[piece], places[piece], noise[piece] ** -2.0
+        t = t - t @ w / w.sum()
+        weight = w.sum() / 4 if slopes else w.sum()
+        fitted[k : k + 2] += weight * (place @ w / w.sum() + slopes * (w * t @ place) / (w * t @ t) * t[[0, -1]])
         weights[k : k + 2] += weight
     return change_points, fitted / weights, sloping
 
 
-def _without_spikes(places: np.ndarray, noise: float) -> np.ndarray:
+def _without_spikes(places: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """One frame a little astray in a pause is a slip of the tracker, and not a run out and a run back."""
     if len(places) < 5:
         return places
@@ -66,16 +70,20 @@ def _hinge(times: np.ndarray, places: np.ndarray, near: int, starts: bool) -> in
 
 
 @compiled
-def _partition(times: np.ndarray, places: np.ndarray, price: float) -> tuple[np.ndarray, np.ndarray]:
+def _partition(
+    times: np.ndarray, places: np.ndarray, weights: np.ndarray, price: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Optimal partitioning, last piece first. Neighbours share a sample, so a leap needs a sloping piece."""
     count = len(times)
     least, starts, slopes = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, np.bool_)
     for j in range(1, count):
         least[j] = np.inf
-        n, t, p, tt, tp, pp = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        n, t, p, tt, tp, pp = weights[j], 0.0, 0.0, 0.0, 0.0, 0.0
         for i in range(j - 1, max(j - _LONGEST_PIECE, -1), -1):
             dt, dp = times[i] - times[j], places[i] - places[j]
-            n, t, p, tt, tp, pp = n + 1, t + dt, p + dp, tt + dt * dt, tp + dt * dp, pp + dp * dp
+            w = weights[i]
+            n, t, p = n + w, t + w * dt, p + w * dp
+            tt, tp, pp = tt + w * dt * dt, tp + w * dt * dp, pp + w * dp * dp
             level = pp - p * p / n
             sloped = level - (tp - t * p / n) ** 2 / (tt - t * t / n)
             cost = least[i] + min(level + _LEVEL_PENALTY * price, sloped + _SLOPE_PENALTY * price)

@@ -12,12 +12,12 @@ from napari_saltation.core.imaging import FWHM_PER_SIGMA
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import as_tracks, flag, without_deleted
-from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis
+from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis, axons_of
 from napari_saltation.filaments.axon.kymograph import Kymograph, pixel_in_position_units, read_kymographs
 from napari_saltation.filaments.axon.paths import AxonPath
 from napari_saltation.filaments.axon.ridges import USUAL_SIGMA
 from napari_saltation.filaments.grey_movie import GreyMovie
-from napari_saltation.filaments.settings import TransportSettings
+from napari_saltation.filaments.settings import FollowSettings, TransportSettings
 from napari_saltation.filaments.track_path import drift_of
 
 _MARGIN_PX = 12  # The picture runs this far past the track, so that its ends show against the dark.
@@ -70,13 +70,14 @@ def kymograph(
     if track.empty:
         raise InputError(f"There is no track {'at all' if track_id is None else track_id}.")
     if channel is None and len(getattr(movie, "shape", ())) == 4:
-        channel = recording.settings.get("follow", {}).get("channel")
-    grey, frames = GreyMovie(movie, channel, recording.calibration), track["frame"].to_numpy()
+        channel = recording.scene.get("channel", recording.settings.get("follow", {}).get("channel"))
+    grey = GreyMovie(movie, FollowSettings.of(channel=channel), recording.calibration)
+    frames = track["frame"].to_numpy()
     if frames[-1] >= len(grey) or (recording.shape or grey.shape) != grey.shape:
         raise InputError("These tracks were not made on this movie: its size or its length differs.")
     check_pixel_size(grey.recording.calibration, LARGEST_PIXEL_M)
 
-    axis = Axis.of(track, pixel_in_position_units(grey.recording), settings)
+    axis = Axis.of(track, pixel_in_position_units(grey.recording), settings, axons_of(recording))
     path = axis.track_path
     places = np.arange(path.places[0] - _MARGIN_PX, path.places[-1] + _MARGIN_PX)[:: axis.sign]
     distances = axis.distance(places)

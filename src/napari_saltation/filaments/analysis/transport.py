@@ -1,7 +1,7 @@
 """Runs, pauses and reversals: the numbers that studies of axonal transport report."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
 
+from napari_saltation.core.editing import SPLICED
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.core.result import Result
 from napari_saltation.core.tracks import as_tracks, flag, without_deleted
-from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis
-from napari_saltation.filaments.analysis.segments import jitter_of, segment
+from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis, axons_of
+from napari_saltation.filaments.analysis.folding import without_folding
+from napari_saltation.filaments.analysis.segments import errors_of, jitter_of, segment
 from napari_saltation.filaments.settings import TransportSettings
+from napari_saltation.filaments.tracking.rows import ERROR
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -105,19 +108,18 @@ def transport(
     if table.empty:
         raise InputError("There are no tracks to analyse. Follow some filaments first.")
     interval, pixel = recording.calibration.required(LARGEST_PIXEL_M)
+    axons = axons_of(recording)
     bouts, filaments, positions, unoriented = [], [], [], []
     for done, (number, track) in enumerate(groups := table.groupby("track_id")):
         progress("Finding runs", done, len(groups))
-        axis = Axis.of(track, 1e6 * np.array(pixel), settings)
+        axis = Axis.of(track, 1e6 * np.array(pixel), settings, axons)
         frames, place, (low, high) = (
             track["frame"].to_numpy(),
             axis.distance(axis.track_path.along),
             axis.ends(track),
         )
         seen = ~flag(track, "bridged", False) & ~np.isin(frames, times.repeats)
-        rounded = (track[["y", "x"]] % 1 == 0).all(axis=None)  # whole pixels hide their own noise
-        noise = max(jitter_of(axis.track_path.along[seen]), 0.3 * rounded)
-        own = list(_bouts(frames[seen], times, place[seen], noise * axis.pixel.mean(), interval, settings))
+        own = list(_bouts(_Trace.of(track, seen, axis), times, interval, settings))
         state = np.full(len(frames), "", object)
         for bout in own:
             bout |= {"track_id": number, "direction": _NAMES[axis.oriented][bout["sign"]]}
@@ -147,22 +149,51 @@ def transport(
     return result
 
 
-def _bouts(
-    frames: np.ndarray, times: FrameTimes, place: np.ndarray, noise: float, interval: float, settings: TransportSettings
-) -> Iterator[dict[str, Any]]:
+@dataclass(frozen=True)
+class _Trace:
+    """The rows of a track in which its filament was seen, in µm. `seams` are those that follow an edit's splice."""
+
+    frames: np.ndarray
+    places: np.ndarray
+    errors: np.ndarray
+    seams: np.ndarray
+
+    @classmethod
+    def of(cls, track: pd.DataFrame, seen: np.ndarray, axis: Axis) -> "_Trace":
+        along = axis.track_path.along[seen]
+        length, stated = track.reindex(columns=["length_px", ERROR]).to_numpy(float)[seen].T
+        rounded = (track[["y", "x"]] % 1 == 0).all(axis=None)  # whole pixels hide their own noise
+        along = without_folding(along, length, jitter_of(along))
+        errors = errors_of(along, stated).clip(min=0.3 * rounded) * axis.pixel.mean()
+        seams = np.diff(np.cumsum(flag(track, SPLICED, False))[seen], prepend=0) > 0
+        return cls(track["frame"].to_numpy()[seen], axis.distance(along), errors, seams)
+
+    def breaks(self, times: FrameTimes) -> np.ndarray:
+        """The rows before which nothing is known: after a long gap, or a splice with a step unlike those beside it."""
+        steps = np.diff(times.at(self.frames))
+        broken = steps > _LONGEST_GAP * median_filter(steps, 9, mode="mirror")
+        speeds = np.pad(np.diff(self.places) / steps, 1, mode="constant")
+        for row in np.flatnonzero(self.seams[1:]):
+            before, across, after = speeds[row : row + 3]
+            slack = 4 * self.errors[row : row + 2].max() / steps[row] + 0.5 * max(abs(before), abs(after))
+            broken[row] |= not min(before, after) - slack <= across <= max(before, after) + slack
+        return np.flatnonzero(broken) + 1
+
+
+def _bouts(trace: _Trace, times: FrameTimes, interval: float, settings: TransportSettings) -> Iterator[dict[str, Any]]:
     """Runs (sign 1 or -1) and pauses (sign 0), in order."""
-    if len(frames) < 2:
+    if len(trace.frames) < 2:
         return
-    steps = np.diff(times.at(frames))
-    gaps = np.flatnonzero(steps > _LONGEST_GAP * median_filter(steps, 9, mode="mirror")) + 1
-    for part, places in zip(np.split(frames, gaps), np.split(place, gaps), strict=True):
+    breaks = trace.breaks(times)
+    for part, places, errors in zip(*(np.split(each, breaks) for each in astuple(trace)[:3]), strict=True):
         if len(part) < 2:
             continue
-        change_points, fitted, sloping = segment(times.at(part), places, noise)
+        change_points, fitted, sloping = segment(times.at(part), places, errors)
         frame, at = part[change_points], times.at(part[change_points])
         speed = np.diff(fitted) / np.diff(at) / interval
         signs = np.sign(speed).astype(int) * sloping * (np.abs(speed) >= settings.min_speed_um_s)
         for _, start, stop in list(_stretches(signs)):
+            noise = errors[change_points[start] : change_points[stop] + 1].mean()
             if abs(fitted[stop] - fitted[start]) < max(settings.min_run_um, 5 * noise):
                 signs[start:stop] = 0
         for sign, start, stop in _stretches(signs):

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.ndimage import median_filter
 
 from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.compiled import compiled
@@ -16,8 +19,11 @@ from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.result import Result
 from napari_saltation.filaments import polylines
-from napari_saltation.filaments.axon.paths import AxonPath
+from napari_saltation.filaments.axon.kymograph_files import save_tiff
+from napari_saltation.filaments.axon.paths import AxonPath, drawn_path
 from napari_saltation.filaments.grey_movie import GreyMovie
+from napari_saltation.filaments.settings import FollowSettings
+from napari_saltation.io.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,11 +43,9 @@ class Kymograph(Result):
     image : (T, S) ndarray
         The movie's mean across the filaments' width, with nothing taken off. It is NaN out of view.
     light : (T, S) ndarray
-        The ridge's height above its flanks, which is what the tracker follows.
+        The ridge's height above its flanks, which is what the tracker follows. Filaments are bright in it.
     side_moment : (T, S) ndarray
         That light times the ridge's distance to one side of the path.
-    view : (T, 2) ndarray
-        The first place that is in view, and one past the last.
     axon : AxonPath
     recording : Recording
     time, position : ndarray
@@ -63,7 +67,6 @@ class Kymograph(Result):
     image: np.ndarray
     light: np.ndarray
     side_moment: np.ndarray
-    view: np.ndarray
     axon: AxonPath
     recording: Recording
     frame_times: FrameTimes
@@ -85,6 +88,25 @@ class Kymograph(Result):
     def position_unit(self) -> str:
         return "µm" if self.recording.calibration.pixel_m else "px"
 
+    def even_rows(self) -> tuple[np.ndarray, float]:
+        """The image with its rows evenly spaced in time, each from the nearest frame, and their spacing."""
+        time = self.time
+        step = np.diff(np.unique(time)).min(initial=np.ptp(time))
+        if np.ptp(np.diff(time)) < 1e-6 * step:
+            return self.image, float(step)
+        rows = np.linspace(time[0], time[-1], min(round(np.ptp(time) / step) + 1, 8 * len(time)))
+        return self.image[np.interp(rows, time, np.arange(len(time))).round().astype(int)], float(rows[1] - rows[0])
+
+    def save(self, path: PathLike) -> None:
+        """Write `image` as a TIFF that records its calibration, for ImageJ and for `follow_kymograph`.
+
+        Parameters
+        ----------
+        path : path
+            It ends in .tif or .tiff. Time runs down, and dropped frames are filled from the nearest.
+        """
+        save_tiff(self, path)
+
     def figures(self) -> "dict[str, Figure]":
         from napari_saltation.filaments.plots import plot_kymograph
 
@@ -104,26 +126,26 @@ def pixel_in_position_units(recording: Recording) -> np.ndarray:
 
 def read_kymograph(
     movie: MovieLike,
-    axon: AxonPath,
+    axon: AxonPath | ArrayLike,
     *,
-    channel: int | None = None,
     fps: float | None = None,
     pixel_size: Any = None,
     frame_interval: float | None = None,
+    settings: FollowSettings | None = None,
     progress: Progress = silent,
+    **changes: Any,
 ) -> Kymograph:
     """Read a movie along an axon. This is the second step of `follow`.
 
     Parameters
     ----------
     movie : Movie or array_like
-    axon : AxonPath
-        From `trace_axons`.
-    channel : int, optional
-        As in `FollowSettings`.
+    axon : AxonPath or (N, 2) array_like
+        From `trace_axons`, or the y and x of a line drawn along the axon as it lies in the first frame.
     fps, pixel_size, frame_interval : optional
         As for `open_movie`.
-    progress : callable, optional
+    settings, progress, **changes
+        As for `follow`.
 
     Returns
     -------
@@ -137,7 +159,10 @@ def read_kymograph(
     >>> len(ns.read_kymograph(movie, ns.trace_axons(movie, seeds)[0]).image)
     30
     """
-    grey = GreyMovie(movie, channel, calibration_of(None, fps, pixel_size, frame_interval))
+    settings = FollowSettings.of(settings, **changes)
+    grey = GreyMovie(movie, settings, calibration_of(None, fps, pixel_size, frame_interval))
+    if not isinstance(axon, AxonPath):
+        axon = drawn_path(grey, axon, settings, progress)
     if len(axon.drift) != len(grey):
         raise InputError(f"This axon was traced in {len(axon.drift)} frames, and the movie has {len(grey)}.")
     return read_kymographs(grey, [axon], progress)[0]
@@ -154,20 +179,29 @@ def read_kymographs(grey: GreyMovie, axons: list[AxonPath], progress: Progress) 
     for axon in axons:
         image, light, side_moment = np.zeros((3, len(grey), len(axon.points)), np.float32)
         position = polylines.arc_lengths(axon.points * pixel_in_position_units(grey.recording))
-        view = np.zeros((len(grey), 2), int)
-        kymographs.append(Kymograph(image, light, side_moment, view, axon, grey.recording, grey.times, position))
+        kymographs.append(Kymograph(image, light, side_moment, axon, grey.recording, grey.times, position))
     samplers = [_sampler(axon) for axon in axons]
 
     def read(block: tuple[int, int]) -> int:
         frames, rows = grey.read(*block), slice(*block)
         for each, (grid, filters) in zip(kymographs, samplers, strict=True):
-            outputs = (part[rows] for part in (each.image, each.light, each.side_moment, each.view))
-            _read(frames, grid, np.ascontiguousarray(each.axon.drift[rows], float), filters, *outputs)
+            outputs = (part[rows] for part in (each.image, each.light, each.side_moment))
+            flanks = np.empty_like(each.light[rows])
+            _read(frames, grid, np.ascontiguousarray(each.axon.drift[rows], float), filters, *outputs, flanks)
+            each.light[rows] -= np.float32(filters[0].sum()) * _ground(flanks, each.axon.sigma)
+            each.image[rows] = grey.appearance.restored(each.image[rows])
         return block[1]
 
     for done in in_threads(read, grey.blocks(16)):
         progress("Reading the axons", done, len(grey))
     return kymographs
+
+
+def _ground(flanks: np.ndarray, sigma: float) -> np.ndarray:
+    """The background along the path. A median ignores a large cargo, or one on the next axon."""
+    frames, places = flanks.shape
+    coarse = cv2.resize(flanks, (max(round(places / (8 * sigma)), 1), frames), interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.blur(median_filter(coarse, (1, 7), mode="mirror"), (3, 1)), (places, frames))
 
 
 def _sampler(axon: AxonPath) -> tuple[np.ndarray, np.ndarray]:
@@ -187,31 +221,20 @@ def _read(
     image: np.ndarray,
     light: np.ndarray,
     side_moment: np.ndarray,
-    view: np.ndarray,
+    flanks: np.ndarray,
 ) -> None:
-    places, gain = len(grid), filters[0].sum()
-    ground = np.zeros(places + 1)
     for t in range(len(frames)):
         frame, dy, dx = frames[t], drift[t, 0], drift[t, 1]
-        first, stop = places, 0
-        for s in range(places):
+        for s in range(len(grid)):
             y, x = grid[s, _CORE // 2, 0] + dy, grid[s, _CORE // 2, 1] + dx
-            if 0 <= y <= frame.shape[0] - 1 and 0 <= x <= frame.shape[1] - 1:
-                first, stop = min(first, s), s + 1
-            height = side = flanks = middle = 0.0
+            height = side = beside = middle = 0.0
             for k in range(_CORE):
                 value = value_at(frame, grid[s, k, 0] + dy, grid[s, k, 1] + dx)
                 height += filters[0, k] * value
                 side += filters[1, k] * value
                 middle += value * (0 < k < _CORE - 1)
             for k in range(_CORE + s % 2, grid.shape[1], 2):  # every other sample is plenty, once averaged
-                flanks += value_at(frame, grid[s, k, 0] + dy, grid[s, k, 1] + dx)
-            image[t, s] = middle / (_CORE - 2)
-            light[t, s], side_moment[t, s], ground[s + 1] = height, side, ground[s] + flanks / 2
-        for s in range(places):
-            low, high = max(s - 20, first), min(s + 20, stop)
-            if first <= s < stop:
-                light[t, s] -= gain * (ground[high] - ground[low]) / (high - low)
-            else:
-                image[t, s], light[t, s], side_moment[t, s] = np.nan, 0, 0
-        view[t, 0], view[t, 1] = min(first, stop), stop
+                beside += value_at(frame, grid[s, k, 0] + dy, grid[s, k, 1] + dx)
+            image[t, s], light[t, s], side_moment[t, s], flanks[t, s] = middle / (_CORE - 2), height, side, beside / 2
+            if not (-0.5 <= y <= frame.shape[0] - 0.5 and -0.5 <= x <= frame.shape[1] - 0.5):
+                image[t, s], light[t, s], side_moment[t, s] = np.nan, np.nan, 0

@@ -1,21 +1,28 @@
 """Trace the fixed path that each filament slides along."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
+from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike
+from napari_saltation.core.imaging import values_at
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.projection import project
-from napari_saltation.filaments.axon.ridges import Ridge, settle
+from napari_saltation.filaments.axon.ridges import Ridge, probe, settle
 from napari_saltation.filaments.axon.tracing import crest_map, trace
-from napari_saltation.filaments.grey_movie import GreyMovie
+from napari_saltation.filaments.grey_movie import GreyMovie, holds
 from napari_saltation.filaments.seeds import as_seeds, measure_sigma
 from napari_saltation.filaments.settings import FollowSettings
 
 _LONGEST_GAP_PX = 80  # An axon is traced across a dark stretch this long, as where no filament passed.
+_DARK_COST = 0.12  # Of a step in the dark, where a step on a clear crest gains 1.
+_PASSING_SNR = 4.0  # Light that rises this far above the brightest noise is something passing.
+_SHORTEST_TRAIL_SIGMAS = 12  # Of a faint trail. A bright one may be a third as long.
+_SHORTEST_PATH_PX = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,32 +51,38 @@ class AxonPath:
 
 
 def trace_axons(
-    movie: MovieLike, seeds: Any, *, settings: FollowSettings | None = None, progress: Progress = silent, **changes: Any
+    movie: MovieLike,
+    seeds: Any = None,
+    *,
+    settings: FollowSettings | None = None,
+    progress: Progress = silent,
+    **changes: Any,
 ) -> list[AxonPath]:
-    """Trace the axon under each seed, and measure the stage's drift. This is the first step of `follow`.
+    """Trace the axons, and measure the stage's drift. This is the first step of `follow`.
 
     Parameters
     ----------
     movie, seeds, settings, progress, **changes
-        As for `follow`.
+        As for `follow`. With no seeds, every axon along which something moves is traced.
 
     Returns
     -------
     list of AxonPath
-        One for each axon, in the order of the first seed on it.
+        One for each axon, in the order of the first seed on it, or else with the clearest first.
 
     Examples
     --------
     >>> from napari_saltation.samples.axon import Axon, simulate
     >>> movie, truth = simulate(Axon(frames=30))
-    >>> seeds = truth[truth.frame == 0][["frame", "y", "x"]]
-    >>> len(ns.trace_axons(movie, seeds))
+    >>> len(ns.trace_axons(movie))
     3
     """
     settings = FollowSettings.of(settings, **changes)
-    grey = GreyMovie(movie, settings.channel)
-    given = as_seeds(seeds, grey.shape)
+    grey = GreyMovie(movie, settings)
+    given = [] if seeds is None else as_seeds(seeds, grey.shape)
     sigma = measure_sigma(grey, given, settings.width_px)
+    if not given:
+        return trace_busy(grey, sigma, settings.correct_drift, progress)
     starts = [(seed.frame, seed.ridge(grey.frame(seed.frame), sigma)) for seed in given]
     return trace_through(grey, starts, sigma, settings.correct_drift, progress)[0]
 
@@ -78,23 +91,90 @@ def trace_through(
     grey: GreyMovie, starts: list[tuple[int, Ridge]], sigma: float, correct_drift: bool, progress: Progress
 ) -> tuple[list[AxonPath], list[int]]:
     """The axons through these (frame, ridge), and the number of the axon that each lies on."""
-    projection = project(grey, sigma, correct_drift, progress)
+    projection = project(grey, sigma, correct_drift, progress, fine=False)
     snr, drift = projection.snr, projection.drift
-    reward = crest_map(snr, sigma) * np.clip(snr / 5 - np.float32(0.2), 0, 1) - np.float32(0.12)
+    reward = _reward(snr, sigma)
     paths: list[np.ndarray] = []
     chosen = []
     for frame, ridge in starts:
         point = ridge.point - drift[frame]
-        number = next((n for n, path in enumerate(paths) if _lies_on(path, point, ridge)), len(paths))
+        # A vesicle points no way, so the direction is that of the trail that it leaves.
+        trail = replace(probe(snr, point, sigma), point=point)
+        number = next((n for n, path in enumerate(paths) if _lies_on(path, trail)), len(paths))
         if number == len(paths):
-            paths.append(_trace_path(reward, snr, point, ridge.direction, sigma))
+            paths.append(_trace_path(reward, snr, point, trail.direction, sigma))
         chosen.append(number)
         progress("Tracing the axons", len(chosen), len(starts))
     return [AxonPath(path, drift, sigma) for path in paths], chosen
 
 
-def _lies_on(path: np.ndarray, point: np.ndarray, ridge: Ridge) -> bool:
-    (place,), (distance,) = polylines.nearest(path, point[None])
+def trace_busy(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progress) -> list[AxonPath]:
+    """Every axon along which light passes, the clearest first."""
+    projection = project(grey, sigma, correct_drift, progress, fine=True)
+    snr, reward = projection.snr, _reward(projection.snr, sigma)
+    # A trail is long, where a flash of noise is not.
+    busy = cv2.blur(projection.passing.clip(0, 4 * _PASSING_SNR), (2 * round(2 * sigma) + 1,) * 2)
+    passing = projection.passing
+    starts = np.argwhere((passing > _PASSING_SNR) & (passing == cv2.dilate(passing, np.ones((3, 3), np.uint8))))
+    starts = starts[np.argsort(-busy[tuple(starts.T)], kind="stable")]
+    taken, paths = np.zeros(snr.shape, np.uint8), []
+    for done, start in enumerate(starts):
+        if taken[tuple(start)]:
+            continue
+        progress("Tracing the axons", done, len(starts))
+        path = _trace_path(reward, snr, start.astype(float), probe(snr, start.astype(float), sigma).direction, sigma)
+        light = values_at(passing, path)[values_at(taken, path) == 0] / _PASSING_SNR
+        if light[light > 0.7].clip(max=3).sum() < _SHORTEST_TRAIL_SIGMAS * sigma:
+            cv2.circle(taken, start[::-1].tolist(), round(3 * sigma), (1,), -1)
+            continue
+        paths.append(path)
+        # A later path may cross this one, and gains nothing by running along it.
+        for point, radius in zip(
+            np.rint(path[:, ::-1]).astype(int).tolist(), _half_widths(snr, path, sigma), strict=True
+        ):
+            cv2.circle(taken, point, round(radius + sigma), (1,), -1)
+            cv2.circle(reward, point, round(radius), (-_DARK_COST,), -1)
+    return [AxonPath(path, projection.drift, sigma) for path in paths]
+
+
+def _half_widths(snr: np.ndarray, path: np.ndarray, sigma: float) -> np.ndarray:
+    """How far the trail reaches to either side of each place, which is farther where large cargo passed."""
+    distances = sigma * np.arange(0, 6, 0.5)
+    sides = values_at(
+        snr, path[:, None, None] + polylines.normals(path)[:, None, None] * np.outer([-1, 1], distances)[..., None]
+    )
+    lit = np.cumprod(sides > np.maximum(0.3 * sides[..., :1], 3), axis=-1).sum(axis=-1).min(axis=1)
+    return np.maximum(distances[lit - 1] * (lit > 0), 1.5 * sigma)
+
+
+def drawn_path(grey: GreyMovie, vertices: Any, settings: FollowSettings, progress: Progress) -> AxonPath:
+    """The path along a line that the user drew, with the width and the drift measured from the movie."""
+    try:
+        line = np.asarray(vertices, float)
+    except (TypeError, ValueError):
+        line = np.empty(0)
+    if line.ndim != 2 or line.shape[1] != 2 or not np.isfinite(line).all() or len(line) < 2:
+        raise InputError("A path is two or more points, each a y and an x.")
+    line = line[np.r_[True, np.diff(line, axis=0).any(axis=1)]]
+    length = polylines.arc_lengths(line)[-1]
+    if not _SHORTEST_PATH_PX <= length <= 100 * sum(grey.shape[1:]):
+        raise InputError(f"This path is {length:.0f} px long. Draw it along the axon, in the movie's pixels.")
+    points = polylines.points_at(line, np.arange(length + 1e-6))
+    if not holds(grey.shape, points).any():
+        raise InputError("This path lies outside the movie. Give its points as y and x, in pixels.")
+    sigma = measure_sigma(grey, [], settings.width_px)
+    drift = project(grey, sigma, settings.correct_drift, progress, fine=False).drift
+    return AxonPath(points, drift - drift[0], sigma)
+
+
+def _reward(snr: np.ndarray, sigma: float) -> np.ndarray:
+    """A step gains most on a clear crest, and a little more on the brightest of several side by side."""
+    crest = crest_map(snr, sigma) * (np.float32(0.6) + np.float32(0.4) * crest_map(snr, 4 * sigma))
+    return crest * np.clip(snr / 5 - np.float32(0.2), 0, 1) - np.float32(_DARK_COST)
+
+
+def _lies_on(path: np.ndarray, ridge: Ridge) -> bool:
+    (place,), (distance,) = polylines.nearest(path, ridge.point[None])
     if distance > ridge.sigma or not 8 < place < len(path) - 8:
         return False
     return bool(abs(polylines.unit(path[place + 1] - path[place - 1]) @ ridge.direction) > 0.9)
@@ -103,8 +183,8 @@ def _lies_on(path: np.ndarray, point: np.ndarray, ridge: Ridge) -> bool:
 def _trace_path(
     reward: np.ndarray, snr: np.ndarray, point: np.ndarray, direction: np.ndarray, sigma: float
 ) -> np.ndarray:
-    rough = trace(reward, point, direction, sigma, stiffness=8, gap_px=_LONGEST_GAP_PX, longest_px=2 * sum(snr.shape))
-    path = polylines.forwards(settle(rough, snr, 1.0, sigma, 8))
+    rough = trace(reward, point, direction, sigma, stiffness=10, gap_px=_LONGEST_GAP_PX, longest_px=2 * sum(snr.shape))
+    path = polylines.forwards(settle(rough, snr, 1.0, sigma, 1000))
     # Run on past the last light, so that an end resting there has darkness beyond it.
     arc, spare = polylines.arc_lengths(path), 12 + 6 * sigma
     return polylines.points_at(path, np.arange(-spare, arc[-1] + spare), arc)

@@ -1,6 +1,8 @@
 """Where filaments travel: the whole movie in one image, with the stage's drift measured and taken out."""
 
 from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -9,46 +11,79 @@ from napari_saltation.core.compiled import compiled
 from napari_saltation.core.parallel import in_threads
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments import polylines
-from napari_saltation.filaments.axon.ridges import band_pass, crests, noise_of
+from napari_saltation.filaments.axon.landmarks import landmark_drift
+from napari_saltation.filaments.axon.ridges import band_pass, crests, noise_of, tile_maxima
 from napari_saltation.filaments.grey_movie import GreyMovie
 
-_BLOCK_FRAMES = 10
+_BLOCK_FRAMES, _FINE_FRAMES = 10, 2
+_BLEACHING = 1.4  # What rests may be this many times as bright at first as it is on average.
+_MOST_POINTS = 400  # More ridge points than this add nothing to a shift.
+_NOISE_REACH = 2.2  # The usual height of the highest noise in a tile.
+_FASTEST_DRIFT_PX = 0.6  # In a frame. Ridges that keep moving faster than this are not the stage's doing.
 _LEAST_DRIFT_PX = 0.25  # a smaller shift is taken for noise
 
 
 @dataclass(frozen=True)
 class Projection:
-    """A point at p in `snr` is at p + drift[t] in frame t."""
+    """A point at p in these images is at p + drift[t] in frame t. Both are in units of the noise."""
 
     snr: np.ndarray
+    passing: np.ndarray  # How far the brightest moment lies above the mean.
     drift: np.ndarray
 
 
-def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progress) -> Projection:
-    """The mean over time shows an axon's faint glow, and the maximum shows a filament that passed once."""
+def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progress, *, fine: bool) -> Projection:
+    """The mean over time shows an axon's faint glow, and the maximum shows a filament that passed once.
 
-    def prepare(block: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        band = band_pass(_mean(grey.read(*block)), sigma)
-        band *= np.float32(1 / noise_of(band))
-        return band, _ridge_points(band, max(round(1.5 * sigma), 1))
+    A `fine` projection takes longer, and shows faint and quick cargo too.
+    """
+    known = landmark_drift(grey, sigma, progress) if correct_drift else np.zeros((len(grey), 2))
+
+    def prepare(block: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        frames = grey.read(*block)
+        parts = np.array_split(frames, max(len(frames) // _FINE_FRAMES, 1)) if fine else [frames]
+        bands = [band_pass(_mean(part), sigma) for part in parts]
+        for band in bands:
+            band *= np.float32(1 / noise_of(band))
+        band = sum(bands[1:], bands[0]) * np.float32(len(bands) ** -0.5)
+        points = _ridge_points(band, max(round(1.5 * sigma), 1)) if known is None else np.empty((0, 5))
+        return band, reduce(np.maximum, bands), points
 
     blocks = grey.blocks(int(np.clip(len(grey) // 6, 1, _BLOCK_FRAMES)))
+    if known is not None:  # A block that held a jump of the stage would show everything twice.
+        jumps = np.flatnonzero(np.hypot(*np.diff(known, axis=0).T) > sigma) + 1
+        blocks = list(pairwise(sorted({*(start for start, _ in blocks), *jumps.tolist(), len(grey)})))
     total, peak = np.zeros((2, *grey.shape[1:]), np.float32)
     shifts = np.zeros((len(blocks), 2))
-    for k, (band, points) in enumerate(in_threads(prepare, blocks)):
-        if k and correct_drift:
+    hasty = 0
+    for k, (band, brightest, points) in enumerate(in_threads(prepare, blocks)):
+        if known is not None:
+            shifts[k] = np.median(known[slice(*blocks[k])], axis=0)
+        elif k:
             trend = (shifts[k - 1] - shifts[max(k - 4, 0)]) / max(min(k - 1, 3), 1)
             shifts[k] = _register(points, total, np.sqrt(k), shifts[k - 1], trend, sigma)
+            hasty += np.hypot(*(shifts[k] - shifts[k - 1])) > max(_FASTEST_DRIFT_PX * blocks[0][1], sigma)
+            if hasty > max(len(blocks) / 6, 2):
+                return project(grey, sigma, False, progress, fine=fine)
         if np.hypot(*shifts[k]) > _LEAST_DRIFT_PX:
             back = np.array([[1, 0, -shifts[k, 1]], [0, 1, -shifts[k, 0]]])
-            band = cv2.warpAffine(band, back, band.shape[::-1])
+            band, brightest = (cv2.warpAffine(image, back, band.shape[::-1]) for image in (band, brightest))
         total += band
-        np.maximum(peak, band, out=peak)
+        np.maximum(peak, brightest, out=peak)
         progress("Finding the axons", blocks[k][1], len(grey))
     peak -= np.median(peak[::8, ::8])
+    parts = max(len(grey) // len(blocks) // _FINE_FRAMES, 1) if fine else 1
+    passing = peak - np.maximum(total, 0) * np.float32(_BLEACHING / len(blocks) / np.sqrt(parts))
     snr = peak + total * np.float32(1 / noise_of(total))
     snr *= np.float32(1 / max(noise_of(snr), 1))
+    # Noise with bright specks in it reaches higher than its scatter suggests.
+    for image in (snr, passing):
+        image /= max(np.quantile(tile_maxima(image, *[round(16 * sigma)] * 2), 0.3) / _NOISE_REACH, 1)
+    return Projection(snr, passing, _each_frame(grey, blocks, shifts) if known is None else known)
 
+
+def _each_frame(grey: GreyMovie, blocks: list[tuple[int, int]], shifts: np.ndarray) -> np.ndarray:
+    """The drift in each frame, from that of each block."""
     drift = np.zeros((len(grey), 2))
     if np.hypot(*shifts.T).max() > 2 * _LEAST_DRIFT_PX:
         middles, frames = np.mean(blocks, axis=1) - 0.5, np.arange(len(grey))
@@ -59,7 +94,7 @@ def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progre
         for axis in range(2):
             known = np.r_[outer[0, axis], shifts[:, axis], outer[1, axis]]
             drift[:, axis] = np.interp(frames, np.r_[edges[0], middles, edges[1]], known)
-    return Projection(snr, drift)
+    return drift
 
 
 def _register(
@@ -69,6 +104,7 @@ def _register(
 
     Only movement across a ridge counts, so a filament sliding along its axon is never taken for drift.
     """
+    points = points[:: len(points) // _MOST_POINTS + 1]
     places, across = points[:, :2], np.ascontiguousarray(points[:, 2:4])
     shift = last + trend
     offset, height = crests(total, places - shift, across, sigma).T

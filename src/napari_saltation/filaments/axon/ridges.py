@@ -44,6 +44,15 @@ def noise_of(band: np.ndarray) -> float:
     return max(float(middle - low), 0.002 * float(values.max() - values.min()), 1e-30)
 
 
+def tile_maxima(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The highest value in each tile. Most tiles hold only noise, so these show how high the noise reaches."""
+    height, width = min(height, image.shape[0]), min(width, image.shape[1])
+    rows, columns = image.shape[0] // height, image.shape[1] // width
+    return (
+        image[: rows * height, : columns * width].reshape(rows, height, -1).max(axis=1).reshape(-1, width).max(axis=1)
+    )
+
+
 def patch(frame: np.ndarray, points: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
     """The part of a frame within `margin` of those points' bounding box, and its corner."""
     low = np.clip(points.min(axis=0) - margin, 0, np.subtract(frame.shape, 8)).astype(int)

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from napari_saltation.core.editing import SPLICED
+from napari_saltation.core.tracks import flag
 from napari_saltation.filaments.track_path import drift_of, path_of
 
 _SAME_PX = 2.0
@@ -26,6 +28,8 @@ def splice(old: pd.DataFrame, new: pd.DataFrame, frame: int, clicked: list[int])
         stop = min(agreed[agreed >= frame], default=frame)
     kept = old[~old["frame"].between(start, stop)]
     track = pd.concat([kept, new[~new["frame"].isin(kept["frame"])]]).sort_values("frame", ignore_index=True)
+    is_new = ~track["frame"].isin(kept["frame"]).to_numpy()
+    track[SPLICED] = flag(track, SPLICED, False) | np.r_[False, is_new[1:] != is_new[:-1]]
     # The two parts measured distance from different origins, and perhaps in opposite directions.
     track[["drift_y_px", "drift_x_px"]] = drift_of(track)
     along = path_of(track.drop(columns="along_px")).along

@@ -39,8 +39,10 @@ class Observation:
 class FrameByFrameTracker:
     """The published tracker. Unless the preset is `paper`, each window then guides a centreline."""
 
-    def __init__(self, grey: GreyMovie, sigma: float, settings: FollowSettings, tick: Callable[[], None]) -> None:
-        self.grey, self.sigma, self.settings, self.tick = grey, sigma, settings, tick
+    def __init__(
+        self, grey: GreyMovie, sigma: float, drift: np.ndarray, settings: FollowSettings, tick: Callable[[], None]
+    ) -> None:
+        self.grey, self.sigma, self.drift, self.settings, self.tick = grey, sigma, drift, settings, tick
         self.published = settings.preset == "paper"
 
     def first(self, frame: int, ridge: Ridge, outline: np.ndarray) -> Observation:
@@ -76,8 +78,9 @@ class FrameByFrameTracker:
         light = values_at(band_pass(image, self.sigma), beyond - corner).min(axis=1)
         return bool(holds(self.grey.shape, beyond[:, 0]).all() and light.max() < 0.25 * observation.level)
 
-    def follow(self, first: Observation) -> list[Observation]:
-        return [*reversed(list(self.onward(first, -1))), first, *self.onward(first, 1)]
+    def follow(self, first: Observation) -> Rows:
+        observations = [*reversed(list(self.onward(first, -1))), first, *self.onward(first, 1)]
+        return rows_of(observations, self.drift, "camshift" if self.published else "centreline")
 
     def onward(self, first: Observation, step: int) -> Iterator[Observation]:
         """The observations after the first (step 1) or before it (step -1), until the filament is lost."""
@@ -91,10 +94,13 @@ class FrameByFrameTracker:
             elapsed = abs(t - last.frame)
             if elapsed > self.settings.max_gap + 1:
                 return
-            found = self._search(t, frame, before, replace(last, level=level), elapsed * velocity, model, length)
+            stage = self.drift[t] - self.drift[last.frame]
+            carried = replace(last.window, centre=last.window.centre + stage)
+            expected = replace(last, level=level, window=carried, line=last.line + stage)
+            found = self._search(t, frame, before, expected, elapsed * velocity, model, length)
             if found is None:
                 continue
-            shift = found.window.centre - last.window.centre
+            shift = found.window.centre - carried.centre
             if np.hypot(*shift) > elapsed * (self.settings.max_step_px or np.inf):
                 continue
             velocity, last, before = shift / elapsed, found, frame
@@ -152,7 +158,7 @@ class FrameByFrameTracker:
         return replace(like, frame=frame, window=window, line=line[::-1] if backwards else line)
 
 
-def rows_of(observations: list[Observation]) -> Rows:
+def rows_of(observations: list[Observation], drift: np.ndarray, method: str) -> Rows:
     """Observations in order of time, with the frames between them bridged."""
     seen = np.array([observation.frame for observation in observations])
     frames = np.arange(seen[0], seen[-1] + 1)
@@ -165,7 +171,7 @@ def rows_of(observations: list[Observation]) -> Rows:
     middles = np.array([observation.line[len(observation.line) // 2] for observation in observations])
     carried = filled(middles) - middles[latest]
     headings = np.array([polylines.tangents(s.line)[len(s.line) // 2] for s in observations])
-    steps = (np.diff(middles, axis=0) * polylines.unit(headings[1:] + headings[:-1])).sum(axis=1)
+    steps = (np.diff(middles - drift[seen], axis=0) * polylines.unit(headings[1:] + headings[:-1])).sum(axis=1)
     length, level, snr = filled([(s.length, s.level, s.snr) for s in observations]).T
     windows = np.array([observations[k].window.as_row() for k in latest])
     windows[:, :2] += carried
@@ -179,4 +185,5 @@ def rows_of(observations: list[Observation]) -> Rows:
         confidence=clarity(snr) * np.minimum(length / usual, usual / length),
         bridged=bridged,
         windows=windows,
+        method=method,
     )

@@ -1,116 +1,151 @@
-"""Choose for each seed between its axon's kymograph and frame-by-frame Camshift, and join what they find."""
-
-from itertools import combinations
+"""Fit each axon's kymograph, and hand to frame-by-frame Camshift the filaments that keep to no axon."""
 
 import numpy as np
 
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.kymograph import Kymograph, read_kymographs
-from napari_saltation.filaments.axon.paths import trace_through
+from napari_saltation.filaments.axon.landmarks import landmark_drift
+from napari_saltation.filaments.axon.paths import AxonPath, trace_busy, trace_through
 from napari_saltation.filaments.axon.ridges import Ridge, probe
+from napari_saltation.filaments.fitting.cargo import Cargo
 from napari_saltation.filaments.grey_movie import GreyMovie, holds
 from napari_saltation.filaments.seeds import SURE_SNR, Seed, measure_sigma
 from napari_saltation.filaments.settings import FollowSettings
+from napari_saltation.filaments.tracking.duplicates import merged
 from napari_saltation.filaments.tracking.frame_by_frame import FrameByFrameTracker, Observation, rows_of
-from napari_saltation.filaments.tracking.rows import CENTRELINE, Rows, in_view, join, pick
-from napari_saltation.filaments.tracking.sliding import Slide, part, slide
+from napari_saltation.filaments.tracking.on_axon import AxonFit, on_filament
+from napari_saltation.filaments.tracking.rows import CENTRELINE, Rows, in_view, join, middles, numbered, pick, seed_of
+from napari_saltation.filaments.tracking.table import Found
 
 _HINT_SNR, _SHAPE_SNR = 2.5, 10.0
-_MOST_STRAYING = 0.25  # the share of frames
+_FRAMES_CHECKED = 7
 
 
 class Tracker:
-    """What a set of seeds share: the filaments' width, the stage's drift and the kymographs."""
+    """What the filaments of a movie share: their width, the stage's drift and the axons."""
 
     def __init__(self, grey: GreyMovie, seeds: list[Seed], settings: FollowSettings, progress: Progress) -> None:
         self.grey, self.seeds, self.settings, self.progress = grey, seeds, settings, progress
-        self._current = 0
         self.sigma = measure_sigma(grey, seeds, settings.width_px)
-        self.ridges = [seed.ridge(grey.frame(seed.frame), self.sigma) for seed in seeds]
-        self.frame_by_frame = FrameByFrameTracker(grey, self.sigma, settings, self._report)
-        self.kymographs: dict[int, Kymograph] = {}
-        self.drift = np.zeros((len(grey), 2))
-        hinted = [number for number, ridge in enumerate(self.ridges) if ridge.snr > _HINT_SNR]
-        if hinted and settings.preset != "paper" and settings.motion != "free":
-            starts = [(seeds[number].frame, self.ridges[number]) for number in hinted]
-            axons, chosen = trace_through(grey, starts, self.sigma, settings.correct_drift, progress)
-            kymographs, self.drift = read_kymographs(grey, axons, progress), axons[0].drift
-            self.kymographs = {number: kymographs[axon] for number, axon in zip(hinted, chosen, strict=True)}
+        self._count = 0, 0
+        self._keeps_off_axons = settings.preset == "paper" or settings.motion == "free"
+        self._may_leave = settings.motion != "axon" or self._keeps_off_axons
+        self.frame_by_frame = FrameByFrameTracker(grey, self.sigma, np.zeros((len(grey), 2)), settings, self._report)
 
-    def _report(self, number: int = 0) -> None:
-        self._current = max(self._current, number)
-        self.progress("Following filaments", self._current, len(self.seeds))
+    def from_seeds(self) -> Found:
+        ridges = [seed.ridge(self.grey.frame(seed.frame), self.sigma) for seed in self.seeds]
+        hinted = [number for number, ridge in enumerate(ridges) if ridge.snr > _HINT_SNR]
+        tracks: dict[int, Rows | None] = {}
+        axons: list[AxonPath] = []
+        chosen: list[int] = []
+        if hinted and self.settings.motion != "free":
+            starts = [(self.seeds[number].frame, ridges[number]) for number in hinted]
+            axons, chosen = trace_through(self.grey, starts, self.sigma, self.settings.correct_drift, self.progress)
+            self.frame_by_frame.drift = axons[0].drift
+        elif (
+            self.settings.correct_drift and (drift := landmark_drift(self.grey, self.sigma, self.progress)) is not None
+        ):
+            self.frame_by_frame.drift = drift
+        kymographs = [] if self._keeps_off_axons else read_kymographs(self.grey, axons, self.progress)
+        for axon, kymograph in enumerate(kymographs):
+            self._count = len(tracks), len(self.seeds)
+            own = [number for number, on in zip(hinted, chosen, strict=True) if on == axon]
+            seeds = [on_filament(self.seeds[number], ridges[number].point) for number in own]
+            fit = AxonFit(kymograph, seeds, self.settings, self._report, axon)
+            cargoes = fit.fit.under_each(fit.marks)
+            ids = {cargo: seed.track_id for cargo, seed in zip(cargoes, seeds, strict=True) if cargo}
+            for number, cargo, mark in zip(own, cargoes, fit.marks, strict=True):
+                seed, ridge = self.seeds[number], ridges[number]
+                if cargo is None:
+                    tracks[number] = self._off_axon(seed, ridge) if self._is_no_glow(seed, ridge) else None
+                elif self._strays(fit, cargo, rows := fit.rows(cargo, ids, mark), seed, ridge):
+                    tracks[number] = self._off_axon(seed, ridge)
+                else:
+                    tracks[number] = self._carried_on(rows)
+        for number, (seed, ridge) in enumerate(zip(self.seeds, ridges, strict=True)):
+            if number not in tracks:
+                self._count = len(tracks), len(self.seeds)
+                tracks[number] = self._off_axon(seed, ridge)
+        placed = [rows and self._in_view(rows) for _, rows in sorted(tracks.items())]
+        return Found(list(zip(self.seeds, placed, strict=True)), self.sigma, axons)
 
-    def track_all(self) -> list[Rows | None]:
-        """Each seed's track, or None for one that lies on nothing."""
-        slides = [self._slide(number) for number in range(len(self.seeds))]
-        for a, b in combinations(self.kymographs, 2):
-            if self.kymographs[a] is self.kymographs[b]:
-                part(slides, a, b, self.seeds, self.sigma, self._slide)
-        return [self._finish(number, slid) for number, slid in enumerate(slides)]
+    def unaided(self) -> Found:
+        """Everything that moves. The joint fit finds it, whichever method then follows it."""
+        axons = trace_busy(self.grey, self.sigma, self.settings.correct_drift, self.progress)
+        if axons:
+            self.frame_by_frame.drift = axons[0].drift
+        tracks: list[tuple[int, Rows]] = []
+        resting = 0
+        for axon, kymograph in enumerate(read_kymographs(self.grey, axons, self.progress)):
+            self._count = axon, len(axons)
+            fit = AxonFit(kymograph, [], self.settings, self._report, axon)
+            cargoes, still = fit.moving()
+            resting += still
+            ids = {cargo: len(tracks) + number for number, cargo in enumerate(cargoes)}
+            for cargo in cargoes:
+                seed = seed_of(rows := fit.rows(cargo, ids))
+                tracks.append((axon, rows))
+                if self._keeps_off_axons or not cargo.is_spot:
+                    ridge = probe(self.grey.frame(seed.frame), seed.outline[0], self.sigma)
+                    if self._keeps_off_axons or self._strays(fit, cargo, rows, seed, ridge):
+                        tracks[-1] = -len(tracks), self._off_axon(seed, ridge) or rows
+        kept = {number: self._in_view(rows) for number, rows in merged(tracks, self.sigma).items()}
+        return Found(numbered(kept), self.sigma, axons, resting)
 
-    def track(self, number: int) -> Rows | None:
-        return self._finish(number, self._slide(number))
+    def _report(self) -> None:
+        self.progress("Following filaments", *self._count)
 
-    def _slide(self, number: int, rival: Slide | None = None) -> Slide | None:
-        self._report(number)
-        seed, kymograph = self.seeds[number], self.kymographs.get(number)
-        if kymograph is None:
+    def _in_view(self, rows: Rows) -> Rows:
+        return in_view(rows, self.grey.shape, self.frame_by_frame.drift)
+
+    def _off_axon(self, seed: Seed, ridge: Ridge) -> Rows | None:
+        if ridge.snr < SURE_SNR or not self._may_leave:
             return None
-        return slide(kymograph, seed.frame, self.ridges[number].point, seed.outline, self.settings, rival)
+        return self.frame_by_frame.follow(self.frame_by_frame.first(seed.frame, ridge, seed.outline))
 
-    def _finish(self, number: int, slid: Slide | None) -> Rows | None:
-        self._report(number)
-        seed, ridge, kymograph = self.seeds[number], self.ridges[number], self.kymographs.get(number)
-        may_leave = self.settings.motion != "axon" or self.settings.preset == "paper"
-        if kymograph and slid and not (may_leave and self._strays(kymograph, seed, ridge, slid)):
-            rows = self._carry_on(slid.rows) if may_leave else slid.rows
-            return in_view(rows, self.grey.shape, kymograph.axon.drift - kymograph.axon.drift[0])
-        if ridge.snr < SURE_SNR or not may_leave:
-            return None
-        first = self.frame_by_frame.first(seed.frame, ridge, seed.outline)
-        if kymograph and not slid and (ridge.snr < _SHAPE_SNR or not self.frame_by_frame.has_tips(first)):
-            return None  # it is only the axon's glow
-        rows = rows_of(self.frame_by_frame.follow(first))
-        return in_view(rows, self.grey.shape, np.zeros((len(self.grey), 2)))
+    def _is_no_glow(self, seed: Seed, ridge: Ridge) -> bool:
+        """Whether a seed that the kymograph shows nothing under is on a filament, and not on the bare axon."""
+        tracker = self.frame_by_frame
+        return ridge.snr > _SHAPE_SNR and tracker.has_tips(tracker.first(seed.frame, ridge, seed.outline))
 
-    def _strays(self, kymograph: Kymograph, seed: Seed, ridge: Ridge, slid: Slide) -> bool:
+    def _strays(self, fit: AxonFit, cargo: Cargo, rows: Rows, seed: Seed, ridge: Ridge) -> bool:
         """Whether the filament is no slider, so that the kymograph holds only a part of it, or by chance."""
-        if slid.straying > _MOST_STRAYING:
-            return True
-        rows, length, partial = slid.rows, slid.rows["length_px"], False
-        if ridge.snr > _SHAPE_SNR:
-            own = self.frame_by_frame.first(seed.frame, ridge, seed.outline)
-            if self._leaves(kymograph, own):
-                return True
-            partial = np.median(length) < 0.5 * own.length
-        if not partial and slid.straying < 0.05 and np.ptp(length) < 0.45 * length.max():
+        if not self._may_leave or ridge.snr < SURE_SNR or self._is_steady(fit, cargo):
             return False
-        leaving = 0
-        for k in np.linspace(0, len(length) - 1, 7).astype(int):
-            frame, point = int(rows["frame"][k]), np.array([rows["y"][k], rows["x"][k]])
-            ridge = probe(self.grey.frame(frame), point, self.sigma)
-            if ridge.snr > (SURE_SNR if partial else _SHAPE_SNR):
-                leaving += self._leaves(kymograph, self.frame_by_frame.first(frame, ridge, point[None]))
-        return leaving >= 3
+        leaving, checked = 0, 0
+        for k in np.linspace(0, len(rows["frame"]) - 1, _FRAMES_CHECKED).astype(int):
+            frame, point = int(rows["frame"][k]), middles(rows)[k]
+            if (there := probe(self.grey.frame(frame), point, self.sigma)).snr > SURE_SNR:
+                own = self.frame_by_frame.first(frame, there, point[None])
+                leaving, checked = leaving + self._leaves(fit.kymograph, own), checked + 1
+        return leaving >= max(0.4 * checked, 1)
+
+    def _is_steady(self, fit: AxonFit, cargo: Cargo) -> bool:
+        """Whether it stays on the path and keeps its length, for long. Then no frame need be looked at."""
+        length, beside = np.diff(cargo.ends)[:, 0], np.abs(fit.sideways(cargo))
+        lasting = cargo.seen.sum() > min(0.9 * len(self.grey), 60)
+        return lasting and np.quantile(beside, 0.9) < 0.4 * self.sigma and np.ptp(length) < 0.45 * length.max()
 
     def _leaves(self, kymograph: Kymograph, own: Observation) -> bool:
         """Whether a centreline, traced in one frame alone, does not run along the path."""
+        if own.length < 8 * self.sigma:  # A spot has no centreline to speak of.
+            return False
         places, distances = polylines.nearest(kymograph.axon.points, own.line - kymograph.axon.drift[own.frame])
         # A curled filament can lie across the join of a path that closes on itself.
         split = not 0.6 < (abs(places[-1] - places[0]) + 10) / (own.length + 10) < 1.6
         return bool(split or (distances > 2 * self.sigma).mean() > 0.25)
 
-    def _carry_on(self, rows: Rows) -> Rows:
+    def _carried_on(self, rows: Rows) -> Rows:
         """Where a filament leaves its path, as at a branch, Camshift takes over."""
-        for edge, step in ((0, -1), (-1, 1)):
+        for edge, step in ((0, -1), (-1, 1)) if self._may_leave else ():
             frame, line = int(rows["frame"][edge]), polylines.from_text(rows[CENTRELINE][edge])
             if not 0 <= frame + step < len(self.grey) or not holds(self.grey.shape, line).all():
                 continue
             last = self.frame_by_frame.at(frame, line)
-            if last.snr > _SHAPE_SNR and len(onward := list(self.frame_by_frame.onward(last, step))) > 2:
-                more = rows_of([last, *onward][::step])
+            is_plain = last.snr > _SHAPE_SNR and last.length > 8 * self.sigma and self.frame_by_frame.has_tips(last)
+            if is_plain and len(onward := list(self.frame_by_frame.onward(last, step))) > 2:
+                more = rows_of([last, *onward][::step], self.frame_by_frame.drift, "centreline")
                 more["along_px"] += rows["along_px"][edge] - more["along_px"][-1 - edge]
                 rows = join([rows, pick(more, more["frame"] != frame)][::step])
         return rows

@@ -17,6 +17,7 @@ from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import add, clicking_layer, find
 from napari_saltation.gui.layers.tables import show_tracks
 from napari_saltation.gui.widgets.filaments.checking import TRACKS, Checking
+from napari_saltation.gui.widgets.filaments.kymographs import Kymographs
 
 _SEEDS, _SHAPES = "seeds", "seed shapes"
 
@@ -47,9 +48,12 @@ class CamshiftWidget(PluginWidget):
         )
         self.main.add_row(self.click_button, self.draw_button)
         self.add_settings(self.main, FollowSettings, "preset")
+        for row, name in enumerate(("automatic", "published Camshift alone")):
+            self.fields["preset"].control.native.setItemText(row, name)
         self.track_button = self.main.add(
             self.button("Track", self._track, "Follow each filament forwards and backwards.", main=True)
         )
+        self.kymographs = self.main.add(Kymographs(self, self.movie))
         self.add_settings(self.more, FollowSettings, "max_step_px", empty="any")
         self.add_settings(self.more, FollowSettings)
         self.add_settings_file(self.more, FollowSettings)

@@ -1,5 +1,7 @@
-"""Look over a layer of filament tracks, and correct them with a click."""
+"""Look over a layer of filament tracks, correct them with a click, and delete, trim, cut or join them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -7,8 +9,10 @@ from napari.layers import Layer, Tracks
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QSpinBox
 
+from napari_saltation.core.editing import cut_track, delete_tracks, join_tracks, trim_track
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
+from napari_saltation.core.tracks import without_deleted
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.gui.base.choosers import LayerChooser, MovieChooser
 from napari_saltation.gui.base.views import TableView
@@ -29,7 +33,7 @@ _OVERVIEW = {
 
 
 def _overview(tracks: pd.DataFrame) -> pd.DataFrame:
-    return tracks.groupby("track_id").agg(**_OVERVIEW).round(2).rename_axis("track").reset_index()
+    return without_deleted(tracks).groupby("track_id").agg(**_OVERVIEW).round(2).rename_axis("track").reset_index()
 
 
 class Checking(Panel):
@@ -51,6 +55,20 @@ class Checking(Panel):
         )
         self.undo_button = owner.button("Undo", self._undo, "Take back the last correction.")
         self.add_row(self.track_id, self.correct_button, self.undo_button, label="Track")
+        self.delete_button = owner.button("Delete", partial(self._edit, delete_tracks), "Leave this track out.")
+        self.trim_start_button = owner.button(
+            "Trim start", partial(self._edit, trim_track, "first"), "Leave out its frames before the one in view."
+        )
+        self.trim_end_button = owner.button(
+            "Trim end", partial(self._edit, trim_track, "last"), "Leave out its frames after the one in view."
+        )
+        self.cut_button = owner.button(
+            "Cut", partial(self._edit, cut_track, "frame"), "Start a new track at the frame in view."
+        )
+        self.add_row(self.delete_button, self.trim_start_button, self.trim_end_button, self.cut_button)
+        self.other_id = QSpinBox(maximum=2**31 - 1, toolTip="The track to join it to.")
+        self.join_button = owner.button("Join", self._join, "Make the two tracks one, and bridge the gap.")
+        self.add_row(self.other_id, self.join_button, label="Join to")
         self._soon = QTimer(self, singleShot=True)  # napari cannot take new layers while it adds or removes one
         self._soon.timeout.connect(self.present)
         self.table.row_clicked.connect(self._go_to_end)
@@ -77,7 +95,7 @@ class Checking(Panel):
         placement = Placement.of(self.tracks.require())
         if self._overlay and self._overlay.placement.key != placement.key:
             self.remove_overlay()
-        self._overlay = Overlay(self._viewer, tracks, self.tracks.require())
+        self._overlay = Overlay(self._viewer, without_deleted(tracks), self.tracks.require())
 
     def remove_overlay(self) -> None:
         if self._overlay:
@@ -129,6 +147,19 @@ class Checking(Panel):
             return f"Corrected track {number} from frame {point[0]:.0f}. {result[1]}"
 
         self._runner.run(work, done, uses=[movie.layer, layer])
+
+    def _edit(self, change: Callable[..., pd.DataFrame], *frame_as: str) -> None:
+        """Edit the chosen track. `frame_as` names the argument that takes the frame in view."""
+        frame = Placement.of(self.tracks.require()).current_frame(self._viewer)
+        self._apply(lambda tracks: change(tracks, self.track_id.value(), **dict.fromkeys(frame_as, frame)))
+
+    def _join(self) -> None:
+        self._apply(lambda tracks: join_tracks(tracks, [self.track_id.value(), self.other_id.value()]))
+
+    def _apply(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+        tracks = table_of(layer := self.tracks.require())
+        self._replace(layer, change(tracks), [*self._undos, tracks])
+        self._runner.say(f"Edited track {self.track_id.value()}.")
 
     def _undo(self) -> None:
         if not self._undos:

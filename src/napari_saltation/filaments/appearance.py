@@ -1,0 +1,90 @@
+"""What a few frames of one channel show: how much moves, whether it is dark, and whether the surround was cleared."""
+
+import cv2
+import numpy as np
+
+from napari_saltation.filaments.axon.ridges import USUAL_SIGMA, band_pass, noise_of
+
+_CLEAR_SNR = 6.0
+_LEAST_AREA_PX = 12  # A smaller patch may be a speck of noise.
+_LEAST_SURROUND = 0.02  # As a share of the frame.
+
+
+class Appearance:
+    """`movement` counts the pixels at which something clear comes or goes, so that channels can be compared."""
+
+    def __init__(self, samples: np.ndarray, polarity: str) -> None:
+        self.is_dark, self._samples = False, samples
+        self._cleared, self._donors = _surround(samples)
+        bands = np.array([band_pass(frame, USUAL_SIGMA) for frame in self.corrected(samples)])
+        for band in bands:
+            band *= np.float32(1 / noise_of(band))
+        highest, lowest = bands.max(axis=0), bands.min(axis=0)
+        change = highest - lowest
+        moved = change > _CLEAR_SNR + 0.5 * np.maximum(highest, -lowest)
+        self.movement = int(moved.sum())
+        # Where something came or went, the frame that is far from the ground is the one that holds it.
+        telling = moved if self.movement >= 10 else np.maximum(highest, -lowest) > _CLEAR_SNR
+        darker = (highest[telling] < -lowest[telling]).sum() > max(0.75 * telling.sum(), 10)
+        self.is_dark = bool(darker) if polarity == "auto" else polarity == "dark"
+        self._moved, self._bands = moved, bands
+
+    def corrected(self, frames: np.ndarray) -> np.ndarray:
+        """Frames in which filaments are bright, and a cleared surround is filled with background from elsewhere."""
+        if len(self._cleared):
+            frames = frames.copy()
+            pixels = frames.reshape(len(frames), -1)
+            pixels[:, self._cleared] = pixels[:, self._donors]
+        if not self.is_dark:
+            return frames
+        return -frames if frames.dtype.kind == "f" else ~frames
+
+    def restored(self, values: np.ndarray) -> np.ndarray:
+        """Values from corrected frames, as the movie has them."""
+        if not self.is_dark:
+            return values
+        return (0 if self._samples.dtype.kind == "f" else np.iinfo(self._samples.dtype).max) - values
+
+    def moving_points(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """A frame and the brightest point in it, for a spread of the patches that come and go."""
+        patches = []
+        for sample, band in enumerate(-self._bands if self.is_dark else self._bands):
+            lit = (self._moved & (band > _CLEAR_SNR)).astype(np.uint8)
+            _, labels, boxes, _ = cv2.connectedComponentsWithStats(lit)
+            for label in np.argsort(-boxes[1:, cv2.CC_STAT_AREA], kind="stable")[:count] + 1:
+                left, top, width, height, area = boxes[label]
+                box = np.s_[top : top + height, left : left + width]
+                brightest = np.unravel_index((band[box] * (labels[box] == label)).argmax(), (height, width))
+                patches.append((-area, sample, top + brightest[0], left + brightest[1]))
+        frames, patches = (
+            self.corrected(self._samples),
+            sorted(patch for patch in patches if -patch[0] >= _LEAST_AREA_PX),
+        )
+        return [(frames[sample], np.array([y, x], float)) for _, sample, y, x in patches[:: len(patches) // count + 1]]
+
+
+def _surround(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flat indices of a cleared or padded surround, and for each a pixel of plain background to stand in for it.
+
+    The surround's edge would look like a ridge, and its lack of noise would make all else look significant.
+    """
+    nothing = np.empty(0, int), np.empty(0, int)
+    border = np.concatenate(
+        [samples[:, [0, -1]].reshape(len(samples), -1), samples[:, :, [0, -1]].reshape(len(samples), -1)], 1
+    )
+    values, counts = np.unique(border[0, (border == border[0]).all(axis=0)], return_counts=True)
+    if counts.sum() < 0.1 * border.shape[1]:
+        return nothing
+    flat = (samples == values[counts.argmax()]).all(axis=0).astype(np.uint8)
+    cleared = cv2.morphologyEx(flat, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)).ravel() > 0
+    if not _LEAST_SURROUND < cleared.mean() < 1:
+        return nothing
+    live = np.flatnonzero(~cleared)
+    pixels = samples.reshape(len(samples), -1)[:, live].astype(np.float32)
+    if (pixels == values[counts.argmax()]).mean() > 0.1:  # It is a drawing, or its ground is clipped to black.
+        return nothing
+    # Pixels are chosen by their neighbourhood, since their own values would choose the quietest noise.
+    around = cv2.blur(samples.mean(axis=0, dtype=np.float32), (7, 7)).ravel()[live]
+    away = np.abs(around - np.median(around))
+    plain = live[away <= np.median(away)]
+    return np.flatnonzero(cleared), np.random.default_rng(0).choice(plain, cleared.sum())

@@ -1,0 +1,178 @@
+"""One thing on a kymograph, from a vesicle to a long filament, and the light that it gives."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import ndtr
+
+from napari_saltation.core.compiled import compiled
+
+PROFILE_STEP_PX = 0.5
+_PAD_SIGMAS = 4  # A profile runs this far past each end, where the blur has died away.
+_SPOT_SIGMAS = 6.5  # The two ends of anything shorter blur into each other, so it moves as one rigid spot.
+_FRAMES_FOR_PROFILE = 41
+
+
+@dataclass(eq=False)
+class Cargo:
+    """Row i is frame `start + i`. Light is in units of the noise.
+
+    `profile` is its light from `pad` before its low end to `pad` past its high end, at its usual `length`. In each
+    frame it is stretched between the `ends` and multiplied by the `level`.
+    """
+
+    start: int
+    ends: np.ndarray
+    level: np.ndarray
+    score: np.ndarray  # The log odds that it is there, or NaN where it went unseen.
+    sigma: float
+    length: float = 0.0
+    profile: np.ndarray = field(default_factory=lambda: np.zeros(2))
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.ends)
+
+    @property
+    def frames(self) -> np.ndarray:
+        return np.arange(self.start, self.stop)
+
+    @property
+    def middle(self) -> np.ndarray:
+        return (self.ends[:, 0] + self.ends[:, 1]) / 2
+
+    @property
+    def seen(self) -> np.ndarray:
+        return ~np.isnan(self.score)
+
+    @property
+    def pad(self) -> float:
+        return _PAD_SIGMAS * self.sigma
+
+    @property
+    def is_spot(self) -> bool:
+        return self.length < _SPOT_SIGMAS * self.sigma
+
+    def shine(self, light: np.ndarray, sign: float) -> None:
+        """Add its light to a kymograph, or take it away."""
+        _shine(light[self.start : self.stop], self.ends, sign * self.level, self.profile, self.length, self.pad)
+
+    def cover(self, counts: np.ndarray, sign: int) -> None:
+        """Count it in, or out, at each place that it lies on."""
+        _cover(counts[self.start : self.stop], self.ends, max(self.sigma, self.is_spot * self.length / 2), sign)
+
+    def is_whole(self, light: np.ndarray) -> np.ndarray:
+        """In each frame, whether both ends are in view. Light is NaN where it is not."""
+        beyond = np.rint(self.ends + np.array([-1, 1]) * self.sigma).astype(int)
+        inside = beyond.clip(0, light.shape[1] - 1)
+        return ((beyond == inside) & ~np.isnan(light[self.frames[:, None], inside])).all(axis=1)
+
+    def learn_profile(self, own_light: np.ndarray) -> None:
+        """Measure the profile, and move the ends to where it falls to half, on light that still holds this cargo."""
+        inside = self.is_whole(own_light)
+        rows = np.flatnonzero(self.seen & inside if (self.seen & inside).any() else self.seen)
+        lengths = self.ends[rows, 1] - self.ends[rows, 0]
+        if len(rows) >= 20:  # A filament may be folded for much of the time, and its profile is that at full length.
+            full = np.sort(lengths)[int(0.75 * len(rows))]
+            rows = rows[np.abs(lengths - full) <= 0.04 * full + self.sigma]
+        rows = rows[:: len(rows) // _FRAMES_FOR_PROFILE + 1]
+        self.length = max(median(self.ends[rows, 1] - self.ends[rows, 0]), 1.0)
+        places, shape = self._median_shape(own_light, rows)
+        body = shape[(places >= 0) & (places <= self.length)]
+        height = max(body.max() if self.is_spot else median(body), 1e-3)
+        least = min(max(0.25 * height, 3 / np.sqrt(len(rows))), height / 2) if not self.is_spot else height / 2
+        # Light beyond its ends is its own only if it has travelled with it. Otherwise it may be a neighbour's.
+        skip = (
+            0
+            if np.ptp(self.ends[rows, 0]) > max(6 * self.sigma, self.length)
+            else int(2.5 * self.sigma / PROFILE_STEP_PX)
+        )
+        low, high = (
+            (skip + _end_of(side[skip:], least, height, self.sigma)) * PROFILE_STEP_PX for side in (shape, shape[::-1])
+        )
+        moves = np.array([places[0] + low, places[-1] - high - self.length])
+        if self.length + moves[1] - moves[0] > self.sigma:
+            self.ends, self.length = self.ends + moves, self.length + moves[1] - moves[0]
+        shape = np.interp(
+            places := self._places(), np.arange(len(shape)) * PROFILE_STEP_PX - self.pad - moves[0], shape
+        )
+        if self.is_spot:
+            self.ends = self.middle[:, None] + np.array([-0.5, 0.5]) * self.length
+            even = 0.5 ** ((2 * places / self.length - 1) ** 2)
+        else:
+            even = ndtr(places / self.sigma) - ndtr((places - self.length) / self.sigma)
+        # What departs from an even cargo is kept as far as it stands out from the noise, and only on the cargo.
+        uneven = (shape / height - even) * np.minimum(8 * even, 1)
+        noise = 1.5 / len(rows) / height**2
+        self.profile = np.maximum(even + uneven * max(1 - noise / max(np.mean(uneven**2), 1e-12), 0), 0)
+        self.level = self.level * (height / max(median(self.level[rows]), 1e-3))
+
+    def _places(self) -> np.ndarray:
+        return np.arange(-self.pad, self.length + self.pad + PROFILE_STEP_PX, PROFILE_STEP_PX)
+
+    def _median_shape(self, light: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The median ignores the frames in which something else lies over it."""
+        places, (low, high) = self._places(), self.ends[rows].T[..., None]
+        at = (low + places + np.clip(places / self.length, 0, 1) * (high - low - self.length)).clip(
+            0, light.shape[1] - 1.001
+        )
+        frames, column = self.start + rows[:, None], at.astype(int)
+        shapes = light[frames, column] + (at - column) * (light[frames, column + 1] - light[frames, column])
+        shapes[np.isnan(shapes)] = 0
+        shapes.sort(axis=0)
+        middle = shapes[len(rows) // 3 : len(rows) - len(rows) // 3].mean(axis=0)
+        # Its own light is there in every frame, so the middle cannot lie far above the darker frames.
+        return places, np.minimum(middle, 1.5 * np.maximum(shapes[len(rows) // 7] + 2, 0))
+
+
+def median(values: np.ndarray) -> float:
+    """The same as `np.median`, which takes ten times as long on a short array."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def _end_of(shape: np.ndarray, least: float, height: float, sigma: float) -> float:
+    """The index at which a shape rises to half the level of its tip, which may be dimmer than its usual `height`."""
+    lit = int(np.argmax(shape >= least))
+    half = max(min(shape[lit : lit + int(3 * sigma / PROFILE_STEP_PX)].max(), height) / 2, least)
+    k = int(np.argmax(shape >= half))
+    return k + (half - shape[k]) / (shape[k] - shape[k - 1]) if 0 < k < 0.6 * len(shape) else 0.0
+
+
+@compiled
+def view_of(row: np.ndarray) -> tuple[int, int]:
+    """The first and the last place that are in view."""
+    first, last = 0, len(row) - 1
+    while first < last and np.isnan(row[first]):
+        first += 1
+    while first < last and np.isnan(row[last]):
+        last -= 1
+    return first, last
+
+
+@compiled
+def profile_at(profile: np.ndarray, length: float, pad: float, low: float, high: float, place: float) -> float:
+    """The light at a place on the axon, of a cargo of level 1 that is stretched from `low` to `high`."""
+    share = min(max((place - low) / (high - low), 0.0), 1.0)
+    at = (place - low + share * (length - high + low) + pad) / PROFILE_STEP_PX
+    if not 0 <= at < len(profile) - 1:
+        return 0.0
+    k = int(at)
+    return profile[k] + (at - k) * (profile[k + 1] - profile[k])
+
+
+@compiled
+def _shine(
+    light: np.ndarray, ends: np.ndarray, level: np.ndarray, profile: np.ndarray, length: float, pad: float
+) -> None:
+    for t in range(len(ends)):
+        low, high = ends[t, 0], ends[t, 1]
+        for s in range(max(int(low - pad), 0), min(int(high + pad) + 1, light.shape[1])):
+            light[t, s] += level[t] * profile_at(profile, length, pad, low, high, float(s))
+
+
+@compiled
+def _cover(counts: np.ndarray, ends: np.ndarray, margin: float, sign: int) -> None:
+    for t in range(len(ends)):
+        for s in range(max(int(ends[t, 0] - margin + 0.5), 0), min(int(ends[t, 1] + margin + 1.5), counts.shape[1])):
+            counts[t, s] += sign

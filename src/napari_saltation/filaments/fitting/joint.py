@@ -1,0 +1,275 @@
+"""Explain a kymograph as the summed light of cargoes that stop and go."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from napari_saltation.filaments.fitting.camshift import camshift_tracks, find_patches
+from napari_saltation.filaments.fitting.cargo import Cargo, median
+from napari_saltation.filaments.fitting.ends import refine
+from napari_saltation.filaments.fitting.exchanges import doubts, track_cost, untangle, welded
+from napari_saltation.filaments.fitting.motion import learn_motion
+from napari_saltation.filaments.fitting.resting import foreground
+from napari_saltation.filaments.fitting.search import SURE, follow_cargo
+from napari_saltation.filaments.settings import FollowSettings
+
+_ROUNDS = 3
+_FAR_PX = 1e6
+_LEAST_ODDS, _LEAST_ODDS_A_FRAME = 12.0, 0.6  # The log odds that a track must have, in all and for each frame.
+_OVERLAP_ERROR = 0.3  # In sigmas. Cargoes that lie together share their light in ways that the fit cannot settle.
+_POOR_FIT = 4.0  # A mean square, in units of the noise.
+_FAINTEST = 0.4  # In units of the noise.
+_BRIEF_FRAMES = 20  # A shorter track may be two cargoes that lay together, so it must be found anew in each round.
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Where the user says that a cargo is. A line gives its two ends, and a point gives one place twice."""
+
+    frame: int
+    low: float
+    high: float
+
+
+class JointFit:
+    """The cargoes of one kymograph, and the light that they leave unexplained."""
+
+    def __init__(
+        self, light: np.ndarray, sigma: float, settings: FollowSettings, marks: Sequence[Mark], tick: Callable[[], None]
+    ) -> None:
+        self.sigma, self._settings, self._tick = sigma, settings, tick
+        self.foreground = foreground(light, sigma)
+        self.light = self.foreground.light
+        self.resting = self.foreground.resting_stretches()
+        for mark in marks:
+            self._wake(mark)
+        self.residual = self.light.copy()
+        self.cargoes: list[Cargo] = []
+        self._cover = np.zeros(light.shape, np.int16)
+        self._view = 0, light.shape[1] - 1
+        self.variance: dict[Cargo, np.ndarray] = {}
+
+        hypotheses = self._camshift()
+        self.motion = learn_motion(hypotheses, sigma, settings.max_step_px)
+        for mark in marks:
+            if mark.high - mark.low > 4 * sigma:
+                self._add_marked(mark)
+        self._add(hypotheses)
+        self._add(self._camshift())
+        for _ in range(_ROUNDS):
+            if self._is_plain():
+                break
+            self._improve()
+            self._add(self._camshift())
+            self._refit_groups()
+        else:
+            self._add(self._camshift())
+            self._untangle()
+        for mark in marks:
+            if self.under_each([mark]) == [None]:
+                self._add_marked(mark)
+        for cargo in self.cargoes * (1 if len(self.cargoes) == 1 else 3):
+            self._lift(cargo)
+            cargo.learn_profile(self.residual)
+            self.variance[cargo] = refine(cargo, self.residual, self.motion.flicker)
+            self._lay(cargo)
+        for cargo in self.cargoes:
+            self.variance[cargo] += (_OVERLAP_ERROR * sigma) ** 2 * np.minimum(self.crowding(cargo) * 2, 1)
+        self.doubt = doubts(self.cargoes, self.motion, self._view, settings.max_gap)
+
+    def under_each(self, marks: Sequence[Mark]) -> list[Cargo | None]:
+        """The cargo that each mark means. Marks on cargoes that lie together mean different ones, if they can."""
+        distances = np.array([[self._distance(mark, cargo) for cargo in self.cargoes] for mark in marks])
+        chosen = [self.cargoes[row.argmin()] if (row < _FAR_PX).any() else None for row in distances]
+        for row, column in zip(*linear_sum_assignment(distances.reshape(len(marks), -1)), strict=True):
+            if distances[row, column] < min(distances[row].min() + 4 * self.sigma, _FAR_PX):
+                chosen[row] = self.cargoes[column]
+        return chosen
+
+    def _distance(self, mark: Mark, cargo: Cargo) -> float:
+        """From a point to the cargo's middle, or from a line's ends to its ends, if the mark touches it."""
+        if not cargo.start <= mark.frame < cargo.stop:
+            return _FAR_PX
+        (low, high), place = cargo.ends[mark.frame - cargo.start], (mark.low + mark.high) / 2
+        if not low - 2 * self.sigma < place < high + 2 * self.sigma:
+            return _FAR_PX
+        return abs((low + high) / 2 - place) + (mark.high > mark.low) * abs(high - low - mark.high + mark.low) / 2
+
+    def crowding(self, cargo: Cargo) -> np.ndarray:
+        """In each frame, the share of it that other cargoes cover."""
+        places = np.rint(cargo.ends[:, :1] + np.diff(cargo.ends) * np.linspace(0.05, 0.95, 5)).astype(int)
+        others = self._cover[cargo.frames[:, None], places.clip(0, self.light.shape[1] - 1)] - (cargo in self.cargoes)
+        return (others > 0).mean(axis=1)
+
+    def _wake(self, mark: Mark) -> None:
+        """A resting thing that the user marked is a cargo, and no part of the background."""
+        place = int(np.clip(round((mark.low + mark.high) / 2), 0, self.light.shape[1] - 1))
+        near = slice(max(place - 2, 0), place + 3)
+        for stretch in self.resting:
+            if stretch.start <= place < stretch.stop:
+                if self.light[mark.frame, near].mean() < 0.3 * self.foreground.resting[near].mean():
+                    wide = slice(max(stretch.start - int(2 * self.sigma), 0), stretch.stop + int(2 * self.sigma))
+                    self.light[:, wide] += self.foreground.resting[wide]
+                    self.resting.remove(stretch)
+                return
+
+    def _camshift(self) -> list[Cargo]:
+        return camshift_tracks(self.residual, self.foreground.noise, self.sigma, self._settings.max_step_px)
+
+    def _is_plain(self) -> bool:
+        """Whether one cargo is all there is, and it was held throughout."""
+        return not self.cargoes or (len(self.cargoes) == 1 and self.cargoes[0].seen.sum() == len(self.light))
+
+    def _lay(self, cargo: Cargo, sign: int = 1) -> None:
+        cargo.shine(self.residual, -sign)
+        cargo.cover(self._cover, sign)
+
+    def _lift(self, cargo: Cargo) -> None:
+        self._lay(cargo, -1)
+
+    def _follow(self, cargo: Cargo, row: int, *, known: bool = False, vouched: bool = False) -> None:
+        """Follow it from that row, and keep the track if it is likely, or if the user has `vouched` for it.
+
+        Its profile is measured afresh unless it is `known`.
+        """
+        self._tick()
+        if not known:
+            cargo.learn_profile(self.residual)
+        if median(cargo.level[cargo.seen]) < _FAINTEST:
+            return
+        cargo, odds = follow_cargo(cargo, row, self.residual, self.light, self.motion, self._settings.max_gap)
+        # Light that is only ever on other cargoes is their misfit, and no cargo of its own.
+        clear = cargo.seen & (self.crowding(cargo) < 0.9)
+        least = min(_LEAST_ODDS, len(self.light)) + _LEAST_ODDS_A_FRAME * len(clear)
+        likely = min(odds, cargo.score[clear].sum()) >= least and clear.mean() >= 0.15
+        if likely or (vouched and (odds > 0 or cargo.level[0] > SURE)):
+            self.cargoes.append(cargo)
+            self._lay(cargo)
+
+    def _add(self, hypotheses: list[Cargo]) -> None:
+        """Carry on each of Camshift's tracks whose light is still unexplained."""
+        for cargo in hypotheses:
+            places = np.rint(cargo.middle).astype(int).clip(0, self.light.shape[1] - 1)
+            free = (self.residual[cargo.frames, places] > 0.4 * cargo.level) & (self._cover[cargo.frames, places] == 0)
+            if free.mean() > 0.5:
+                cargo.score[~free] = np.nan
+                self._follow(cargo, int(np.flatnonzero(free)[free.sum() // 2]))
+
+    def _add_marked(self, mark: Mark) -> None:
+        patches = find_patches(self.residual[mark.frame : mark.frame + 1], self.foreground.noise, self.sigma)
+        outside = np.maximum(patches[:, 1] - mark.high, mark.low - patches[:, 2])
+        if not len(patches) or outside.min() > 2 * self.sigma:
+            return
+        _, low, high, level = patches[outside.argmin()]
+        if mark.high - mark.low > 4 * self.sigma and self._has_ends(mark, level):
+            low, high = mark.low, mark.high
+        first = Cargo(mark.frame, np.array([[low, high]]), np.array([level]), np.zeros(1), self.sigma)
+        self._follow(first, 0, vouched=True)
+
+    def _has_ends(self, mark: Mark, level: float) -> bool:
+        """Whether the light steps down at both ends of a line, which was then drawn from end to end."""
+        places = np.array([[mark.low], [mark.high]]) + self.sigma * np.array([[1], [-1]]) * np.array([2, 3, -2, -3])
+        light = np.interp(places, np.arange(self.light.shape[1]), self.residual[mark.frame])
+        return bool((light @ [0.5, 0.5, -0.5, -0.5]).min() > 0.2 * level)
+
+    def _improve(self) -> None:
+        """Settle who is who, and then follow each cargo again, now that the others are known."""
+        self.motion = learn_motion(self.cargoes, self.sigma, self._settings.max_step_px)
+        self._weld()
+        self._untangle()
+        cargoes = sorted(self.cargoes, key=lambda cargo: -np.nansum(cargo.score))
+        brief = {cargo for cargo in cargoes if cargo.seen.sum() < min(_BRIEF_FRAMES, len(self.light) / 4)}
+        for cargo in brief:
+            self._remove(cargo)
+        for cargo in cargoes:
+            if cargo not in brief:
+                self._remove(cargo)
+                self._follow(cargo, self._surest_row(cargo))
+
+    def _remove(self, cargo: Cargo) -> None:
+        self._lift(cargo)
+        self.cargoes.remove(cargo)
+
+    def _surest_row(self, cargo: Cargo) -> int:
+        lengths = cargo.ends[:, 1] - cargo.ends[:, 0]
+        merit = (
+            np.nan_to_num(cargo.score)
+            - SURE * self.crowding(cargo)
+            - np.abs(lengths - (cargo.length or median(lengths)))
+        )
+        around = np.convolve(merit + SURE, np.ones(9))[4:-4]
+        return int(np.where(cargo.seen, around + 3 * merit, -np.inf).argmax())
+
+    def _refit_groups(self) -> None:
+        """Where a track ends in plain view or fits badly, give it first choice of its neighbours' light.
+
+        They are followed again after it, and the change stays only if the summed light then fits better.
+        """
+        for cargo in list(self.cargoes):
+            for frame in self._troubles(cargo):
+                if cargo in self.cargoes and (neighbours := self._neighbours(cargo, frame)):
+                    self._refit([cargo, *neighbours])
+
+    def _troubles(self, cargo: Cargo) -> list[int]:
+        whole, last = cargo.is_whole(self.light), len(self.light) - 1
+        frames = [t for t, row in ((cargo.start, 0), (cargo.stop - 1, -1)) if whole[row] and 0 < t < last]
+        misfit = np.convolve(self.misfit(cargo), np.ones(3) / 3)[1:-1]
+        return frames + [cargo.start + int(misfit.argmax())] * bool(misfit.max() > _POOR_FIT)
+
+    def misfit(self, cargo: Cargo) -> np.ndarray:
+        """In each frame, the mean square of the light that is left unexplained on and beside it."""
+        places = np.rint(
+            cargo.ends[:, :1] - 3 * self.sigma + (np.diff(cargo.ends) + 6 * self.sigma) * np.linspace(0, 1, 15)
+        )
+        left = self.residual[cargo.frames[:, None], places.astype(int).clip(0, self.light.shape[1] - 1)]
+        return np.square(np.nan_to_num(left)).mean(axis=1)
+
+    def _neighbours(self, cargo: Cargo, frame: int) -> list[Cargo]:
+        """The few nearest to it about that frame."""
+        (low, high), gaps = cargo.ends[frame - cargo.start], {}
+        for other in self.cargoes:
+            if other is not cargo and len(
+                near := other.ends[max(frame - 3 - other.start, 0) : max(frame + 4 - other.start, 0)]
+            ):
+                gaps[other] = np.maximum(near[:, 0] - high, low - near[:, 1]).min()
+        return [other for other in sorted(gaps, key=gaps.__getitem__)[:3] if gaps[other] < self.motion.speed]
+
+    def _refit(self, group: list[Cargo]) -> None:
+        rows = [self._surest_row(cargo) for cargo in group]
+        before = self._misfit_of_rows()
+        for cargo in group:
+            self._remove(cargo)
+        count = len(self.cargoes)
+        for cargo, row in zip(group, rows, strict=True):
+            self._follow(cargo, row, known=True)
+        new = self.cargoes[count:]
+        costs = [sum(track_cost(cargo, self.motion) for cargo in cargoes) for cargoes in (group, new)]
+        if (self._misfit_of_rows() - before).sum() + costs[1] >= costs[0]:
+            for cargo in new:
+                self._remove(cargo)
+            for cargo in group:
+                self.cargoes.append(cargo)
+                self._lay(cargo)
+
+    def _misfit_of_rows(self) -> np.ndarray:
+        return np.nansum(np.log1p(np.square(self.residual) / 8), axis=1)
+
+    def _weld(self) -> None:
+        for a, b in combinations(self.cargoes, 2):
+            if (whole := welded(a, b)) and a in self.cargoes and b in self.cargoes:
+                self._remove(a)
+                self._remove(b)
+                self._follow(whole, self._surest_row(whole))
+
+    def _untangle(self) -> None:
+        after = untangle(self.cargoes, self.motion, self._view, self._settings.max_gap)
+        for cargo in [cargo for cargo in self.cargoes if cargo not in after]:
+            self._remove(cargo)
+        for cargo in after:
+            if cargo not in self.cargoes:
+                cargo.learn_profile(self.residual)
+                self.cargoes.append(cargo)
+                self._lay(cargo)
