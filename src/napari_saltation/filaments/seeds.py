@@ -86,9 +86,12 @@ def measure_sigma(grey: GreyMovie, seeds: list[Seed], width_px: float | None) ->
     if width_px:
         return width_px / FWHM_PER_SIGMA
     ridges = [seed.ridge(grey.frame(seed.frame), None) for seed in seeds[:_SEEDS_FOR_WIDTH]]
-    share = 0.25
-    if all(ridge.sigma > 2 * USUAL_SIGMA for ridge in ridges):  # A seed on a loop takes it all for one wide ridge.
-        share = 0.03 if seeds else share
-        ridges += [probe(frame, point) for frame, point in grey.appearance.moving_points(2 * _SEEDS_FOR_WIDTH)]
-    # Large or saturated cargo looks wider than the blur, and nothing looks narrower.
-    return float(np.quantile([ridge.sigma for ridge in ridges if ridge.snr > SURE_SNR] or USUAL_SIGMA, share))
+    if seeds and any(ridge.sigma <= 2 * USUAL_SIGMA for ridge in ridges):
+        return _width_of(ridges, SURE_SNR, 0.25)
+    moving = [probe(frame, point) for frame, point in grey.appearance.moving_points(2 * _SEEDS_FOR_WIDTH)]
+    # A seed on a loop takes it all for one wide ridge, and then the narrowest place is the filament's own width.
+    return _width_of(ridges + moving, SURE_SNR, 0.03) if seeds else _width_of(moving, 2 * SURE_SNR, 0.5)
+
+
+def _width_of(ridges: list[Ridge], least_snr: float, share: float) -> float:
+    return float(np.quantile([ridge.sigma for ridge in ridges if ridge.snr > least_snr] or USUAL_SIGMA, share))

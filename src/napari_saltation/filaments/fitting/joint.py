@@ -142,7 +142,7 @@ class JointFit:
             return
         cargo, odds = follow_cargo(cargo, row, self.residual, self.light, self.motion, self._settings.max_gap)
         # Light that is only ever on other cargoes is their misfit, and no cargo of its own.
-        clear = cargo.seen & (self.crowding(cargo) < 0.9)
+        clear = cargo.seen & (self.crowding(cargo) < (0.3 if cargo.is_spot else 0.9))
         least = min(_LEAST_ODDS, len(self.light)) + _LEAST_ODDS_A_FRAME * len(clear)
         likely = min(odds, cargo.score[clear].sum()) >= least and clear.mean() >= 0.15
         if likely or (vouched and (odds > 0 or cargo.level[0] > SURE)):

@@ -106,7 +106,7 @@ def has_left(motion: Motion, view: tuple[int, int], middle: float, before: float
     ):
         return True
     turns = before * step < 0 and min(abs(before), abs(step)) > 3 * motion.jitter
-    return turns and not view[0] + 2 < middle + 1.2 * before < view[1] - 2
+    return turns and not view[0] + 2 < middle + before + min(max(before, -6), 6) < view[1] - 2
 
 
 @compiled

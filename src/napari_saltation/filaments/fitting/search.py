@@ -221,7 +221,11 @@ def _search(
                 offer[_PARENT] = parent
                 if i < sightings:
                     step = ((found[i, _LOW] + found[i, _HIGH]) / 2 - middle) / elapsed
-                    if abs(step) > motion.reach or has_left(motion, view, middle, state[_STEP], step):
+                    # While unseen it may keep up its pace, but it makes no dash.
+                    pace = max(motion.speed, 0.0 if math.isnan(state[_STEP]) else abs(state[_STEP]))
+                    if abs(step) > (motion.reach if elapsed == 1 else 1.5 * pace) or has_left(
+                        motion, view, middle, state[_STEP], step
+                    ):
                         continue
                     cost = step_cost(motion, state[_STEP], state[_HEADING], step, elapsed)
                     cost += stretch_cost(motion, state[_HIGH] - state[_LOW], found[i, _HIGH] - found[i, _LOW])

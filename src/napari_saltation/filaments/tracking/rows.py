@@ -97,8 +97,8 @@ def clarity(snr: np.ndarray) -> np.ndarray:
 
 
 def seed_of(rows: Rows, track_id: int = 0) -> Seed:
-    """A click on a track where it is surest."""
-    row = int(rows["confidence"].argmax())
+    """A click on a track where it is first sure."""
+    row = int(np.argmax(rows["confidence"] >= 0.9 * rows["confidence"].max()))
     return Seed(track_id, int(rows["frame"][row]), middles(rows)[row : row + 1])
 
 

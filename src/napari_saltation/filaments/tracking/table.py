@@ -89,7 +89,8 @@ def corrected(tracks: pd.DataFrame, seed: Seed, rows: Rows) -> pd.DataFrame:
     """The table with the rows from a correcting click spliced into its track."""
     recording = Recording.of(tracks)
     own, clicks = tracks["track_id"] == seed.track_id, recording.details.get("seeds", [])
-    clicked = [click[1] for click in clicks if click[0] == seed.track_id] or [tracks["frame"][own].min()]
+    first, last = tracks["frame"][own].agg(["min", "max"])
+    clicked = [click[1] for click in clicks if click[0] == seed.track_id and first <= click[1] <= last] or [first]
     new = _table([(seed, rows)]).assign(axon_id=tracks.loc[own, "axon_id"].max() if "axon_id" in tracks else -1)
     track = splice(tracks[own], new, seed.frame, clicked)
     result = pd.concat([tracks[~own], track]).sort_values(["track_id", "frame"], ignore_index=True)
