@@ -132,7 +132,7 @@ def test_nothing_is_fitted_outside_the_region_or_the_frames(crowd):
     assert (added.frame.min(), added.frame.max()) == (10, 39)
 
 
-def test_grains_that_no_spot_describes_are_left_as_detected():
+def test_rings_that_never_meet_are_left_as_detected():
     (y, x), rng = np.indices((80, 200)), np.random.default_rng(0)
     movie = rng.normal(20, 2, (30, 80, 200))
     for frame, row, start in np.ndindex(30, 2, 2):
@@ -140,6 +140,42 @@ def test_grains_that_no_spot_describes_are_left_as_detected():
         movie[frame] += 150 * np.exp(-((radius - 4) ** 2) / 2)
     tracks = ns.track(movie.round().astype(np.uint8), least_crowding=0)
     assert len(tracks) > 100
+    assert not tracks.refitted.any()
+
+
+def passing_beads(diameter, passing, middle):
+    """Backlit beads in pairs, of which one overtakes the other at a distance of `passing` diameters."""
+    frame, pair, side = np.indices((50, 6, 2)).reshape(3, -1)
+    sign, since = 2 * side - 1, frame - 19 - 2 * pair
+    y = diameter * (2 + 4 * pair + sign * passing / 2)
+    truth = pd.DataFrame({"frame": frame, "y": y, "x": diameter * (4 + 0.3 * frame + 0.04 * sign * since)})
+    rows, columns = np.indices((24 * diameter, 23 * diameter), np.float32)
+    movie = np.ones((50, *rows.shape), np.float32)
+    for bead in truth.itertuples():
+        near = slice(int(bead.y) - diameter, int(bead.y) + diameter)
+        radius = np.hypot(rows[near] - bead.y, columns[near] - bead.x)
+        movie[bead.frame, near] *= np.clip(radius - diameter / 2 + 0.5, 0, 1) + middle * (radius < diameter / 7)
+    return (20 + 180 * movie + np.random.default_rng(0).normal(0, 3, movie.shape)).astype(np.uint8), truth
+
+
+@pytest.mark.parametrize(
+    ("diameter", "passing", "middle"),
+    [(11, 0.25, 0.9), (18, 0.25, 0), (11, 1, 0.9)],
+    ids=["glass", "opaque", "touching"],
+)
+def test_beads_are_followed_while_they_hide_each_other(diameter, passing, middle):
+    movie, truth = passing_beads(diameter, passing, middle)
+    tracks, plain = (ns.track(movie, refit=refit).query("not bridged") for refit in (True, False))
+    assert (distances(truth, plain) > 1).mean() > 0.1
+    assert (distances(truth, tracks) > 1).mean() < 0.02
+    assert len(tracks) <= len(truth)
+    assert tracks.groupby("track_id").y.std().max() < 0.5
+
+
+def test_beads_that_pass_clear_keep_the_centres_of_their_edges():
+    movie, truth = passing_beads(11, 1.5, 0.9)
+    tracks = ns.track(movie, least_crowding=0)
+    assert (distances(truth, tracks) < 0.5).mean() > 0.98
     assert not tracks.refitted.any()
 
 

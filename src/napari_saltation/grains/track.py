@@ -48,7 +48,7 @@ def track(
     **changes
         Any field of `DetectSettings` or `LinkSettings`, and these two. ``refit=False`` only detects and links.
         Otherwise a block of frames is refitted if a share `least_crowding` (0.17) of its grains have a neighbour within
-        two grain sizes; 0 refits every block.
+        two grain sizes (three, if they show as discs); 0 refits every block.
 
     Returns
     -------

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.stats import median_abs_deviation
 
 from napari_saltation.core.imaging import FWHM_PER_SIGMA
-from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.refit.groups import explain
 from napari_saltation.grains.refit.pixels import Picture, Pixels
 from napari_saltation.grains.refit.spots import FLUX, SIGMA, Spots, blank_canvas
@@ -43,8 +42,8 @@ class Appearance(NamedTuple):
     """The side of the largest box that a spot needs."""
 
 
-def learn_appearance(seeds: pd.DataFrame, pixels: Pixels, scene: Scene) -> Appearance | None:
-    """None if too few grains fly alone, or if a smeared Gaussian does not describe them, as with glass beads."""
+def learn_appearance(seeds: pd.DataFrame, pixels: Pixels) -> Appearance | None:
+    """None if too few grains fly alone, or if a smeared Gaussian does not describe them, as with fibres."""
     alone = seeds[seeds["alone"] & seeds["linked"]]
     frames = np.unique(alone["frame"])
     frames = frames[:: len(frames) // _FRAMES + 1].tolist()
@@ -53,9 +52,10 @@ def learn_appearance(seeds: pd.DataFrame, pixels: Pixels, scene: Scene) -> Appea
     ]
     if sum(map(len, samples)) < _FEWEST_GRAINS:
         return None
-    sigma, speed = scene.grain_size / FWHM_PER_SIGMA, np.hypot(seeds["vy"], seeds["vx"])[seeds["linked"]]
+    sigma, speed = pixels.spot_width / FWHM_PER_SIGMA, np.hypot(seeds["vy"], seeds["vx"])[seeds["linked"]]
     widest = int(12 * sigma + speed.quantile(0.999)) + 2
     pictures, sample = list(pixels.pictures(frames)), pd.concat(samples)
+    samples = [rows.assign(peak=pixels.spot_peak * rows["contrast"]) for rows in samples]
 
     def fitted(exposure: float) -> np.ndarray:
         return np.vstack([_fit_alone(*each, sigma, exposure, widest) for each in zip(samples, pictures, strict=True)])
@@ -96,7 +96,7 @@ def _spread(values: np.ndarray) -> float:
 def _fit_alone(grains: pd.DataFrame, picture: Picture, sigma: float, exposure: float, widest: int) -> np.ndarray:
     """For each grain: its flux and σ, then the sums over its middle of residual², noise², light and light²."""
     place, count = grains[["y", "x"]].to_numpy(), len(grains)
-    flux = grains["contrast"].to_numpy(float) * 2 * np.pi * sigma**2
+    flux = grains["peak"].to_numpy(float) * 2 * np.pi * sigma**2
     prior = np.ascontiguousarray(np.column_stack([place, flux, np.full(count, sigma)]))
     prior_var = np.ascontiguousarray(np.column_stack([np.full((count, 2), sigma), 3 * flux, prior[:, SIGMA]]) ** 2)
     smear = np.ascontiguousarray(grains[["vy", "vx"]].to_numpy() * exposure)

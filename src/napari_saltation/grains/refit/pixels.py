@@ -34,9 +34,14 @@ class Picture(NamedTuple):
 class Pixels:
     """The pictures of one block."""
 
+    spot_peak = 1.0
+    """About how many times a grain's contrast the peak of its spot is."""
+
     def __init__(self, detector: Detector, block: range) -> None:
         self._detector, scene = detector, detector.scene
         self._channel, self._dark = int(np.argmax(scene.mix)), scene.polarity == "dark"
+        self.spot_width = scene.grain_size
+        """About how wide a grain's spot is at half its peak."""
         _, height, width = detector.recording.shape or (0, 0, 0)
         self.height = np.full((height, width), np.inf, np.float32)
         """Each pixel's height above the bed."""

@@ -16,8 +16,8 @@ class RefitSettings(Settings):
     least_crowding: float = setting(
         0.17,
         "Least crowding",
-        "Frames are refitted if this share of their grains have a neighbour within two grain sizes. "
-        "Lower it to refit sparser flow too, which takes several times as long.",
+        "Frames are refitted if this share of their grains have a neighbour within two grain sizes "
+        "(three, if they show as discs). Lower it to refit sparser flow too, which takes several times as long.",
         ge=0,
         le=1,
     )
