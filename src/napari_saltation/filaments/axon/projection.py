@@ -20,6 +20,7 @@ _BLEACHING = 1.4  # What rests may be this many times as bright at first as it i
 _MOST_POINTS = 400  # More ridge points than this add nothing to a shift.
 _NOISE_REACH = 2.2  # The usual height of the highest noise in a tile.
 _FASTEST_DRIFT_PX = 0.6  # In a frame. Ridges that keep moving faster than this are not the stage's doing.
+_MOST_WANDER = 1.8  # A stage drifts steadily. Shifts that go to and fro are those of cargo within its axon.
 _LEAST_DRIFT_PX = 0.25  # a smaller shift is taken for noise
 
 
@@ -71,6 +72,9 @@ def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progre
         total += band
         np.maximum(peak, brightest, out=peak)
         progress("Finding the axons", blocks[k][1], len(grey))
+    wander, farthest = np.hypot(*np.diff(shifts, axis=0).T).sum(), np.hypot(*shifts.T).max()
+    if known is None and farthest > sigma and wander > _MOST_WANDER * farthest:
+        return project(grey, sigma, False, progress, fine=fine)
     peak -= np.median(peak[::8, ::8])
     parts = max(len(grey) // len(blocks) // _FINE_FRAMES, 1) if fine else 1
     passing = peak - np.maximum(total, 0) * np.float32(_BLEACHING / len(blocks) / np.sqrt(parts))

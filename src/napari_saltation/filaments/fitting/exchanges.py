@@ -55,6 +55,24 @@ def welded(a: Cargo, b: Cargo) -> Cargo | None:
     return Cargo(start, ends, level, np.where(np.abs(between - gap) < a.sigma, SURE, np.nan), a.sigma)
 
 
+def without_rebounds(cargo: Cargo, motion: Motion, view: tuple[int, int]) -> list[Cargo]:
+    """A spot that seems to bounce back at the edge of the view is one that left and another that came in."""
+    if not cargo.is_spot or len(cargo.ends) < 5:
+        return [cargo]
+    middle = cargo.middle
+    before, after = middle[2:-2] - middle[:-4], middle[4:] - middle[2:-2]
+    ahead = middle[2:-2] + 2 * before
+    leaving = ((ahead < view[0]) | (ahead > view[1])) & (np.minimum(np.abs(before), np.abs(after)) > 0.5 * motion.speed)
+    turns = np.flatnonzero(leaving & (before * after < 0))
+    if not len(turns):
+        return [cargo]
+    frame = cargo.start + int(turns[0]) + 3
+    parts = [part for part in (_joined(cargo, None, frame), _joined(None, cargo, frame)) if part]
+    for part in parts:
+        part.length, part.profile = cargo.length, cargo.profile
+    return [*parts[:-1], *without_rebounds(parts[-1], motion, view)] if len(parts) > 1 else [cargo]
+
+
 def doubts(cargoes: list[Cargo], motion: Motion, view: tuple[int, int], gap: int) -> dict[Cargo, np.ndarray]:
     """For each row of each cargo, the chance that it became another between the row before and this one."""
     chances = {cargo: np.zeros(len(cargo.ends)) for cargo in cargoes}

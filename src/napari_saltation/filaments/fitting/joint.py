@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from napari_saltation.filaments.fitting.camshift import camshift_tracks, find_patches
 from napari_saltation.filaments.fitting.cargo import Cargo, median
 from napari_saltation.filaments.fitting.ends import refine
-from napari_saltation.filaments.fitting.exchanges import doubts, track_cost, untangle, welded
+from napari_saltation.filaments.fitting.exchanges import doubts, track_cost, untangle, welded, without_rebounds
 from napari_saltation.filaments.fitting.motion import learn_motion
 from napari_saltation.filaments.fitting.resting import foreground
 from napari_saltation.filaments.fitting.search import SURE, follow_cargo
@@ -68,6 +68,7 @@ class JointFit:
         else:
             self._add(self._camshift())
             self._untangle()
+        self.cargoes = [part for cargo in self.cargoes for part in without_rebounds(cargo, self.motion, self._view)]
         for mark in marks:
             if self.under_each([mark]) == [None]:
                 self._add_marked(mark)

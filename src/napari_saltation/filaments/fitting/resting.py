@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import pandas as pd
 from scipy.ndimage import find_objects, grey_opening, label, median_filter, uniform_filter1d
 
 from napari_saltation.filaments import polylines
@@ -33,9 +32,9 @@ class Foreground:
 def foreground(light: np.ndarray, sigma: float) -> Foreground:
     """Take off the axon's glow and whatever rests, and even out bleaching and changes of exposure."""
     if (hidden := np.isnan(light)).any():
-        partly = hidden.any(axis=0)
-        light = light.copy()
-        light[:, partly] = pd.DataFrame(light[:, partly]).fillna(pd.DataFrame(light[:, partly]).median()).fillna(0)
+        # NaN sorts last, so this is each column's median over the frames in which it is in view.
+        middle = np.sort(light, axis=0)[(~hidden).sum(axis=0) // 2, np.arange(light.shape[1])]
+        light = np.where(hidden, np.nan_to_num(middle), light)
     kernel = cv2.getGaussianKernel(2 * int(2.5 * sigma) + 1, sigma, cv2.CV_32F)
     # Noise is judged after smoothing, since denoised and compressed movies have little at the pixel scale.
     smooth = cv2.filter2D(light, -1, kernel.T, borderType=cv2.BORDER_REPLICATE)

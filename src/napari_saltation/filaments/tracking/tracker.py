@@ -88,7 +88,9 @@ class Tracker:
                 tracks.append((axon, rows))
                 if self._keeps_off_axons or not cargo.is_spot:
                     ridge = probe(self.grey.frame(seed.frame), seed.outline[0], self.sigma)
-                    if self._keeps_off_axons or self._strays(fit, cargo, rows, seed, ridge):
+                    if self._keeps_off_axons or (
+                        self._strays(fit, cargo, rows, seed, ridge) and self._is_no_glow(seed, ridge)
+                    ):
                         tracks[-1] = -len(tracks), self._off_axon(seed, ridge) or rows
         kept = {number: self._in_view(rows) for number, rows in merged(tracks, self.sigma).items()}
         return Found(numbered(kept), self.sigma, axons, resting)
@@ -105,7 +107,7 @@ class Tracker:
         return self.frame_by_frame.follow(self.frame_by_frame.first(seed.frame, ridge, seed.outline))
 
     def _is_no_glow(self, seed: Seed, ridge: Ridge) -> bool:
-        """Whether a seed that the kymograph shows nothing under is on a filament, and not on the bare axon."""
+        """Whether a seed is on a filament with two tips, and not on the bare axon."""
         tracker = self.frame_by_frame
         return ridge.snr > _SHAPE_SNR and tracker.has_tips(tracker.first(seed.frame, ridge, seed.outline))
 
@@ -129,7 +131,7 @@ class Tracker:
 
     def _leaves(self, kymograph: Kymograph, own: Observation) -> bool:
         """Whether a centreline, traced in one frame alone, does not run along the path."""
-        if own.length < 8 * self.sigma:  # A spot has no centreline to speak of.
+        if own.length < 11 * self.sigma:  # A spot, however large, has no centreline to speak of.
             return False
         places, distances = polylines.nearest(kymograph.axon.points, own.line - kymograph.axon.drift[own.frame])
         # A curled filament can lie across the join of a path that closes on itself.
