@@ -34,14 +34,17 @@ def landmark_drift(grey: GreyMovie, sigma: float, progress: Progress) -> np.ndar
         progress("Measuring drift", start, len(grey))
         allowed = (1 - _LEAST_PRESENCE) * len(grey)
         _follow_specks(grey.read(start, stop), kernel, latest, heights, missed, allowed, places[start:stop])
-        if (missed <= allowed).sum() < 2:
+        # A speck that the stage carried out of the view has not failed.
+        at_edge = np.minimum(latest, np.subtract(first.shape, latest)).min(axis=1) < _LONGEST_JUMP_PX
+        kept = (missed <= allowed) | (at_edge & (np.isfinite(places[..., 0]).mean(axis=0) > 0.2))
+        if kept.sum() < 2 or not (missed <= allowed).any():
             return None
-    shifts = (places - starts)[:, missed <= allowed]
+    shifts = (places - starts)[:, kept]
     sample = shifts[:: len(shifts) // 200 + 1]
     apart = np.abs(sample[:, :, None] - sample[:, None]).max(axis=-1)
-    rigid = (apart < _RIGID_PX).mean(axis=0) > 0.85
+    rigid = (apart < _RIGID_PX).sum(axis=0) > 0.85 * np.maximum(np.isfinite(apart).sum(axis=0), 0.2 * len(sample))
     group = rigid[rigid.sum(axis=1).argmax()]
-    if group.sum() < 2:
+    if group.sum() < 2 or not (missed[kept][group] <= allowed).any():
         return None
     shifts = np.ma.masked_invalid(shifts[:, group])
     shifts -= np.ma.median(shifts - np.ma.median(shifts, axis=1, keepdims=True), axis=0)
