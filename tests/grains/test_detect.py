@@ -2,19 +2,24 @@ import pickle
 
 import cv2
 import dask.array as da
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import napari_saltation as ns
 from napari_saltation.grains.detection import finder
 from napari_saltation.grains.detection.background import _sorting_network
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.detection.kernels import blank_masks, kernel, offsets, open_and_close, within_margins
+from napari_saltation.grains.detection.peaks import find_peaks
 from napari_saltation.grains.training.evaluation import match
 from napari_saltation.samples.sand import Sand, simulate
+
+compiled_open_and_close, compiled_find_peaks = numba.njit(open_and_close), numba.njit(find_peaks)
 
 PLACE = ["frame", "y", "x"]
 
@@ -216,7 +221,7 @@ def test_opening_and_closing_equal_opencv(shape, opening, closing, seed):
     kernels = offsets(shape, opening), offsets(shape, closing)
     masks = blank_masks((9, 70), *kernels)
     within_margins(masks[0], 9)[:, :70] = foreground
-    open_and_close(masks, (9, 70), *kernels)
+    compiled_open_and_close(masks, (9, 70), *kernels)
     mask = within_margins(masks[2], 9)[:, :70]
     opened = cv2.morphologyEx(foreground, cv2.MORPH_OPEN, kernel(shape, opening))
     np.testing.assert_array_equal(mask, cv2.morphologyEx(opened, cv2.MORPH_CLOSE, kernel(shape, closing)))
@@ -311,3 +316,13 @@ def test_the_signal_of_a_frame_is_the_one_that_its_grains_were_found_in(sand, re
         found = grains[grains.frame == frame].nlargest(3, "snr")
         at = found.y.round().astype(int), found.x.round().astype(int)
         assert (signal / noise)[at] == pytest.approx(found.snr.to_numpy(), rel=0.1)
+
+
+@given(st.integers(8, 14), st.integers(8, 41), st.integers(0, 2**16))
+def test_every_summit_in_the_mask_is_a_peak_whatever_the_width(height, width, seed):
+    rng = np.random.default_rng(seed)
+    signal, peaks = 1 + rng.random((height, width), np.float32), np.empty((height * width, 3), np.int64)
+    mask = (rng.random((height, width // 8 * 8 + 8)) < rng.random()).astype(np.uint8)
+    count = compiled_find_peaks(signal, np.ones_like(signal), mask, mask.view(np.uint64), 1.2, 0.9, peaks)
+    summits = (signal == ndimage.maximum_filter(signal, 3)) & (signal > 1.2) & (mask[:, :width] > 0)
+    assert peaks[:count, :2].tolist() == (np.argwhere(summits[1:-1, 1:-1]) + 1).tolist()

@@ -59,6 +59,19 @@ def test_ripples_that_travel_and_erode_are_followed(turns):
     assert len(grains) == pytest.approx(len(truth), rel=0.02)
 
 
+def test_a_crowd_that_brightens_the_air_does_not_sink_a_patchy_bed():
+    rng = np.random.default_rng(0)
+    sand = 110 * np.exp(ndimage.gaussian_filter(rng.normal(size=(HEIGHT, WIDTH)), 2))
+    sand[:105, (COLUMNS[0] > 100) & (COLUMNS[0] % 50 > 25)] *= 0.6
+    # The crowd is thickest just above the bed, and toward one end of it.
+    chance = 0.05 * np.exp((ROWS - 97) / 25) * (ROWS <= 96) * (0.2 + COLUMNS / WIDTH)
+    grains = 1400 * ndimage.gaussian_filter(1.0 * (rng.random((60, HEIGHT, WIDTH)) < chance), (0, 1.2, 1.2))
+    light = np.where(ROWS > 100, sand, 16 + grains) + rng.normal(0, 2, grains.shape)
+    bed = ns.Detector(light.clip(0, 255).astype(np.uint8), ns.DetectSettings()).scene.bed
+    assert bed.relief is None
+    assert bed.line[::2] == pytest.approx([100.5, 100.5], abs=0.3)
+
+
 def test_a_dark_bed_is_found_but_the_top_of_the_light_is_none():
     movie = film(sand=3)[0]
     assert ns.Recording.of(ns.detect(movie)).bed.line[::2] == pytest.approx([100, 100], abs=0.5)

@@ -12,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 
 _IMPORT_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (napari_saltation[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
@@ -26,6 +27,16 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     with suppress(RuntimeError):  # With no folder to write in, each process compiles for itself.
         jit.enable_caching()
     return jit
+
+
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For what only compiled code calls. It needs no entry from Python and no cache of its own, so compiles sooner."""
+    return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a long function with one compiled caller. numba would otherwise optimise it alone, and again in there."""
+    return numba.njit(function, error_model="numpy", inline="always")
 
 
 @cache

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from napari_saltation.core.compiled import aligned, compiled
+from napari_saltation.core.compiled import aligned, compiled, inner
 from napari_saltation.grains.detection.grey import grey_of
-from napari_saltation.grains.detection.lighting import STEADY, fit_flicker, to_grey
+from napari_saltation.grains.detection.lighting import STEADY, fit_flicker, grey_run, to_grey
 
 SAMPLES = 24
 """Frames that a background is fitted to. Its own error then adds 2% to the noise."""
@@ -33,6 +33,8 @@ class _Sample(NamedTuple):
     flickers: np.ndarray
     weights: np.ndarray
     rough: np.ndarray
+    planes: np.ndarray
+    """Room for the channels of a row."""
 
 
 def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray, large_grains: bool = False) -> Background:
@@ -45,9 +47,11 @@ def fit_background(frames: Sequence[np.ndarray], weights: np.ndarray, large_grai
     if large_grains:  # Their ghosts in that mean would be taken for a change of light, and stay in the background.
         rough[:] = np.median([grey_of(frame, weights) for frame in frames[:: len(frames) // 12 + 1]], axis=0)
     flickers = np.array([fit_flicker(frame, weights, rough.reshape(-1)) for frame in flat], np.float32)
-    sample = _Sample(tuple((flat * SAMPLES)[:SAMPLES]), flickers, weights, rough)
+    planes = np.empty((3, shape[1]), frames[0].dtype)
+    sample = _Sample(tuple((flat * SAMPLES)[:SAMPLES]), flickers, weights, rough.reshape(-1), planes)
     rows = aligned((len(flat), shape[1]))
-    spread, bound, value_range = _order_statistics(sample, _sorting_network(len(flat)), rows, mean)
+    spread, bound, value_range = statistics = aligned((3, *shape))
+    _order_statistics(sample, _sorting_network(len(flat)), rows, mean, statistics)
     spread = _pooled(spread, bound, whole_numbers=frames[0].dtype.kind == "u")
     variance = cv2.blur(_fit_empty_component(sample, spread, rows, mean), (9, 5))
     noise = np.sqrt(np.maximum(variance, 0, out=variance), out=variance)
@@ -64,11 +68,12 @@ def _pooled(spread: np.ndarray, bound: np.ndarray, whole_numbers: bool) -> np.nd
     return np.maximum(spread, max(float(np.median(sparse)), 0.5 * typical, 0.8 * whole_numbers))
 
 
-@compiled
+@inner
 def _read_row(sample: _Sample, y: int, rows: np.ndarray) -> None:
+    frames, flickers, weights, rough, planes = sample
     for i in range(len(rows)):
-        row, (offset, gain, low, high) = sample.frames[i][y * rows.shape[1] * len(sample.weights) :], sample.flickers[i]
-        to_grey(row, sample.weights, sample.rough[y], (offset, gain, low, high), 0.0, rows[i])
+        flicker = flickers[i, 0], flickers[i, 1], flickers[i, 2], flickers[i, 3]
+        grey_run(frames[i], weights, rough, y * rows.shape[1], flicker, 0.0, planes, rows[i])
 
 
 @cache
@@ -88,30 +93,30 @@ def _sorting_network(count: int) -> np.ndarray:
 
 @compiled
 def _order_statistics(
-    sample: _Sample, network: np.ndarray, ranked: np.ndarray, start: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Per pixel: a rough σ, a bound on it from the lowest third alone, and the range. `start` gets an empty value."""
-    count, (height, width) = len(sample.flickers), sample.rough.shape
-    spread, bound, value_range = np.empty_like(start), np.empty_like(start), np.empty_like(start)
+    sample: _Sample, network: np.ndarray, ranked: np.ndarray, start: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out` with a rough σ, a bound on it from the lowest third, and the range. `start` gets an empty value."""
+    count, (height, width) = len(sample.flickers), start.shape
+    spread, bound, value_range = out[0], out[1], out[2]
     for y in range(height):
         _read_row(sample, y, ranked)
         for pair in range(len(network)):
-            first, second = ranked[network[pair, 0]], ranked[network[pair, 1]]
+            first, second = network[pair, 0], network[pair, 1]
             for x in range(width):
-                a, b = first[x], second[x]
-                first[x], second[x] = min(a, b), max(a, b)
+                a, b = ranked[first, x], ranked[second, x]
+                # Without the zeros the compiler stores only what has changed, which takes AMD's cores far longer.
+                ranked[first, x], ranked[second, x] = min(a, b) + np.float32(0), max(a, b) + np.float32(0)
         low, quarter, third = ranked[count // 12], ranked[count // 4], ranked[(count + 1) // 3]
         middle, high = ranked[5 * count // 8], ranked[count - 1 - count // 12]
         for x in range(width):
             start[y, x], value_range[y, x] = quarter[x], high[x] - low[x]
             spread[y, x], bound[y, x] = np.float32(0.62) * (middle[x] - low[x]), np.float32(1.2) * (third[x] - low[x])
-    return spread, bound, value_range
 
 
 @compiled
 def _fit_empty_component(sample: _Sample, spread: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Refine `mean` by classification EM, and return the variance. Samples within 3 σ are empty, the rest grains."""
-    count, (height, width) = len(sample.flickers), sample.rough.shape
+    count, (height, width) = len(sample.flickers), mean.shape
     variance = np.empty((height, width), np.float32)
     members, total, squares = (
         np.empty(width, np.float32),
@@ -125,9 +130,8 @@ def _fit_empty_component(sample: _Sample, spread: np.ndarray, rows: np.ndarray, 
             for x in range(width):
                 members[x] = total[x] = squares[x] = 0
             for i in range(count):
-                line = rows[i]
                 for x in range(width):
-                    miss = line[x] - centre[x]
+                    miss = rows[i, x] - centre[x]
                     empty = np.float32(abs(miss) <= np.float32(3) * sigma[x])
                     members[x] += empty
                     total[x] += empty * miss

@@ -18,6 +18,8 @@ _FINE_STRIP_GRAINS, _MOST_FINE_STRIPS = 3, 128  # A narrower strip would follow 
 _FLAT_PX, _FLAT_GRAINS = 0.7, 0.25  # A surface that strays less from a line, as a root mean square, is that line.
 _MOST_TIMES, _FRAMES_A_TIME, _LEAST_FRAMES_APART = 17, 5, 50
 _WALKS = 4
+_SHARP_SHARE = 0.3  # A sharp edge makes this share of the step from air to sand within a grain's width.
+_SUNK_SHARE = 1.4  # Of half that width. On a blurred bed, tone and slope place the edge less far apart than this.
 _SMALLEST_VIEW_PX = 8
 
 
@@ -132,7 +134,7 @@ def follow_edge(
 
     rows, flat = surface(strips, start), max(_FLAT_PX, _FLAT_GRAINS * grain_size)
     first, last = (surface(near.strips(grey(frame, near.window), count), rows) for frame in frames[[0, -1]])
-    rows = rows + above
+    rows = _at_sharp_rise(strips, rows, reach, step) + above
     times = min(len(frames) // _LEAST_FRAMES_APART + 1, _MOST_TIMES)
     # Grains in the air move the edge of one frame here and there. Erosion and travelling ripples move most of it.
     change = np.abs(_running_median(last - first, 5))
@@ -146,13 +148,31 @@ def follow_edge(
             before = rows if index == nearest else grid[index + (1 if index < nearest else -1)]
             # Grains only ever add to the grey, so a low rank of each pixel is free of them.
             empty = np.sort([grey(frame, view.window) for frame in groups[index]], axis=0)[1]
-            grid[index] = surface(view.strips(empty, count), before)
+            strips = view.strips(empty, count)
+            grid[index] = _at_sharp_rise(strips, surface(strips, before), reach, step)
         grid, moments = _steady_in_time(grid, moments, frames[[0, -1]], flat)
     grid = cv2.GaussianBlur(grid, (3, 1), 0, borderType=cv2.BORDER_REPLICATE)
     line = _straightened(grid)
     if np.sqrt(np.mean((grid - line) ** 2)) < flat and np.ptp(grid.mean(axis=1)) < flat:
         return Bed(*view.bed([0], line).line)
     return view.bed(moments.tolist(), grid)
+
+
+def _at_sharp_rise(strips: np.ndarray, rows: np.ndarray, reach: int, step: np.ndarray) -> np.ndarray:
+    """Lift each strip's row to the sharp rise out of the air, if there is one just above it.
+
+    A crowd of grains leaves the air as bright as a dark patch of the bed, and by tone alone the bed sinks there.
+    """
+    (last, values), half, strip = _near(strips, rows, reach + 2), max(reach // 4, 1), np.arange(len(rows))
+    lower, rises = values[: -2 * half], values[2 * half :] - values[: -2 * half]
+    # The bed's own texture rises too, but from a higher tone.
+    best = (rises / (lower - values.min(axis=0) + step / 4)).argmax(axis=0)
+    spanned = np.clip(best + np.arange(2 * half + 1)[:, None], 0, len(values) - 2)
+    slopes = np.maximum(np.diff(values, axis=0)[spanned, strip], 0) + 1e-9 * step
+    middle = last - len(values) + 1.5 + (slopes * spanned).sum(axis=0) / slopes.sum(axis=0)
+    # Where the two agree, the row by tone is the more exact.
+    sunk = (rises[best, strip] > _SHARP_SHARE * step) & (rows - middle > _SUNK_SHARE * half)
+    return np.where(sunk, _despiked(np.where(sunk, middle, rows)), rows)
 
 
 def _steady_in_time(grid: np.ndarray, moments: np.ndarray, ends: np.ndarray, flat: float) -> tuple[np.ndarray, ...]:

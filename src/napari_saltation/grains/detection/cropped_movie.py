@@ -105,7 +105,7 @@ class CroppedMovie:
     def raw_runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames in turn, as (few, Y, X) or (few, Y, X, 3). Consecutive ones are read together."""
         consecutive = len(frames) and frames[-1] - frames[0] == len(frames) - 1
-        room = _BYTES_IF_CHUNKED if hasattr(self.movie, "chunks") else _BYTES_AT_A_TIME
+        room = _BYTES_IF_CHUNKED if hasattr(self.movie, "chunks") or self._is_read_in_place() else _BYTES_AT_A_TIME
         most = room // (math.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize)
         length = max(most, 1) if consecutive else 1
         for start in frames[::length]:
@@ -113,6 +113,13 @@ class CroppedMovie:
             run = np.ascontiguousarray(run[:, *self.window])
             run.flags.writeable = False  # as uncropped frames are, or the loops would compile twice
             yield run
+
+    def _is_read_in_place(self) -> bool:
+        """Then a long run costs no memory, and the threads seldom have to take turns at the interpreter."""
+        movie = self.movie
+        plain = type(movie) in (np.ndarray, np.memmap) and np.asarray(movie).flags.c_contiguous
+        whole = movie.shape[1:] in (self.shape, (*self.shape, 3)) and movie.dtype in (np.uint8, np.uint16)
+        return plain and whole and not self.captions and not self.landmarks
 
     def frames(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames in turn, cleaned."""

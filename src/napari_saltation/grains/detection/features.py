@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import inlined, inner
 from napari_saltation.core.imaging import FWHM_PER_SIGMA, value_at
 from napari_saltation.grains.detection.scene import Scene
 
@@ -31,7 +31,7 @@ Y, X, WIDTH, HEIGHT, PERIMETER, AREA, LENGTH, THICKNESS, RIDGE, TILT, SNR, CONTR
 _CURRENT, _DONE = 3, 2
 
 
-@compiled
+@inlined
 def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     """The box, the area, and the length of the path through the centres of the border pixels."""
     top = bottom = pixels[0, 0]
@@ -42,10 +42,10 @@ def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
         top, bottom, left, right = min(top, y), max(bottom, y), min(left, x), max(right, x)
     straight = slanted = 0
     for y in range(top - 1, bottom + 1):
-        upper, lower = mask[max(y, 0), left:], mask[min(y + 1, bottom), left:]
+        upper, lower = np.uint64(max(y, 0)), np.uint64(min(y + 1, bottom))
         a = c = False  # the 2 × 2 window is a b / c d
-        for x in range(right - left + 1):
-            b, d = (y >= top) & (upper[x] == _CURRENT), (y < bottom) & (lower[x] == _CURRENT)
+        for x in range(np.uint64(left), np.uint64(right + 1)):
+            b, d = (y >= top) & (mask[upper, x] == _CURRENT), (y < bottom) & (mask[lower, x] == _CURRENT)
             filled = int(a) + b + c + d
             straight += (filled == 2) & (a != d)
             slanted += (filled == 3) + 2 * ((filled == 2) & (a == d))
@@ -57,12 +57,12 @@ def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
     row[PERIMETER] = straight + np.sqrt(2) * slanted
 
 
-@compiled
+@inner
 def _larger_eigenvalue(yy: float, xx: float, xy: float) -> float:
     return 0.5 * (yy + xx) + np.sqrt(0.25 * (yy - xx) ** 2 + xy**2)
 
 
-@compiled
+@inlined
 def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarray) -> None:
     """The centre, the long axis of the equivalent ellipse, and the thickness that the curvature implies."""
     height, width = signal.shape
@@ -98,7 +98,7 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
     row[CONTRAST], row[RIM] = peak, rim / peak if peak > 0 else 0
 
 
-@compiled
+@inlined
 def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
     """How far the crest stays above `level`, even through other regions: noise cuts a faint streak into pieces."""
     height, width = signal.shape
@@ -106,7 +106,8 @@ def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
     down, across, steps = -stride * np.sin(tilt), stride * np.cos(tilt), 0
 
     def crest(y: float, x: float) -> float:
-        return value_at(signal, y, x) if (y >= 0) & (y <= height - 1) & (x >= 0) & (x <= width - 1) else 0.0
+        inside = (y >= 0) & (y <= height - 1) & (x >= 0) & (x <= width - 1)
+        return value_at(signal, np.float64(y), np.float64(x)) if inside else 0.0
 
     for _ in range(2):
         y, x, down, across = row[Y], row[X], -down, -across
@@ -122,7 +123,7 @@ def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
     return (steps + 1) * stride
 
 
-@compiled
+@inner
 def measure(
     signal: np.ndarray,
     noise: np.ndarray,
@@ -130,9 +131,9 @@ def measure(
     pixels: np.ndarray,
     starts: np.ndarray,
     weighted: bool,
-) -> np.ndarray:
-    """A row of `MEASURES` for each region, without its colour."""
-    rows = np.zeros((len(starts) - 1, len(MEASURES)), np.float32)
+    rows: np.ndarray,
+) -> None:
+    """Fill a row of `MEASURES` for each region, without its colour."""
     for region in range(len(rows)):
         own, row = pixels[starts[region] : starts[region + 1]], rows[region]
         _outline(mask, own, row)
@@ -140,23 +141,23 @@ def measure(
         sigma = noise[own[0, 0], own[0, 1]]
         row[SNR] = row[CONTRAST] / sigma
         row[RIDGE] = _ridge_length(signal, row, max(0.35 * row[CONTRAST], 2.0 * sigma))
-    return rows
 
 
-@compiled
+@inner
 def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> None:
     """Fill in each region's mean in each channel of a (Y, X, channels) frame."""
     last = frame.shape[2] - 1
     for region in range(len(rows)):
         red = green = blue = np.float32(0)
         for i in range(starts[region], starts[region + 1]):
-            pixel = frame[pixels[i, 0], pixels[i, 1]]
-            red, green, blue = red + _finite(pixel[0]), green + _finite(pixel[last // 2]), blue + _finite(pixel[last])
+            y, x = np.uint64(pixels[i, 0]), np.uint64(pixels[i, 1])
+            red, green = red + _finite(frame[y, x, 0]), green + _finite(frame[y, x, last // 2])
+            blue += _finite(frame[y, x, last])
         count = starts[region + 1] - starts[region]
         rows[region, RED], rows[region, RED + 1], rows[region, RED + 2] = red / count, green / count, blue / count
 
 
-@compiled
+@inner
 def _finite(value: float) -> np.float32:
     return np.float32(value) if abs(value) < np.inf else np.float32(0)
 

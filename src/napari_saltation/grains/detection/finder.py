@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import aligned, compiled
+from napari_saltation.core.compiled import aligned, compiled, inner
 from napari_saltation.core.errors import InputError
 from napari_saltation.grains.detection.background import Background
 from napari_saltation.grains.detection.features import MEASURES, measure, measure_colour
@@ -43,6 +43,7 @@ class _Workspace(NamedTuple):
     smoother: Smoother
     signal: np.ndarray
     masks: np.ndarray
+    mask_words: np.ndarray
     peaks: np.ndarray
     pixels: np.ndarray
 
@@ -67,10 +68,12 @@ class Finder:
             settings.split_touching,
             scene.streaked,
         )
+        masks = blank_masks(shape, self._plan.opening, self._plan.closing)
         self.last = _Workspace(
             smoother=make_smoother(scene.smoothing, shape),
             signal=aligned(shape),
-            masks=blank_masks(shape, self._plan.opening, self._plan.closing),
+            masks=masks,
+            mask_words=within_margins(masks[2], shape[0]).view(np.uint64),
             peaks=np.empty((MOST_CANDIDATES, 3), np.int64),
             pixels=np.empty((background.mean.size + 1, 2), np.int64),
         )
@@ -82,9 +85,7 @@ class Finder:
 
         Given `foregrounds` replace the mixture's own.
         """
-        if foregrounds is None:
-            foregrounds = np.empty((0, *self.noise.shape), np.uint8)
-        counts, rows, self._starts = _find(frames.reshape(len(frames), -1), foregrounds, self._plan, self.last)
+        counts, rows = self._run(frames, foregrounds, signal_only=False)
         if counts.max() >= MOST_CANDIDATES:
             raise InputError(
                 f"A frame has {MOST_CANDIDATES:,} candidates or more, which is the limit. "
@@ -94,8 +95,17 @@ class Finder:
 
     def signal_of(self, frame: np.ndarray) -> np.ndarray:
         """The frame's smoothed excess over the background. The next call writes over it."""
-        _fill_signal(frame.reshape(-1), self._plan, self.last)
+        self._run(frame[None], None, signal_only=True)
         return self.last.signal
+
+    def _run(
+        self, frames: np.ndarray, foregrounds: np.ndarray | None, signal_only: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if foregrounds is None:
+            foregrounds = np.empty((0, *self.noise.shape), np.uint8)
+        counts, flat = np.zeros(len(frames), np.int64), frames.reshape(len(frames), -1)
+        rows, self._starts = _find(flat, foregrounds, self._plan, self.last, signal_only, counts)
+        return counts, rows.copy()  # The copy lets go of the spare room.
 
     def foreground_and_mask(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest frame's, before and after opening and closing."""
@@ -111,33 +121,31 @@ class Finder:
 
 
 @compiled
-def _fill_signal(frame: np.ndarray, plan: _Plan, work: _Workspace) -> None:
-    """Take a flat frame to the workspace's signal and foreground."""
-    flicker = fit_flicker(frame, plan.weights, plan.background.mean.reshape(-1))
-    smooth_excess(frame, plan.weights, plan.background, flicker, work.smoother, work.signal)
-    tile_px = max(_LEAST_HAZE_TILE_PX, _HAZE_TILE_GRAINS * plan.width)
-    remove_haze(work.signal, plan.noise, tile_px, plan.threshold, within_margins(work.masks[0], len(work.signal)))
-
-
-@compiled
 def _find(
-    frames: np.ndarray, foregrounds: np.ndarray, plan: _Plan, work: _Workspace
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    frames: np.ndarray, foregrounds: np.ndarray, plan: _Plan, work: _Workspace, signal_only: bool, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `counts`. Return the rows of all these flat frames, and the starts of the last one's regions."""
     signal, noise, pixels = work.signal, plan.noise, work.pixels
     foreground, mask = within_margins(work.masks[0], len(signal)), within_margins(work.masks[2], len(signal))
-    counts, starts, found = np.zeros(len(frames), np.int64), np.zeros(1, np.int64), []
+    starts, rows, end = np.zeros(1, np.int64), np.empty((0, len(MEASURES)), np.float32), 0
+    tile_px = max(_LEAST_HAZE_TILE_PX, _HAZE_TILE_GRAINS * plan.width)
     for index in range(len(frames)):
         frame = frames[index]  # iterating would lose that it is contiguous
         image = frame.reshape(signal.shape[0], signal.shape[1], -1)
-        _fill_signal(frame, plan, work)
-        if _is_blank(frame):
-            foreground.fill(0)
-        elif len(foregrounds):
-            _copy(foregrounds[index], foreground)
+        flicker = fit_flicker(frame, plan.weights, plan.background.mean.reshape(-1))
+        smooth_excess(frame, plan.weights, plan.background, flicker, work.smoother, signal)
+        remove_haze(signal, noise, tile_px, plan.threshold, foreground)
+        if signal_only:
+            break
+        blank = _is_blank(frame)
+        if blank or len(foregrounds):
+            for y in range(len(signal)):
+                for x in range(signal.shape[1]):
+                    foreground[y, x] = 0 if blank else foregrounds[index, y, x]
         open_and_close(work.masks, signal.shape, plan.opening, plan.closing)
         if plan.split:
             least_snr = _PEAK_OVER_THRESHOLD * plan.threshold
-            counts[index] = find_peaks(signal, noise, mask, least_snr, plan.smoothing, work.peaks)
+            counts[index] = find_peaks(signal, noise, mask, work.mask_words, least_snr, plan.smoothing, work.peaks)
             if counts[index] >= MOST_CANDIDATES:
                 break
             peaks = work.peaks[: counts[index]]
@@ -150,16 +158,15 @@ def _find(
         counts[index] = len(starts) - 1
         if counts[index] >= MOST_CANDIDATES:
             break
-        found.append(measure(signal, noise, mask, pixels, starts, plan.split))
-        measure_colour(image, pixels, starts, found[-1])
-    rows, end = np.empty((counts.sum(), len(MEASURES)), np.float32), 0
-    for part in found:
-        _copy(part, rows[end:])
-        end += len(part)
-    return counts, rows, starts
+        first, end = end, end + counts[index]
+        if end > len(rows):
+            rows = _enlarged(rows, first, 2 * end)
+        measure(signal, noise, mask, pixels, starts, plan.split, rows[first:end])
+        measure_colour(image, pixels, starts, rows[first:end])
+    return rows[:end], starts
 
 
-@compiled
+@inner
 def _is_blank(frame: np.ndarray) -> bool:
     """A dropped frame is all one value, which in a backlit movie would be all grain."""
     at = 1
@@ -168,9 +175,10 @@ def _is_blank(frame: np.ndarray) -> bool:
     return at == len(frame)
 
 
-@compiled
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    """numba takes seconds to compile a slice assignment."""
-    for y in range(len(source)):
-        for x in range(source.shape[1]):
-            target[y, x] = source[y, x]
+@inner
+def _enlarged(rows: np.ndarray, filled: int, length: int) -> np.ndarray:
+    larger = np.empty((length, len(MEASURES)), np.float32)
+    for row in range(filled):  # numba takes seconds to compile a slice assignment.
+        for column in range(len(MEASURES)):
+            larger[row, column] = rows[row, column]
+    return larger

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import inlined, inner
 from napari_saltation.grains.settings import DetectSettings, KernelShape
 
 _SHAPES = {"cross": cv2.MORPH_CROSS, "square": cv2.MORPH_RECT, "ellipse": cv2.MORPH_ELLIPSE}
@@ -31,19 +31,20 @@ def blank_masks(shape: tuple[int, ...], *kernels: np.ndarray) -> np.ndarray:
     """The foreground, a scratch image and the mask, with margins that these kernels cannot reach across.
 
     They have rows above and below, and columns on the right, which in memory are also left of the next row.
+    A row is a whole number of 8-byte words.
     """
     down, across = np.abs(np.vstack(kernels)).max(axis=0)
-    return np.zeros((3, shape[0] + 2 * (down + 1), shape[1] + across), np.uint8)
+    return np.zeros((3, shape[0] + 2 * (down + 1), -(-(shape[1] + across) // 8) * 8), np.uint8)
 
 
-@compiled
+@inner
 def within_margins(mask: np.ndarray, height: int) -> np.ndarray:
     """The frame's rows. They keep their margin on the right, and so stay contiguous."""
     top = (len(mask) - height) // 2
     return mask[top : top + height]
 
 
-@compiled
+@inlined
 def _spread(source: np.ndarray, shape: tuple[int, int], steps: np.ndarray, erode: np.uint8, out: np.ndarray) -> None:
     """Erode or dilate by shifts of the flat image, since rows are too short for the vector units."""
     (height, width), stride = shape, source.shape[1]
@@ -67,19 +68,18 @@ def _spread(source: np.ndarray, shape: tuple[int, int], steps: np.ndarray, erode
             result[i] = eroded if erode else dilated
 
 
-@compiled
+@inner
 def open_and_close(masks: np.ndarray, shape: tuple[int, int], opening: np.ndarray, closing: np.ndarray) -> None:
     """Fill the mask as cv2.morphologyEx would.
 
     That takes twice as long (see benchmarks/libraries.py), and could not be called from the compiled loop over frames.
     """
-    foreground, scratch, mask = masks[0], masks[1], masks[2]
-    erode, dilate = np.uint8(1), np.uint8(0)
-    _spread(foreground, shape, opening, erode, scratch)
-    _spread(scratch, shape, opening, dilate, mask)
-    if closing.any():
-        _spread(mask, shape, closing, dilate, scratch)
-        _spread(scratch, shape, closing, erode, mask)
+    closes = False
+    for k in range(len(closing)):
+        closes |= (closing[k, 0] != 0) | (closing[k, 1] != 0)
+    for turn in range(4 if closes else 2):  # Erode, dilate, dilate and erode, through the scratch image and back.
+        source, out = (2 - turn % 2 if turn else 0), 1 + turn % 2
+        _spread(masks[source], shape, opening if turn < 2 else closing, np.uint8(turn % 3 == 0), masks[out])
 
 
 def for_concentration(settings: DetectSettings, grains_per_frame: float) -> DetectSettings:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import compiled, inlined, inner
 
 _FLICKER_PROBES, _RUN = 1024, 4  # Probes come in runs, since each new place in a frame is a wait for memory.
 _PARTIAL_SUMS = 64  # The compiler may not reorder a sum, so it is kept in this many parts to use the vector units.
@@ -14,32 +14,74 @@ Flicker = tuple[np.float32, np.float32, np.float32, np.float32]
 STEADY = (np.float32(0),) * 4
 
 
-@compiled
+@inner
+def _mixed(red: float, green: float, blue: float, weights: tuple[np.float32, ...]) -> np.float32:
+    """It is 0 where there is no data. For whole numbers, the compiler drops that test."""
+    r, g, b = np.float32(red), np.float32(green), np.float32(blue)
+    finite = (abs(r) < _INFINITY) & (abs(g) < _INFINITY) & (abs(b) < _INFINITY)
+    return weights[0] * r + weights[1] * g + weights[2] * b if finite else np.float32(0)
+
+
+@inner
+def grey_run(
+    frame: np.ndarray,
+    weights: np.ndarray,
+    background: np.ndarray,
+    start: int,
+    flicker: Flicker,
+    share: float,
+    planes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """As `to_grey`, for the pixels from `start` on. `planes` is room for their three channels."""
+    offset, gain, low, high = flicker
+    first, one = np.uint64(start), np.uint64(1)  # numba checks signed indices for wrapping
+
+    def store(i: int, value: np.float32) -> None:
+        level = background[first + np.uint64(i)]
+        change = offset + gain * level if (level > low) & (level < high) else np.float32(0)
+        out[i] = value - change - np.float32(share) * level
+
+    if len(weights) == 3:
+        mix = weights[0], weights[1], weights[2]
+        for i in range(len(out)):  # In a loop of its own, this parts 32 pixels at a time.
+            at = np.uint64(3) * (first + np.uint64(i))
+            planes[0, i], planes[1, i], planes[2, i] = frame[at], frame[at + one], frame[at + one + one]
+        for i in range(len(out)):
+            store(i, _mixed(planes[0, i], planes[1, i], planes[2, i], mix))
+    else:
+        weight = weights[0]
+        for i in range(len(out)):
+            value = np.float32(frame[first + np.uint64(i)])
+            store(i, weight * value if abs(value) < _INFINITY else np.float32(0))
+
+
 def to_grey(
     frame: np.ndarray, weights: np.ndarray, background: np.ndarray, flicker: Flicker, share: float, out: np.ndarray
 ) -> None:
-    """Mix the channels of a flat run of pixels, bring it to the background's light, and take off this share of that.
+    """Mix the channels of a flat frame, bring it to the background's light, and take off this share of that.
 
     With negative weights, dark grains come out bright.
     """
-    offset, gain, low, high = flicker
-    red, green, blue = weights[0], weights[len(weights) // 2], weights[-1]
-
-    def store(i: int, value: np.float32) -> None:
-        follows = np.float32((background[i] > low) & (background[i] < high))
-        finite = value if abs(value) < _INFINITY else np.float32(0)
-        out[i] = finite - follows * (offset + gain * background[i]) - np.float32(share) * background[i]
-
-    if len(weights) == 3:
-        for i in range(len(out)):
-            at = 3 * i
-            store(i, red * np.float32(frame[at]) + green * np.float32(frame[at + 1]) + blue * np.float32(frame[at + 2]))
-    else:
-        for i in range(len(out)):
-            store(i, red * np.float32(frame[i]))
+    _to_grey(
+        frame, weights, background, np.array(flicker, np.float32), share, np.empty((3, len(out)), frame.dtype), out
+    )
 
 
 @compiled
+def _to_grey(
+    frame: np.ndarray,
+    weights: np.ndarray,
+    background: np.ndarray,
+    flicker: np.ndarray,
+    share: float,
+    planes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    grey_run(frame, weights, background, 0, (flicker[0], flicker[1], flicker[2], flicker[3]), share, planes, out)
+
+
+@inlined
 def _unclipped(probes: np.ndarray) -> tuple[np.float32, np.float32]:
     """The levels between which pixels follow the light. Those clipped to black or white do not."""
     low = high = probes[0]
@@ -52,7 +94,7 @@ def _unclipped(probes: np.ndarray) -> tuple[np.float32, np.float32]:
     return (low + margin if at_low > many else -_INFINITY), (high - margin if at_high > many else _INFINITY)
 
 
-@compiled
+@inlined
 def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> tuple[np.float32, np.float32]:
     """Offset and gain of what is seen in excess of the background's level, by a robust fit."""
     centre, sums = level[0], np.empty(6 * _PARTIAL_SUMS, np.float32)
@@ -89,24 +131,25 @@ def _fit_line(seen: np.ndarray, level: np.ndarray, low: float, high: float) -> t
 def fit_flicker(frame: np.ndarray, weights: np.ndarray, background: np.ndarray) -> Flicker:
     """How a flat frame's illumination differs from the flat background's."""
     count, channels = _FLICKER_PROBES, len(weights)
-    raw, seen, level = np.empty(count * channels, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    seen, level = np.empty(count, np.float32), np.empty(count, np.float32)
+    green, blue, none = channels // 2, channels - 1, np.float32(0)
+    mix = (weights[0], weights[1], weights[2]) if channels == 3 else (weights[0], none, none)
     places = len(background) - _RUN + 1
     stride, at = int(0.618034 * places) | 1, 0  # steps of the golden ratio favour no row or column
     for first in range(0, count, _RUN):
         for i in range(_RUN):
+            red = (at + i) * channels
             level[first + i] = background[at + i]
-        for i in range(_RUN * channels):
-            raw[first * channels + i] = frame[at * channels + i]
+            seen[first + i] = _mixed(frame[red], frame[red + green], frame[red + blue], mix)
         at = (at + stride) % places
-    to_grey(raw, weights, level, STEADY, 0.0, seen)
     low, high = _unclipped(seen)
     offset, gain = _fit_line(seen, level, low, high)
     return offset, gain, low, high
 
 
-@compiled
+@inlined
 def _haze_in_tiles(signal: np.ndarray, noise: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """The level of each tile between its grains."""
+    """The level of each tile between its grains, row after row."""
     height, width = signal.shape
     side, tiles = _HAZE_PROBES_A_SIDE, rows * columns
     probes, scale = np.empty((side * side, tiles), np.float32), np.empty(tiles, np.float32)
@@ -114,15 +157,13 @@ def _haze_in_tiles(signal: np.ndarray, noise: np.ndarray, rows: int, columns: in
     for i in range(len(across)):
         across[i] = int((i + 0.5) * width / len(across))
     for i in range(rows * side):
-        y = int((i + 0.5) * height / (rows * side))
-        line, first = signal[y], i // side * columns
-        for j in range(side):
-            gathered = probes[i % side * side + j, first : first + columns]
-            for column in range(columns):
-                gathered[column] = line[across[column * side + j]]
-        if i % side == side // 2:
-            for column in range(columns):
-                scale[first + column] = noise[y, across[column * side + side // 2]]
+        y = np.uint64((i + 0.5) * height / (rows * side))
+        for column in range(columns):
+            own = np.uint64(i // side * columns + column)
+            for j in range(side):
+                probes[np.uint64(i % side * side + j), own] = signal[y, across[column * side + j]]
+            if i % side == side // 2:
+                scale[own] = noise[y, across[column * side + side // 2]]
     level, pull, kept = np.zeros(tiles, np.float32), np.empty(tiles, np.float32), np.empty(tiles, np.float32)
     # First bounded steps, which reach thick haze; then means of the near probes, which grains do not lift.
     for reach, bounded in ((6.0, True), (3.0, True), (1.5, True), (3.0, False), (2.5, False)):
@@ -136,17 +177,17 @@ def _haze_in_tiles(signal: np.ndarray, noise: np.ndarray, rows: int, columns: in
                 kept[tile] += counts
         for tile in range(tiles):
             level[tile] += pull[tile] / kept[tile]
-    return level.reshape(rows, columns)
+    return level
 
 
-@compiled
+@inner
 def _between(index: int, length: int, tiles: int) -> tuple[int, int, np.float32]:
     """The two tile centres either side of a pixel, and the share of the second."""
     at = min(max((index + 0.5) * tiles / length - 0.5, 0.0), tiles - 1.0)
     return int(at), min(int(at) + 1, tiles - 1), np.float32(at - int(at))
 
 
-@compiled
+@inner
 def remove_haze(
     signal: np.ndarray, noise: np.ndarray, tile_px: float, threshold: float, foreground: np.ndarray
 ) -> None:
@@ -158,12 +199,12 @@ def remove_haze(
     for x in range(width):
         left, right, share = _between(x, width, columns)
         for row in range(rows):
-            bands[row, x] = tiles[row, left] + share * (tiles[row, right] - tiles[row, left])
+            before, after = tiles[row * columns + left], tiles[row * columns + right]
+            bands[row, x] = before + share * (after - before)
     sigmas = np.float32(threshold)
     for y in range(height):
         above, below, share = _between(y, height, rows)
-        upper, lower, line, spread, marks = bands[above], bands[below], signal[y], noise[y], foreground[y]
         for x in range(width):
-            value = line[x] - upper[x] - share * (lower[x] - upper[x])
-            line[x] = value
-            marks[x] = value > sigmas * spread[x]
+            value = signal[y, x] - bands[above, x] - share * (bands[below, x] - bands[above, x])
+            signal[y, x] = value
+            foreground[y, x] = value > sigmas * noise[y, x]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from napari_saltation.core.compiled import compiled
+
 _GRID_PIXELS = 10_000  # So many pixels meet a grain or two even in thin flow.
 _THUMBNAIL = np.s_[::3, ::3]  # Of that grid.
 _PROBE_SPACING = 48  # In frames. A shorter gust holds no whole hop.
@@ -65,7 +67,7 @@ class Overview:
 
     def shows_experiment(self, frames: Sequence[int], pixels: np.ndarray) -> np.ndarray:
         """Whether each frame, given by its `pixels_of`, is lit and has nothing large in front of it."""
-        looks, good = _looks(_grey(pixels)), np.zeros(len(frames), bool)
+        looks, good = _looks(pixels.sum(axis=1)), np.zeros(len(frames), bool)
         known = [probe.frame for probe in self._good]
         after = np.array([bisect_left(known, frame) for frame in frames])
         for nearest in (np.minimum(after, len(known) - 1), np.maximum(after - 1, 0)):
@@ -76,7 +78,7 @@ class Overview:
 
     def _probe(self, read: Callable[[int], np.ndarray], frame: int, length: int) -> _Probe:
         other = frame + _PAIR_GAP if frame + _PAIR_GAP < length else max(frame - _PAIR_GAP, 0)
-        pair = _grey(np.concatenate([pixels_at(read(at)[None], self._grid) for at in (frame, other)]))
+        pair = [pixels_at(read(at)[None], self._grid)[0].sum(axis=0) for at in (frame, other)]
         change = pair[1] - pair[0]
         change = np.abs(change - _middle(change.ravel()[::13]))
         spread = _middle(change.ravel()[::13])
@@ -156,8 +158,22 @@ def sparse_grid(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def pixels_at(frames: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """(N, y, x, channels) from (N, Y, X, ...) frames. It is several times faster than a slice with steps."""
-    return frames.reshape(len(frames), frames.shape[1] * frames.shape[2], -1).take(grid, axis=1)
+    """(N, channels, y, x) of float32 from (N, Y, X, ...) frames, with 0 where there is no data."""
+    pixels = np.empty((len(frames), frames.shape[3] if frames.ndim == 4 else 1, *grid.shape), np.float32)
+    _gather(frames.reshape(len(frames), -1), grid, pixels)
+    return pixels
+
+
+@compiled
+def _gather(frames: np.ndarray, grid: np.ndarray, pixels: np.ndarray) -> None:
+    """NumPy's `take` copies each colour pixel by a call of its own, which is several times slower."""
+    count, channels, rows, columns = pixels.shape
+    for frame in range(count):
+        for y in range(rows):
+            for channel in range(channels):
+                for x in range(columns):
+                    value = np.float32(frames[frame, np.uint64(grid[y, x] * channels + channel)])
+                    pixels[frame, channel, y, x] = value if abs(value) < np.inf else 0
 
 
 def _means(images: np.ndarray) -> np.ndarray:
@@ -167,13 +183,6 @@ def _means(images: np.ndarray) -> np.ndarray:
 
 def _middle(values: np.ndarray) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
-
-
-def _grey(pixels: np.ndarray) -> np.ndarray:
-    grey = pixels.astype(np.float32)
-    if pixels.dtype.kind == "f":
-        grey[~np.isfinite(grey)] = 0
-    return grey[..., 0] if grey.shape[-1] == 1 else grey[..., 0] + grey[..., 1] + grey[..., 2]
 
 
 def _looks(thumbnails: np.ndarray) -> np.ndarray:

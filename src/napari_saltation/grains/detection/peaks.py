@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import inlined, inner
 from napari_saltation.core.imaging import value_at
 
 _ROUGHNESS = 0.012  # Shot noise and a grain's uneven face add this share of its brightness to the noise.
@@ -20,8 +20,11 @@ _LONGEST_STREAK_GRAINS = 6.5
 STREAKED_REACH = 2.5
 """How many times further a grain's peaks are sought, in a movie of long streaks."""
 
+_BITS = 1 << np.arange(8, dtype=np.int32)
+_LOWEST_BIT = np.array([(bits & -bits).bit_length() - 1 for bits in range(256)])
 
-@compiled
+
+@inner
 def negative_laplacian(signal: np.ndarray, y: int, x: int) -> float:
     """It peaks on a grain even when that is only a shoulder of a brighter one."""
     row, column, one = np.uint64(y), np.uint64(x), np.uint64(1)  # numba checks signed indices for wrapping
@@ -31,80 +34,89 @@ def negative_laplacian(signal: np.ndarray, y: int, x: int) -> float:
     return np.float32(4) * signal[row, column] - around
 
 
-@compiled
+@inner
 def _uncertainty(signal: np.ndarray, noise: np.ndarray, y: int, x: int) -> float:
     return noise[y, x] + _ROUGHNESS * signal[y, x]
 
 
-@compiled
+@inner
 def _laplacian_noise(signal: np.ndarray, noise: np.ndarray, y: int, x: int, smoothing: float) -> float:
     return 1.2 / smoothing**2 * _uncertainty(signal, noise, y, x)
 
 
-@compiled
+@inlined
 def _is_summit(signal: np.ndarray, y: int, x: int) -> bool:
-    before = max(max(signal[y - 1, x - 1], signal[y - 1, x]), max(signal[y - 1, x + 1], signal[y, x - 1]))
-    after = max(max(signal[y + 1, x - 1], signal[y + 1, x]), max(signal[y + 1, x + 1], signal[y, x + 1]))
+    before, after = signal[y, x - 1], signal[y, x + 1]
+    for column in range(x - 1, x + 2):
+        before, after = max(before, signal[y - 1, column]), max(after, signal[y + 1, column])
     return (signal[y, x] >= before) & (signal[y, x] > after)
 
 
-@compiled
+@inlined
 def _is_laplacian_peak(signal: np.ndarray, y: int, x: int) -> bool:
     if not (2 <= y < signal.shape[0] - 2 and 2 <= x < signal.shape[1] - 2):
         return False
     sharp = negative_laplacian(signal, y, x)
-    if (negative_laplacian(signal, y, x + 1) >= sharp) | (negative_laplacian(signal, y, x - 1) > sharp):
+    before, after = negative_laplacian(signal, y, x - 1), negative_laplacian(signal, y, x + 1)
+    if (after >= sharp) | (before > sharp):
         return False
-    before = max(
-        negative_laplacian(signal, y - 1, x - 1),
-        negative_laplacian(signal, y - 1, x),
-        negative_laplacian(signal, y - 1, x + 1),
-    )
-    after = max(
-        negative_laplacian(signal, y + 1, x - 1),
-        negative_laplacian(signal, y + 1, x),
-        negative_laplacian(signal, y + 1, x + 1),
-    )
+    for step in range(-1, 2):
+        before = max(before, negative_laplacian(signal, y - 1, x + step))
+        after = max(after, negative_laplacian(signal, y + 1, x + step))
     return (sharp >= before) & (sharp > after)
 
 
-@compiled
-def _mark_possible_peaks(signal: np.ndarray, width: int, marks: np.ndarray) -> None:
-    """Mark the pixels of the flat signal that could be a summit, or are sharper than those above and below."""
-    far_above, far_below, out = signal, signal[4 * width :], marks[2 * width :]
-    above, line, below = signal[width - 1 :], signal[2 * width - 1 :], signal[3 * width - 1 :]
-    five = np.float32(5)
-    for i in range(len(far_below)):
-        here, sides = line[i + 1], line[i] + line[i + 2]
-        summit = (here >= max(line[i], above[i + 1])) & (here >= max(line[i + 2], below[i + 1]))
+@inlined
+def _possible_peaks(signal: np.ndarray, width: int, first: int, count: int) -> np.int32:
+    """A bit for each of a few flat pixels that could be a summit, or is sharper than those above and below."""
+    row, one, five, bits = np.uint64(width), np.uint64(1), np.float32(5), np.int32(0)
+    for i in range(count):  # This fills a vector unit.
+        at = np.uint64(first + i)
+        top, bottom = at - row, at + row
+        here, above, below, left, right = signal[at], signal[top], signal[bottom], signal[at - one], signal[at + one]
+        summit, sides = (here >= left) & (here >= right) & (here >= above) & (here >= below), left + right
         # These are differences between two Laplacians, written out.
-        up = five * (here - above[i + 1]) - sides - below[i + 1] + above[i] + above[i + 2] + far_above[i]
-        down = five * (here - below[i + 1]) - sides - above[i + 1] + below[i] + below[i + 2] + far_below[i]
-        out[i] = summit | ((min(up, down) >= 0) & (here + here > sides))
+        up = five * (here - above) - sides - below + signal[top - one] + signal[top + one] + signal[top - row]
+        down = five * (here - below) - sides - above + signal[bottom - one] + signal[bottom + one]
+        possible = summit | ((up >= 0) & (down + signal[bottom + row] >= 0) & (here + here > sides))
+        bits = np.int32(bits | (np.int32(possible) * _BITS[i]))
+    return bits
 
 
-@compiled
+@inner
 def find_peaks(
-    signal: np.ndarray, noise: np.ndarray, mask: np.ndarray, least_snr: float, smoothing: float, peaks: np.ndarray
+    signal: np.ndarray,
+    noise: np.ndarray,
+    mask: np.ndarray,
+    words: np.ndarray,
+    least_snr: float,
+    smoothing: float,
+    peaks: np.ndarray,
 ) -> int:
-    """Fill `peaks` with (y, x, is it sharp) in raster order, until it is full. Return how many."""
+    """Fill `peaks` with (y, x, is it sharp) in raster order, until it is full. Return how many.
+
+    `words` is the mask seen eight pixels at a time.
+    """
     (height, width), count = signal.shape, 0
-    words, columns = np.zeros(width // 8 + 1, np.uint64), np.empty(width + 8, np.int64)
-    marks, possible_peaks = words.view(np.uint8), np.empty(signal.shape, np.uint8)
-    _mark_possible_peaks(signal.reshape(-1), width, possible_peaks.reshape(-1))
+    flat, listed, kept = signal.reshape(-1), 0, 0
+    runs = np.empty((words.size + 1, 3), np.int32)  # Each has a row, a first column and its bits.
+    # The first two loops write every entry and count only some, since branches here would be mispredicted.
     for y in range(1, height - 1):
-        inside, chosen, listed = mask[y], possible_peaks[y] if 1 < y < height - 2 else mask[y], 0
-        for x in range(width):
-            marks[x] = inside[x] & chosen[x]
-        marks[0] = marks[width - 1] = 0
-        for word in range(len(words)):
-            if words[word]:
-                for x in range(8 * word, 8 * word + 8):
-                    columns[listed] = x
-                    listed += marks[x]
-        for i in range(listed):
-            x = columns[i]
-            if signal[y, x] > least_snr * noise[y, x] and count < len(peaks):
+        for word in range((width + 7) // 8):
+            runs[np.uint64(listed), 0], runs[np.uint64(listed), 1] = y, 8 * word
+            listed += words[y, word] != 0
+    for run in range(listed):
+        y, left, bits = runs[run, 0], runs[run, 1], 255
+        if 1 < y < height - 2:
+            inside = min(left, width - 8)
+            bits = _possible_peaks(flat, width, y * width + inside, words.itemsize) >> (left - inside)
+        runs[np.uint64(kept), 0], runs[np.uint64(kept), 1], runs[np.uint64(kept), 2] = y, left, bits
+        kept += bits != 0
+    for run in range(kept):
+        y, left, bits = int(runs[run, 0]), runs[run, 1], runs[run, 2]
+        while bits:
+            x, bits = left + _LOWEST_BIT[np.uint8(bits)], bits & (bits - 1)
+            if 0 < x < width - 1 and mask[y, x] and signal[y, x] > least_snr * noise[y, x] and count < len(peaks):
                 least = _SHOULDER_SIGMAS * _laplacian_noise(signal, noise, y, x, smoothing)
                 sharp = negative_laplacian(signal, y, x) > least and _is_laplacian_peak(signal, y, x)
                 peaks[count, 0], peaks[count, 1], peaks[count, 2] = y, x, sharp
@@ -112,7 +124,7 @@ def find_peaks(
     return count
 
 
-@compiled
+@inlined
 def _doubled(pairs: np.ndarray) -> np.ndarray:
     larger = np.empty((2 * len(pairs), 2), np.int64)
     for i in range(len(pairs)):
@@ -120,28 +132,29 @@ def _doubled(pairs: np.ndarray) -> np.ndarray:
     return larger
 
 
-@compiled
+@inlined
 def _joined_pairs(signal: np.ndarray, peaks: np.ndarray, reach: float) -> np.ndarray:
     """(N, 2) of the peaks, earlier and later, within `reach` along both axes and with light halfway between them."""
-    columns, pairs, count, end = peaks[:, 1].copy(), np.empty((4 * len(peaks) + 1, 2), np.int64), 0, 0
+    pairs, count, end = np.empty((4 * len(peaks) + 1, 2), np.int64), 0, 0
     for first in range(len(peaks)):
         while end < len(peaks) and peaks[end, 0] - peaks[first, 0] <= reach:
             end += 1
         if count + end - first > len(pairs):
             pairs = _doubled(pairs)
-        later, y, x, limit, start = columns[first + 1 : end], peaks[first, 0], columns[first], int(reach), count
-        for i in range(len(later)):
-            pairs[np.uint64(count), 1] = first + 1 + i
-            count += abs(later[i] - x) <= limit
-        close, count = pairs[start:count, 1], start
-        for second in close:
+        y, x, limit, start = peaks[first, 0], peaks[first, 1], int(reach), count
+        for second in range(first + 1, end):
+            pairs[np.uint64(count), 1] = second
+            count += abs(peaks[np.uint64(second), 1] - x) <= limit
+        close, count = count, start
+        for pair in range(start, close):
+            second = pairs[pair, 1]
             lower = min(signal[y, x], signal[peaks[second, 0], peaks[second, 1]])
             pairs[count, 0], pairs[count, 1] = first, second
             count += signal[(y + peaks[second, 0]) >> 1, (x + peaks[second, 1]) >> 1] > np.float32(0.25) * lower
     return pairs[:count]
 
 
-@compiled
+@inlined
 def _is_clipped(raw: np.ndarray, y: int, x: int) -> bool:
     """Only a saturated sensor gives a pixel and its neighbours the very same value."""
     level = raw[y, x]
@@ -154,13 +167,13 @@ def _is_clipped(raw: np.ndarray, y: int, x: int) -> bool:
     )
 
 
-@compiled
+@inlined
 def _one_grain(
     signal: np.ndarray,
     noise: np.ndarray,
     raw: np.ndarray,
-    high: np.ndarray,
-    low: np.ndarray,
+    high: tuple[int, int],
+    low: tuple[int, int],
     width_px: float,
     smoothing: float,
     streaked: bool,
@@ -189,7 +202,7 @@ def _one_grain(
     )
 
 
-@compiled
+@inlined
 def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int, across: int, smoothing: float) -> bool:
     """Two like grains too close to leave a dip are still much sharper than the point between them."""
     ends = min(negative_laplacian(signal, y, x), negative_laplacian(signal, y + down, x + across))
@@ -200,7 +213,7 @@ def _has_waist(signal: np.ndarray, noise: np.ndarray, y: int, x: int, down: int,
     return middle / 4 < _WAIST * ends - _WAIST_SIGMAS * _laplacian_noise(signal, noise, y, x, smoothing)
 
 
-@compiled
+@inner
 def group_peaks(
     signal: np.ndarray,
     noise: np.ndarray,
@@ -212,7 +225,9 @@ def group_peaks(
 ) -> np.ndarray:
     """For each peak, the highest peak of its grain, or −1 if it has no grain. `raw` is the frame's main channel."""
     reach = _LONGEST_STREAK_GRAINS * width_px * (STREAKED_REACH if streaked else 1.0)
-    pairs, leader = _joined_pairs(signal, peaks, reach), np.arange(len(peaks))
+    pairs, leader = _joined_pairs(signal, peaks, reach), np.empty(len(peaks), np.int64)
+    for peak in range(len(peaks)):
+        leader[peak] = peak
     for pair in range(len(pairs)):
         first, second = pairs[pair, 0], pairs[pair, 1]
         # Two close grains add up to a blunt summit between them, which belongs to neither.
@@ -225,7 +240,8 @@ def group_peaks(
         # Each peak joins only its nearest match, so that a faint one cannot bridge two grains.
         nearest = leader[low] == low or _apart(peaks, low, high) < _apart(peaks, low, leader[low])
         asked = nearest and min(leader[high], leader[low]) >= 0
-        if asked and _one_grain(signal, noise, raw, peaks[high], peaks[low], width_px, smoothing, streaked):
+        higher, lower = (peaks[high, 0], peaks[high, 1]), (peaks[low, 0], peaks[low, 1])
+        if asked and _one_grain(signal, noise, raw, higher, lower, width_px, smoothing, streaked):
             leader[low] = high
     for peak in range(len(peaks)):
         while leader[peak] >= 0 and leader[leader[peak]] != leader[peak]:
@@ -233,6 +249,7 @@ def group_peaks(
     return leader
 
 
-@compiled
+@inner
 def _apart(peaks: np.ndarray, first: int, second: int) -> int:
-    return (peaks[first, 0] - peaks[second, 0]) ** 2 + (peaks[first, 1] - peaks[second, 1]) ** 2
+    down, across = peaks[first, 0] - peaks[second, 0], peaks[first, 1] - peaks[second, 1]
+    return down * down + across * across

@@ -5,19 +5,21 @@ Regions are two arrays: region i is `pixels[starts[i]:starts[i + 1]]`, as (y, x)
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import inlined, inner
 from napari_saltation.grains.detection.peaks import STREAKED_REACH
 
 _FREE = 1
+_NEIGHBOURS = np.array([(-1, 0), (0, -1), (0, 1), (1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)])
 _FARTHEST_FADING = 6.0  # A grain's light has fallen by this many e-folds at 1.5 widths from its peak.
 
 
-@compiled
+@inlined
 def _claim(y: int, x: int, near: np.ndarray, falloff: float, farthest: float) -> bool:
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
     brightest, ours = np.float32(-np.inf), True
     for i in range(len(near)):
-        fading = falloff * ((np.float32(y) - near[i, 0]) ** 2 + (np.float32(x) - near[i, 1]) ** 2)
+        down, across = np.float32(y) - near[i, 0], np.float32(x) - near[i, 1]
+        fading = falloff * (down * down + across * across)
         light = near[i, 2] - fading
         # Far from every peak, a faint grain would spread along the skirts of its bright neighbours.
         ours = (near[i, 3] > 0) & (fading < farthest) if light > brightest else ours
@@ -25,7 +27,7 @@ def _claim(y: int, x: int, near: np.ndarray, falloff: float, farthest: float) ->
     return ours
 
 
-@compiled
+@inner
 def _flood(
     signal: np.ndarray,
     mask: np.ndarray,
@@ -38,33 +40,27 @@ def _flood(
 ) -> int:
     """Grow from `pixels[start]` over free pixels above `level`. Return the end of the region."""
     height, width = signal.shape
-
-    def visit(y: np.uint64, x: np.uint64, end: int) -> int:
-        joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
-        if len(near) and joins:
-            joins = _claim(y, x, near, falloff, farthest)
-        # Written whether it joins or not: a branch here is mispredicted half the time.
-        mask[y, x] += joins
-        pixels[np.uint64(end), 0], pixels[np.uint64(end), 1] = y, x
-        return end + joins
-
     mask[pixels[start, 0], pixels[start, 1]] += 1
     at, end = start, start + 1
     while at < end:
         row, column = pixels[at, 0], pixels[at, 1]
         at += 1
-        up, down = np.uint64(max(row - 1, 0)), np.uint64(min(row + 1, height - 1))
-        left, right = np.uint64(max(column - 1, 0)), np.uint64(min(column + 1, width - 1))
-        end = visit(up, np.uint64(column), end)
-        end = visit(np.uint64(row), left, end)
-        end = visit(np.uint64(row), right, end)
-        end = visit(down, np.uint64(column), end)
-        if level == -np.inf:  # a blob may hang together by its corners; a grain's region is convex
-            end = visit(up, left, visit(up, right, visit(down, left, visit(down, right, end))))
+        for way in range(8):
+            if way == 4 and level > -np.inf:  # A blob may hang together by its corners; a grain's region is convex.
+                break
+            y = np.uint64(min(max(row + _NEIGHBOURS[way, 0], 0), height - 1))
+            x = np.uint64(min(max(column + _NEIGHBOURS[way, 1], 0), width - 1))
+            joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
+            if len(near) and joins:
+                joins = _claim(y, x, near, falloff, farthest)
+            # Written whether it joins or not: a branch here is mispredicted half the time.
+            mask[y, x] += joins
+            pixels[np.uint64(end), 0], pixels[np.uint64(end), 1] = y, x
+            end += joins
     return end
 
 
-@compiled
+@inner
 def grain_regions(
     signal: np.ndarray,
     mask: np.ndarray,
@@ -107,18 +103,19 @@ def grain_regions(
     return starts[: found + 1]
 
 
-@compiled
+@inner
 def blob_regions(signal: np.ndarray, mask: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Each connected blob whole, marked in `mask`. Return the starts."""
-    starts, nobody = [0], np.empty((0, 4), np.float32)
+    starts, nobody, found = np.empty(signal.size + 1, np.int64), np.empty((0, 4), np.float32), 0
+    starts[0] = 0
     for y in range(mask.shape[0]):
         for x in range(signal.shape[1]):
             if mask[y, x] == _FREE:
-                start = starts[-1]
+                start, found = starts[found], found + 1
                 pixels[start, 0], pixels[start, 1] = y, x
-                starts.append(_flood(signal, mask, pixels, start, -np.inf, nobody, np.float32(0), 0.0))
-                for i in range(start, starts[-1]):
+                starts[found] = _flood(signal, mask, pixels, start, -np.inf, nobody, np.float32(0), 0.0)
+                for i in range(start, starts[found]):
                     if signal[pixels[i, 0], pixels[i, 1]] > signal[pixels[start, 0], pixels[start, 1]]:
                         for axis in range(2):
                             pixels[i, axis], pixels[start, axis] = pixels[start, axis], pixels[i, axis]
-    return np.array(starts)
+    return starts[: found + 1]

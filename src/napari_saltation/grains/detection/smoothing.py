@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import aligned, compiled
+from napari_saltation.core.compiled import aligned, inlined, inner
 from napari_saltation.core.prefetch import prefetch
 from napari_saltation.grains.detection.background import Background
-from napari_saltation.grains.detection.lighting import Flicker, to_grey
+from napari_saltation.grains.detection.lighting import Flicker, grey_run
 
 
 class Smoother(NamedTuple):
@@ -29,46 +29,49 @@ def make_smoother(sigma: float, shape: tuple[int, ...]) -> Smoother:
     return Smoother(taps, aligned((shape[1] + 2 * reach,), skip=reach), aligned((2 * reach + 1, shape[1])))
 
 
-@compiled
-def _start(out: np.ndarray, taps: np.ndarray, lines: tuple[np.ndarray, ...]) -> None:
-    """The five middle taps, which for small grains are all of them, in one pass."""
-    (a, b, c, d, e), centre, near, far = lines, taps[0], taps[1], taps[2]
-    for x in range(len(out)):
-        out[x] = centre * c[x] + near * (b[x] + d[x]) + far * (a[x] + e[x])
-
-
-@compiled
-def _add(out: np.ndarray, tap: float, before: np.ndarray, after: np.ndarray) -> None:
-    for x in range(len(out)):
-        out[x] += tap * (before[x] + after[x])
-
-
-@compiled
-def _smooth_across(padded: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    reach = len(taps) - 1
-    last = reach + len(out) - 1
+@inlined
+def _smooth_across(padded: np.ndarray, taps: np.ndarray, recent: np.ndarray, row: int) -> None:
+    reach, width = len(taps) - 1, recent.shape[1]
+    last = reach + width - 1
     for step in range(1, reach + 1):
         padded[reach - step], padded[last + step] = padded[reach + step], padded[last - step]
-    first = padded[reach - 2 :]
-    _start(out, taps, (first, first[1:], first[2:], first[3:], first[4:]))
+
+    def beside(x: int, step: int) -> np.float32:
+        return padded[np.uint64(reach + x + step)]  # numba checks signed indices for wrapping
+
+    # The five middle taps, which for small grains are all of them, take one pass.
+    centre, near, far = taps[0], taps[1], taps[2]
+    for x in range(width):
+        middle = centre * beside(x, 0) + near * (beside(x, -1) + beside(x, 1))
+        recent[row, x] = middle + far * (beside(x, -2) + beside(x, 2))
     for step in range(3, reach + 1):
-        _add(out, taps[step], padded[reach - step :], padded[reach + step :])
+        tap = taps[step]
+        for x in range(width):
+            recent[row, x] += tap * (beside(x, -step) + beside(x, step))
 
 
-@compiled
+@inner
+def _slot(y: int, height: int, slots: int) -> int:
+    """Where row y, mirrored at the frame's edges, is among the recent rows."""
+    return (height - 1 - abs(height - 1 - abs(y))) % slots
+
+
+@inlined
 def _smooth_down(recent: np.ndarray, taps: np.ndarray, y: int, signal: np.ndarray) -> None:
-    """`recent` holds row i at i modulo its length."""
-    last = len(signal) - 1
-
-    def line(step: int) -> np.ndarray:
-        return recent[(last - abs(last - abs(y + step))) % len(recent)]
-
-    _start(signal[y], taps, (line(-2), line(-1), line(0), line(1), line(2)))
+    (height, width), slots = signal.shape, len(recent)
+    a, b, c = _slot(y - 2, height, slots), _slot(y - 1, height, slots), _slot(y, height, slots)
+    d, e = _slot(y + 1, height, slots), _slot(y + 2, height, slots)
+    centre, near, far = taps[0], taps[1], taps[2]
+    for x in range(width):
+        middle = centre * recent[c, x] + near * (recent[b, x] + recent[d, x])
+        signal[y, x] = middle + far * (recent[a, x] + recent[e, x])
     for step in range(3, len(taps)):
-        _add(signal[y], taps[step], line(-step), line(step))
+        tap, above, below = taps[step], _slot(y - step, height, slots), _slot(y + step, height, slots)
+        for x in range(width):
+            signal[y, x] += tap * (recent[above, x] + recent[below, x])
 
 
-@compiled
+@inner
 def smooth_excess(
     frame: np.ndarray,
     weights: np.ndarray,
@@ -81,17 +84,18 @@ def smooth_excess(
     taps, padded, recent = smoother
     (height, width), reach = signal.shape, len(taps) - 1
     line, hot = padded[reach : reach + width], 0
+    mean, planes = background.mean.reshape(-1), np.empty((3, width), frame.dtype)
     for y in range(height + reach):
         if y < height:
             start = y * width * len(weights)
             # Fetch this row of the next frame meanwhile, so that we need not wait for memory then.
             for at in range(start, start + width * len(weights), 64 // frame.itemsize):
                 prefetch(frame, len(frame) + at)
-            to_grey(frame[start:], weights, background.mean[y], flicker, 1.0, line)
+            grey_run(frame, weights, mean, y * width, flicker, 1.0, planes, line)
             while hot < len(background.hot_pixels) and background.hot_pixels[hot] < (y + 1) * width:
                 x = background.hot_pixels[hot] - y * width
                 line[x] = (line[abs(x - 1)] + line[width - 1 - abs(width - 2 - x)]) / 2
                 hot += 1
-            _smooth_across(padded, taps, recent[y % len(recent)])
+            _smooth_across(padded, taps, recent, y % len(recent))
         if y >= reach:
             _smooth_down(recent, taps, y - reach, signal)

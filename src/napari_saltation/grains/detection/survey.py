@@ -110,9 +110,7 @@ def _refuse_sliding_sand(cropped: CroppedMovie, block: range, scene: Scene) -> N
 def _scattered(frames: Sequence[np.ndarray]) -> np.ndarray:
     """(frames, channels, pixels) on a sparse grid."""
     grid = sparse_grid(frames[0].shape)
-    grids = np.array([pixels_at(frame[None], grid)[0].transpose(2, 0, 1) for frame in frames], np.float32)
-    if frames[0].dtype.kind == "f":
-        grids[~np.isfinite(grids)] = 0
+    grids = np.concatenate([pixels_at(frame[None], grid) for frame in frames])
     return grids.reshape(*grids.shape[:2], -1)
 
 
