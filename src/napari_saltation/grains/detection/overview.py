@@ -63,11 +63,11 @@ class Overview:
 
     def pixels_of(self, frames: np.ndarray) -> np.ndarray:
         """The few pixels of (N, Y, X, ...) frames that they are judged by."""
-        return pixels_at(frames, self._thumbnail)
+        return pixels_at(frames, self._thumbnail, summed=True)[:, 0]
 
     def shows_experiment(self, frames: Sequence[int], pixels: np.ndarray) -> np.ndarray:
         """Whether each frame, given by its `pixels_of`, is lit and has nothing large in front of it."""
-        looks, good = _looks(pixels.sum(axis=1)), np.zeros(len(frames), bool)
+        looks, good = _looks(pixels), np.zeros(len(frames), bool)
         known = [probe.frame for probe in self._good]
         after = np.array([bisect_left(known, frame) for frame in frames])
         for nearest in (np.minimum(after, len(known) - 1), np.maximum(after - 1, 0)):
@@ -78,7 +78,7 @@ class Overview:
 
     def _probe(self, read: Callable[[int], np.ndarray], frame: int, length: int) -> _Probe:
         other = frame + _PAIR_GAP if frame + _PAIR_GAP < length else max(frame - _PAIR_GAP, 0)
-        pair = [pixels_at(read(at)[None], self._grid)[0].sum(axis=0) for at in (frame, other)]
+        pair = [pixels_at(read(at)[None], self._grid, summed=True)[0, 0] for at in (frame, other)]
         change = pair[1] - pair[0]
         change = np.abs(change - _middle(change.ravel()[::13]))
         spread = _middle(change.ravel()[::13])
@@ -157,23 +157,24 @@ def sparse_grid(shape: tuple[int, ...]) -> np.ndarray:
     return np.add.outer(np.arange(0, shape[0], step) * shape[1], np.arange(0, shape[1], step))
 
 
-def pixels_at(frames: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """(N, channels, y, x) of float32 from (N, Y, X, ...) frames, with 0 where there is no data."""
-    pixels = np.empty((len(frames), frames.shape[3] if frames.ndim == 4 else 1, *grid.shape), np.float32)
-    _gather(frames.reshape(len(frames), -1), grid, pixels)
+def pixels_at(frames: np.ndarray, grid: np.ndarray, summed: bool = False) -> np.ndarray:
+    """(N, channels, y, x) of float32 from (N, Y, X, ...) frames, with 0 for no data. `summed` makes one channel."""
+    channels = frames.shape[3] if frames.ndim == 4 else 1
+    pixels = np.zeros((len(frames), 1 if summed else channels, *grid.shape), np.float32)
+    _gather(frames.reshape(len(frames), -1), channels, grid, pixels)
     return pixels
 
 
 @compiled
-def _gather(frames: np.ndarray, grid: np.ndarray, pixels: np.ndarray) -> None:
+def _gather(frames: np.ndarray, channels: int, grid: np.ndarray, pixels: np.ndarray) -> None:
     """NumPy's `take` copies each colour pixel by a call of its own, which is several times slower."""
-    count, channels, rows, columns = pixels.shape
+    count, kept, rows, columns = pixels.shape
     for frame in range(count):
         for y in range(rows):
             for channel in range(channels):
                 for x in range(columns):
                     value = np.float32(frames[frame, np.uint64(grid[y, x] * channels + channel)])
-                    pixels[frame, channel, y, x] = value if abs(value) < np.inf else 0
+                    pixels[frame, min(channel, kept - 1), y, x] += value if abs(value) < np.inf else np.float32(0)
 
 
 def _means(images: np.ndarray) -> np.ndarray:
