@@ -34,7 +34,8 @@ def test_a_calibrated_hyperstack_becomes_tables_and_plots(run, film, tmp_path):
     filament = ns.read_table("runs.filaments.csv").iloc[0]
     assert filament.net_velocity_um_s == pytest.approx(0.16 * film[1].along_px.diff().mean() / 2, abs=0.003)
     assert ns.read_table("runs.csv").direction[0] == "anterograde"
-    assert {path.name for path in tmp_path.glob("*.svg")} == {"runs.positions.svg", "runs.kymograph-0.svg"}
+    plots = {f"runs.{name}.svg" for name in ("positions", "histograms", "durations", "kymograph-0")}
+    assert {path.name for path in tmp_path.glob("*.svg")} == plots
 
 
 def test_seeds_are_optional_and_one_on_nothing_is_an_error(run, tmp_path):
@@ -62,3 +63,24 @@ def test_a_drawn_axons_kymograph_is_saved_and_can_be_tracked(run, film):
     assert "Followed 1 filament" in run("follow tracks.kymograph-0.tif --kymographs -o again.csv").output
     speed = ns.transport(ns.read_table("again.csv")).filaments.net_velocity_um_s[0]
     assert speed == pytest.approx(0.16 * film[1].along_px.diff().mean() / 2, abs=0.005)
+
+
+def test_each_movie_of_a_batch_needs_its_own_seeds_and_is_measured_on_itself(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, seed in (("a", 1), ("b", 2)):
+        movie, truth = simulate(Axon(frames=20, axons=2, shape=(120, 260)), seed)
+        tifffile.imwrite(
+            f"{name}.tif", np.stack([movie, movie // seed], axis=1), imagej=True, metadata={"axes": "TCYX"}
+        )
+        truth.query("frame == 0")[["frame", "y", "x"]][:seed].to_csv(f"{name}.seeds.csv", index=False)
+
+    def invoke(command):
+        return CliRunner().invoke(saltation, command.split())
+
+    assert "{name}" in invoke("follow a.tif b.tif --movie-channel 0 --seeds a.seeds.csv -o out/").output
+    assert invoke("follow a.tif b.tif --movie-channel 0 --seeds {name}.seeds.csv -o out/").exit_code == 0
+    options = "--fps 1 --pixel-size 0.16e-6 --movie {name}.tif --movie-channel 0 --second-channel 1"
+    assert "Run speed" in invoke(f"transport out/a.tracks.csv out/b.tracks.csv -o out/ {options}").output
+    a, b = (ns.read_table(f"out/{name}.runs.filaments.csv").second_brightness for name in "ab")
+    assert (len(a), len(b)) == (1, 2)
+    assert a.mean() == pytest.approx(2 * b.mean(), rel=0.25)

@@ -133,3 +133,19 @@ def _name(path: Path) -> str:
     if path.is_dir():
         return path.resolve().name
     return path.stem.removesuffix(".ome").removesuffix(".grains").removesuffix(".tracks")
+
+
+def check_one_each(pattern: Path | None, inputs: Sequence[Path], option: str) -> None:
+    """Refuse one file for a whole batch, where each input needs its own."""
+    if pattern and len(inputs) > 1 and "{name}" not in str(pattern):
+        raise InputError(
+            f"Each input needs its own {option}. Put {{name}} where the input's name goes, as in "
+            f'{option} "{pattern.with_name("{name}" + pattern.suffix)}".'
+        )
+    if pattern and len({_name(path).casefold() for path in inputs}) < len(inputs):
+        raise InputError(f"Two inputs have the same name, and would share their {option}. Give them one at a time.")
+
+
+def own_file(pattern: Path | None, source: Path) -> Path | None:
+    """The file that belongs to this input."""
+    return pattern and Path(str(pattern).replace("{name}", _name(source)))

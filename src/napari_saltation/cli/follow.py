@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import for_each, outputs_from
+from napari_saltation.cli.batch import check_one_each, for_each, outputs_from, own_file
 from napari_saltation.cli.options import PATH, movie_options, output_option, settings_options
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
@@ -18,7 +18,7 @@ from napari_saltation.filaments.settings import FollowSettings
     "--seeds",
     type=PATH,
     help="A table of frame, y, x with a row for each filament. Rows that share a track_id and a frame are "
-    "a line or a box. Without it, the moving filaments are found.",
+    "a line or a box. Without it, the moving filaments are found. For several movies, put {name} in it.",
 )
 @click.option("--kymographs", is_flag=True, help="The inputs are ready-made kymographs, with time running down.")
 @click.option(
@@ -53,6 +53,9 @@ def follow(
     if kymographs and (seeds or path or save_kymographs):
         raise InputError("--seeds, --path and --save-kymographs need a movie, so leave them out with --kymographs.")
 
+    check_one_each(seeds, movies, "--seeds")
+    check_one_each(path, movies, "--path")
+
     def work_on_picture(source: Path, target: Path, progress: Progress) -> str:
         calibration = {name: opening.get(name) for name in ("fps", "pixel_size", "frame_interval")}
         with outputs_from(table_identity(source)) as outputs:
@@ -62,6 +65,7 @@ def follow(
         return following.summary(tracks).rstrip(".")
 
     def work(source: Path, target: Path, progress: Progress) -> str:
+        own_seeds, own_path = own_file(seeds, source), own_file(path, source)
         changes, part = settings, opening
         try:
             movie = open_movie(source, **opening)
@@ -71,13 +75,15 @@ def follow(
             part = opening | {"channel": settings["channel"]}
             movie = open_movie(source, **part)
             changes = settings | {"channel": None}
-        marks = [seeds and table_identity(seeds), *([table_identity(path)] if path else [])]
-        with outputs_from(combined(movie_identity(movie.files, part), *marks)) as outputs:
+        marks = [own_seeds and table_identity(own_seeds), *([table_identity(own_path)] if own_path else [])]
+        with outputs_from(
+            combined(movie_identity(movie.files, part), *marks), filter(None, (own_seeds, own_path))
+        ) as outputs:
             claimed = outputs.claim(target)
-            points = read_points(seeds, movie) if seeds else None
+            points = read_points(own_seeds, movie) if own_seeds else None
             if points is not None and points.empty:
-                raise InputError(f"{seeds} has no seeds in it. Leave out --seeds to find the moving filaments.")
-            drawn = read_kymograph(movie, _read_path(path), progress=progress, **changes) if path else None
+                raise InputError(f"{own_seeds} has no seeds in it. Leave out --seeds to find the moving filaments.")
+            drawn = read_kymograph(movie, _read_path(own_path), progress=progress, **changes) if own_path else None
             if drawn:
                 tracks = follow_kymograph(drawn, points, progress=progress, **changes)
             else:
@@ -94,9 +100,8 @@ def follow(
 
 
 def _read_path(path: Path) -> Any:
-    import pandas as pd
-
     from napari_saltation.io import rois
+    from napari_saltation.io.tables.storage import read_table
 
     if path.suffix.lower() in rois.SUFFIXES:
         lines = rois.read_rois(path).paths
@@ -104,6 +109,6 @@ def _read_path(path: Path) -> Any:
             raise InputError(f"{path} holds {len(lines)} lines. Give one axon at a time.")
         return lines[0]
     try:
-        return pd.read_csv(path)[["y", "x"]].to_numpy(float)
-    except (KeyError, OSError, ValueError):
+        return read_table(path)[["y", "x"]].to_numpy(float)
+    except KeyError:
         raise InputError(f"{path} is neither an ImageJ ROI nor a CSV table with the columns y and x.") from None

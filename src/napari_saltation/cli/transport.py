@@ -5,20 +5,28 @@ from typing import Any
 
 import click
 
-from napari_saltation.cli.batch import for_each, outputs_from
+from napari_saltation.cli.batch import check_one_each, for_each, outputs_from, own_file
 from napari_saltation.cli.options import PATH, calibration_options, output_option, settings_options
 from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments.settings import TransportSettings
 
+# The figures are named here so that their files can be claimed before any work.
+_PLOTS = ("positions", "histograms", "durations")
+
 
 @click.command()
 @click.argument("tables", nargs=-1, required=True, type=PATH)
 @output_option("the runs")
 @calibration_options
-@click.option("--plots", type=click.Choice(["png", "svg"]), help="Also plot position against time.")
-@click.option("--movie", type=PATH, help="The movie that was tracked: also draw each track's kymograph.")
+@click.option("--plots", type=click.Choice(["png", "svg"]), help="Also save the plots, as runs.NAME.png.")
+@click.option(
+    "--movie",
+    type=PATH,
+    help="The movie that was tracked: also draw each track's kymograph. For several tables, put {name} in it.",
+)
+@click.option("--second-channel", type=click.IntRange(0), help="Also measure this channel of it along each track.")
 @click.option("--movie-channel", type=click.IntRange(0), help="Which channel of that movie, from 0.")
 @settings_options(TransportSettings)
 def transport(
@@ -28,28 +36,39 @@ def transport(
     plots: str | None,
     movie: Path | None,
     movie_channel: int | None,
+    second_channel: int | None,
     settings: dict[str, Any],
 ) -> None:
     """Find the runs, pauses and reversals in filament tracks.
 
-    Beside runs.csv it writes runs.filaments.csv, runs.pauses.csv and runs.positions.csv, and any plots.
+    It prints the estimates. Beside runs.csv it writes runs.estimates.csv, and likewise filaments, pauses, positions,
+    durations and events.
     """
+    from napari_saltation.core.estimates import as_text
     from napari_saltation.core.recording import Recording
     from napari_saltation.core.tracks import as_tracks
     from napari_saltation.filaments import plots as plotting
     from napari_saltation.filaments.analysis import transport as analysis
+    from napari_saltation.filaments.analysis.brightness import measure_brightness
     from napari_saltation.filaments.analysis.track_kymograph import kymograph
     from napari_saltation.io.figures import save_figure
+    from napari_saltation.io.movies.axes import ChoiceNeeded
     from napari_saltation.io.movies.formats import open_movie
     from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
     from napari_saltation.io.tables.storage import read_table, write_table
 
-    if movie and len(tables) > 1:
-        raise InputError("--movie belongs to one table of tracks. Give the tables one at a time.")
-    frames = open_movie(movie, channel=movie_channel) if movie else None
+    if second_channel is not None and not movie:
+        raise InputError("--second-channel needs --movie.")
+    check_one_each(movie, tables, "--movie")
     options: dict[str, Any] = calibration | settings
 
-    def read_tracks(source: Path) -> Any:
+    def with_second_channel(tracks: Any, path: Path, progress: Progress) -> Any:
+        try:
+            return measure_brightness(open_movie(path), tracks, channel=second_channel, progress=progress)
+        except ChoiceNeeded:
+            return measure_brightness(open_movie(path, channel=second_channel), tracks, progress=progress)
+
+    def read_tracks(source: Path, frames: Any) -> Any:
         if frames is None:
             return read_table(source, calibration=calibration_of(None, **calibration))
         known = calibration_of(frames.calibration, **calibration)
@@ -61,12 +80,16 @@ def transport(
         def beside(name: str) -> Path:
             return target.with_name(f"{target.stem}.{name}")
 
+        own_movie = own_file(movie, source)
+        frames = open_movie(own_movie, channel=movie_channel) if own_movie else None
         with outputs_from(table_identity(source), frames.files if frames is not None else ()) as outputs:
             sheets = {"runs": outputs.claim(target)}
-            for name in ("pauses", "filaments", "positions"):
+            for name in ("pauses", "filaments", "positions", "estimates", "durations", "events"):
                 sheets[name] = outputs.claim(beside(name + target.suffix), name)
-            picture = outputs.claim(beside(f"positions.{plots}"), "positions") if plots else None
-            tracks = read_tracks(source)
+            pictures = {name: outputs.claim(beside(f"{name}.{plots}"), name) for name in _PLOTS if plots}
+            tracks = read_tracks(source, frames)
+            if own_movie and second_channel is not None:
+                tracks = with_second_channel(tracks, own_movie, progress)
             kymographs = {}
             if frames is not None:
                 origin = combined(outputs.origin, movie_identity(frames.files, {"channel": movie_channel}))
@@ -77,11 +100,12 @@ def transport(
             result = analysis.transport(tracks, progress=progress, **options)
             for name, sheet in sheets.items():
                 write_table(result.tables()[name], sheet)
-            if picture:
-                save_figure(plotting.plot_positions(result), picture)
+            for name, figure in result.figures().items() if plots else ():
+                save_figure(figure, pictures[name])
             for number in result.filaments["track_id"] if kymographs else ():
                 figure = plotting.plot_kymograph(kymograph(frames, tracks, number, progress=progress, **options))
                 save_figure(figure, kymographs[number])
+        click.echo(as_text(result.estimates))
         return result.summary().rstrip(".")
 
     for_each(tables, output, "runs", work)

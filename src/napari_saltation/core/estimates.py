@@ -42,10 +42,27 @@ QUANTITIES = {
     "ejecta_per_impact": Quantity("Ejecta per impact", counted=True),
     "hop_length_m": Quantity("Hop length", "mm", 1e3),
     "hop_height_m": Quantity("Hop height", "mm", 1e3),
-    "run_speed_um_s": Quantity("Run speed", "µm/s"),
     "moving_share": Quantity("Time moving", "%", 100, "share"),
     "anterograde_share": Quantity("Anterograde runs", "%", 100, "share"),
     "reversals_per_filament": Quantity("Reversals per filament"),
+    **{
+        f"{prefix}{name}": Quantity(f"{title} {label}".strip().capitalize(), unit)
+        for prefix, title in (("", ""), ("anterograde_", "anterograde"), ("retrograde_", "retrograde"))
+        for name, label, unit in (
+            ("run_speed_um_s", "run speed", "µm/s"),
+            ("run_length_um", "run length", "µm"),
+            ("run_duration_s", "run duration", "s"),
+            ("passages_per_min", "passages", "per min"),
+        )
+    },
+    "pause_duration_s": Quantity("Pause duration", "s"),
+    "leading_end_speed_um_s": Quantity("Leading end's speed", "µm/s"),
+    "trailing_end_speed_um_s": Quantity("Trailing end's speed", "µm/s"),
+    "never_moving_share": Quantity("Never moving", "%", 100, "share", counted=True),
+    "folds_per_filament": Quantity("Folds per filament", counted=True),
+    "severs_per_filament": Quantity("Severings per filament", counted=True),
+    "anneals_per_filament": Quantity("Annealings per filament", counted=True),
+    "second_brightness": Quantity("Second channel", range="any"),
 }
 
 

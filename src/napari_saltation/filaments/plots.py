@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 from scipy.spatial import KDTree
 
 from napari_saltation.core.recording import without_recording
@@ -76,3 +77,37 @@ def _draw_tracks(axes: Axes, kymograph: Kymograph, tracks: pd.DataFrame) -> None
             axes.plot(np.where(on_it, kymograph.position[place], np.nan), time[frames], color=colour, linewidth=0.8)
             corner = kymograph.position[place[first]], time[frames[first]]
             axes.annotate(f" {number}", corner, color=colour, fontsize=7, va="top", parse_math=False)
+
+
+@paper_style()
+def plot_runs(result: Transport) -> Figure:
+    """Histograms of the runs' speeds, lengths and durations as they were filmed, by direction."""
+    figure = Figure(figsize=(3.5, 4.5))
+    labels = {"mean_speed_um_s": "Speed (µm/s)", "distance_um": "Length (µm)", "duration_s": "Duration (s)"}
+    for axes, (column, label) in zip(figure.subplots(len(labels)), labels.items(), strict=True):
+        edges = np.histogram_bin_edges(
+            np.r_[0, result.runs[column]].astype(float), int(np.clip(len(result.runs) ** 0.5 * 2, 8, 30))
+        )
+        for direction, runs in result.runs.groupby("direction"):
+            counts = np.histogram(runs[column], edges)[0]
+            axes.stairs(counts, edges, color=_STATES[direction], label=f"{direction} (n = {len(runs)})")
+            axes.stairs(counts, edges, color=_STATES[direction], fill=True, alpha=0.2)
+        axes.set(xlabel=label, ylabel="Runs")
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    if len(result.runs):
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, columnspacing=1)
+    return figure
+
+
+@paper_style()
+def plot_durations(result: Transport) -> Figure:
+    """Kaplan–Meier curves of how long runs and pauses last."""
+    figure = Figure(figsize=(3.5, 3.0))
+    axes = figure.subplots()
+    for state, curve in result.durations.groupby("state", sort=False):
+        steps = np.r_[0, curve["duration_s"]], np.r_[1, curve["share_longer"]]
+        axes.step(*steps, where="post", color=_STATES.get(state, "black"), label="any run" if state == "run" else state)
+    axes.set(xlabel="Duration (s)", ylabel="Share that last longer", xlim=(0, None), ylim=(0, 1.02))
+    if len(result.durations):
+        figure.legend(loc="outside upper center", ncols=2)
+    return figure

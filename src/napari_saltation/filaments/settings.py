@@ -97,3 +97,10 @@ class TransportSettings(Settings):
     min_speed_um_s: float = setting(
         0.02, "Slowest run", "A creep slower than this is part of a pause.", unit="µm/s", ge=0
     )
+    count_at: Annotated[tuple[float, float] | tuple[float, float, float, float] | None, Numbers] = setting(
+        None,
+        "Count at",
+        "The y,x of a point on the axon, to count the filaments that pass it, or y0,x0,y1,x1 for those that cross a "
+        "gap. Left empty, the count is the mean over every point of the axons.",
+        unit="px",
+    )

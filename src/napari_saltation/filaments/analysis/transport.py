@@ -11,14 +11,24 @@ from scipy.ndimage import median_filter
 
 from napari_saltation.core.editing import SPLICED
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.estimates import estimates_table
 from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.core.result import Result
 from napari_saltation.core.tracks import as_tracks, flag, without_deleted
 from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis, axons_of
+from napari_saltation.filaments.analysis.brightness import SECOND_BRIGHTNESS
+from napari_saltation.filaments.analysis.estimates import EVENTS, Summariser
 from napari_saltation.filaments.analysis.folding import without_folding
 from napari_saltation.filaments.analysis.segments import errors_of, jitter_of, segment
+from napari_saltation.filaments.analysis.traffic import (
+    PASSAGE,
+    crossings,
+    never_moving,
+    passage_rates,
+    passages_anywhere,
+)
 from napari_saltation.filaments.settings import TransportSettings
 from napari_saltation.filaments.tracking.rows import ERROR
 
@@ -31,6 +41,7 @@ _NAMES = {
 }
 _BOUT = ["start_frame", "end_frame", "start_s", "duration_s"]
 _RUN = ["distance_um", "mean_speed_um_s", "peak_speed_um_s"]
+_END_SPEEDS = ["leading_end_speed_um_s", "trailing_end_speed_um_s"]
 _LONGEST_GAP = 10  # What happened in a gap of over this many times the usual step is not known.
 
 
@@ -42,6 +53,12 @@ class Transport(Result):
     ----------
     runs, pauses, filaments, positions : DataFrame
         A row for each run, each pause, each filament, and each row of the tracks.
+    estimates : DataFrame
+        The numbers of a paper: quantity, value, low, high (95%) and n.
+    durations : DataFrame
+        The Kaplan–Meier curves of runs and pauses.
+    events : DataFrame
+        Each folding, severing and annealing.
 
     Examples
     --------
@@ -54,11 +71,14 @@ class Transport(Result):
     pauses: pd.DataFrame
     filaments: pd.DataFrame
     positions: pd.DataFrame
+    estimates: pd.DataFrame
+    durations: pd.DataFrame
+    events: pd.DataFrame
 
     def figures(self) -> "dict[str, Figure]":
-        from napari_saltation.filaments.plots import plot_positions
+        from napari_saltation.filaments.plots import plot_durations, plot_positions, plot_runs
 
-        return {"positions": plot_positions(self)}
+        return {"positions": plot_positions(self), "histograms": plot_runs(self), "durations": plot_durations(self)}
 
     def summary(self) -> str:
         runs, filaments = self.runs, self.filaments
@@ -109,7 +129,7 @@ def transport(
         raise InputError("There are no tracks to analyse. Follow some filaments first.")
     interval, pixel = recording.calibration.required(LARGEST_PIXEL_M)
     axons = axons_of(recording)
-    bouts, filaments, positions, unoriented = [], [], [], []
+    bouts, filaments, positions, unoriented, crossed = [], [], [], [], []
     for done, (number, track) in enumerate(groups := table.groupby("track_id")):
         progress("Finding runs", done, len(groups))
         axis = Axis.of(track, 1e6 * np.array(pixel), settings, axons)
@@ -125,25 +145,42 @@ def transport(
             bout |= {"track_id": number, "direction": _NAMES[axis.oriented][bout["sign"]]}
             first, last = np.searchsorted(frames, [bout["start_frame"], bout["end_frame"]])
             state[first : last + (last == len(frames) - 1)] = bout["direction"]
+            ends = np.array([end[last] - end[first] for end in (high, low)]) * bout["sign"] / bout["duration_s"]
+            bout |= dict(zip(_END_SPEEDS, ends[:: bout["sign"] or 1], strict=True))
         bouts += own
         length = np.median((high - low)[known]) if (known := seen & np.isfinite(low)).any() else np.nan
-        filaments.append({"track_id": number, "length_um": length} | _totals(own, axis.oriented))
+        filaments.append({"track_id": number, "length_um": length} | _totals(own, axis.oriented) | _extras(track))
         columns = {"position_um": place, "low_end_um": low, "high_end_um": high, "state": state}
         when = {"track_id": number, "frame": frames, "time_s": times.at(frames) * interval}
-        positions.append(pd.DataFrame(when | columns))
+        positions.append(
+            pd.DataFrame(when | columns | {name: track[name].to_numpy() for name in track.filter([SECOND_BRIGHTNESS])})
+        )
+        if settings.count_at:
+            turns = np.isin(frames, [bout[name] for bout in own for name in ("start_frame", "end_frame")])
+            crossed += crossings(axis, positions[-1][turns], settings.count_at, settings.min_run_um / 2)
         if settings.cell_body is not None and not axis.oriented and any(bout["sign"] for bout in own):
             unoriented.append(str(number))
 
-    every = pd.DataFrame(bouts, columns=["track_id", "direction", *_BOUT, *_RUN, "complete", "sign"])
+    every = pd.DataFrame(bouts, columns=["track_id", "direction", *_BOUT, *_RUN, "complete", *_END_SPEEDS, "sign"])
     runs, pauses = (every[rows].reset_index(drop=True) for rows in (every["sign"] != 0, every["sign"] == 0))
-    result = Transport(
-        runs.drop(columns="sign"),
-        pauses[["track_id", *_BOUT, "complete"]],
-        pd.DataFrame(filaments),
-        pd.concat(positions, ignore_index=True),
+    runs, pauses, totals = runs.drop(columns="sign"), pauses[["track_id", *_BOUT, "complete"]], pd.DataFrame(filaments)
+    summariser, notes = Summariser(runs, pauses, totals), list[str]()
+    estimates = [*summariser.estimates(), never_moving(totals, recording)]
+    passages = (
+        pd.DataFrame(crossed, columns=PASSAGE) if settings.count_at else passages_anywhere(runs, table, recording)
     )
-    note = f"Neither end of track {', '.join(unoriented)} points to the cell body, so its direction is unknown."
-    recording = recording.with_settings("transport", settings).with_details(notes=[note] if unoriented else [])
+    first, stop = recording.frames or (table["frame"].min(), table["frame"].max() + 1)
+    if passages is not None and stop - first > 1:
+        estimates += passage_rates(passages, tuple(times.at([first, stop - 1]) * interval), summariser.oriented)
+    if settings.count_at and not crossed:
+        notes.append("No track passes the place to count at. Check that it is given as y, x, and lies on the axon.")
+    if unoriented:
+        notes.append(
+            f"Neither end of track {', '.join(unoriented)} points to the cell body, so its direction is unknown."
+        )
+    tables = runs, pauses, totals, pd.concat(positions, ignore_index=True), estimates_table(estimates)
+    result = Transport(*tables, summariser.durations(), _events(table, times, interval))
+    recording = recording.with_settings("transport", settings).with_details(notes=notes)
     for part in result.tables().values():
         recording.attach(part)
     return result
@@ -212,6 +249,18 @@ def _stretches(signs: np.ndarray) -> Iterator[tuple[int, int, int]]:
         stop = start + len(list(alike))
         yield sign, start, stop
         start = stop
+
+
+def _extras(track: pd.DataFrame) -> dict[str, float]:
+    """A filament's counts of events and its median in the second channel, if its table has them."""
+    counts = {f"{event}s": int((track["event"] == event).sum()) for event in EVENTS if "event" in track}
+    return counts | {name: track[name].median() for name in track.filter([SECOND_BRIGHTNESS])}
+
+
+def _events(tracks: pd.DataFrame, times: FrameTimes, interval: float) -> pd.DataFrame:
+    rows = tracks.reindex(columns=["track_id", "frame", "y", "x", "event", "partner_id"])
+    rows = rows[rows["event"].isin(EVENTS)].reset_index(drop=True)
+    return rows.assign(time_s=times.at(rows["frame"]) * interval)
 
 
 def _totals(bouts: list[dict[str, Any]], oriented: bool) -> dict[str, Any]:

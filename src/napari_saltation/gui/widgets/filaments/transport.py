@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QComboBox
 
@@ -11,12 +11,18 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments.settings import TransportSettings
 from napari_saltation.gui.base.analysis import AnalysisWidget
-from napari_saltation.gui.base.choosers import MovieChooser
+from napari_saltation.gui.base.choosers import LayerChooser, MovieChooser
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, clicking_layer, find
 from napari_saltation.gui.widgets.filaments.checking import TRACKS
 
 _BODY, _UNKNOWN, _CLICKED = "cell body", "not given", "where I click"
+_SECOND = "second channel"
+_PLOT_TITLES = {
+    "positions": "Position against time",
+    "histograms": "Runs by direction",
+    "durations": "Run and pause durations",
+}
 
 
 class _CellBodies(dict[Hashable, str]):
@@ -42,6 +48,12 @@ class TransportWidget(AnalysisWidget):
             self.button("Analyse", self.measure, "Segment each track into runs and pauses.", main=True)
         )
         self.add_settings(self.more, TransportSettings, "min_run_um", "min_speed_um_s")
+        self.add_settings(self.more, TransportSettings, "count_at", empty="everywhere")
+        tooltip = "Optional: another channel's layer, whose brightness is measured along each track."
+        self.second = self.more.add(
+            LayerChooser(self.state, Image, _SECOND, tooltip=tooltip, optional=True), "Second channel"
+        )
+        self.second.changed.connect(self.outdated)
         self.results.add(self.tables).row_clicked.connect(self._on_row)
         self.results.add(self.plots)
         self.state.settings(TransportSettings).changed.connect(self.outdated)
@@ -89,23 +101,24 @@ class TransportWidget(AnalysisWidget):
         self.calibration.require()
         tracks = self.state.table(layer)
         settings = TransportSettings.of(self.state.settings(TransportSettings).value, cell_body=self._side())
+        second = None if self.second.layer is None else self.second.layer.data
 
         def work(progress: Progress) -> tuple[Any, Any]:
+            from napari_saltation.filaments.analysis.brightness import measure_brightness
             from napari_saltation.filaments.analysis.transport import transport
-            from napari_saltation.filaments.plots import plot_positions
 
-            result = transport(tracks, settings=settings, progress=progress)
-            return result, plot_positions(result)
+            measured = tracks if second is None else measure_brightness(second, tracks, progress=progress)
+            result = transport(measured, settings=settings, progress=progress)
+            return result, {_PLOT_TITLES[name]: figure for name, figure in result.figures().items()}
 
         def done(outcome: tuple[Any, Any]) -> str:
-            result, figure = outcome
-            figures = {"Position against time": figure}
+            result, figures = outcome
             self._analysed = tracks, settings, figures
-            if self.tables.current is None:
-                self.reveal(self.tables)
-            names = "filaments", "runs", "pauses", "positions"
+            if self.estimates.current is None:
+                self.reveal(self.estimates)
+            names = "estimates", "filaments", "runs", "pauses", "events", "positions"
             self.display(result, {name: result.tables()[name] for name in names}, figures)
-            return result.summary() + " Click a row to see that filament's kymograph."
+            return result.summary() + " Click a filament's row to see its kymograph."
 
         self.runner.run(work, done, uses=[layer])
 
