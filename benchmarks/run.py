@@ -14,7 +14,7 @@ import pandas as pd
 
 from napari_saltation.io.figures import save_figure
 
-PARTS = ("grains", "trajectories", "filaments", "interfaces", "full_length", "libraries")
+PARTS = ("grains", "trajectories", "filaments", "interfaces", "full_length", "libraries", "studies")
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

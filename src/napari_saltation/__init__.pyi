@@ -7,6 +7,7 @@ from .core.editing import trim_track as trim_track
 from .core.errors import InputError as InputError
 from .core.recording import Recording as Recording
 from .core.result import Result as Result
+from .filaments.analysis.brightness import measure_brightness as measure_brightness
 from .filaments.analysis.track_kymograph import kymograph as kymograph
 from .filaments.analysis.transport import Transport as Transport
 from .filaments.analysis.transport import transport as transport
@@ -30,6 +31,7 @@ from .grains.detection.detector import detect as detect
 from .grains.linking.link import link as link
 from .grains.linking.settings import LinkSettings as LinkSettings
 from .grains.model import Model as Model
+from .grains.refit.settings import RefitSettings as RefitSettings
 from .grains.settings import DetectSettings as DetectSettings
 from .grains.settings import TrainSettings as TrainSettings
 from .grains.track import track as track
@@ -45,3 +47,5 @@ from .io.tables.export import to_trackpy as to_trackpy
 from .io.tables.export import write_geff as write_geff
 from .io.tables.storage import read_table as read_table
 from .io.tables.storage import write_table as write_table
+from .study.comparison import Study as Study
+from .study.comparison import compare as compare

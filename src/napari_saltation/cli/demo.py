@@ -12,7 +12,7 @@ from napari_saltation.core.errors import InputError
 
 
 @click.command()
-@click.argument("subject", type=click.Choice(["sand", "filaments"]), default="sand")
+@click.argument("subject", type=click.Choice(["sand", "filaments", "study"]), default="sand")
 @click.option(
     "-o",
     "--output",
@@ -20,11 +20,16 @@ from napari_saltation.core.errors import InputError
     help="Write the tables and plots to this new folder, and open no window.  [default with no screen: saltation-demo]",
 )
 def demo(subject: str, output: Path | None) -> None:
-    """Run a whole job on a simulated movie, and open napari on the result."""
+    """Run a whole job on a simulated movie, and open napari on the result.
+
+    The study is of nine simulated movies of sand, and opens its report in a browser.
+    """
     from napari_saltation.samples import demos
 
     if output and output.exists() and any(output.iterdir()):
         raise InputError(f"The folder {output} is not empty. Name a new one.")
+    if subject == "study":
+        return _study(output or _unused(Path("saltation-demo")), show=not output and _has_screen())
     with progress_bar() as progress:
         result = getattr(demos, subject)(progress)
     click.echo("\n".join(result.findings))
@@ -34,6 +39,22 @@ def demo(subject: str, output: Path | None) -> None:
         from napari_saltation.gui.demo import show
 
         show(subject, result)
+    return None
+
+
+def _study(folder: Path, *, show: bool) -> None:
+    from napari_saltation.io.files import check_output
+    from napari_saltation.samples.studies import write_sand_study
+    from napari_saltation.study.running import REPORT, run_study
+    from napari_saltation.study.subjects import SUBJECTS
+
+    check_output(folder / "study.csv")
+    results = folder / "study results"
+    with progress_bar() as progress:
+        study = run_study(SUBJECTS["sand"], write_sand_study(folder, progress), results, progress=progress)
+    click.echo(f"Simulated sand: {study.summary()}\nThe report is {results / REPORT}.")
+    if show:
+        click.launch(str(results / REPORT))
 
 
 def _has_screen() -> bool:

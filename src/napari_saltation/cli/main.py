@@ -11,7 +11,7 @@ import click
 
 from napari_saltation.core.errors import InputError
 
-COMMANDS = ["demo", "track", "detect", "train", "evaluate", "link", "hops", "follow", "transport", "export"]
+COMMANDS = ["demo", "track", "detect", "train", "evaluate", "link", "hops", "follow", "transport", "study", "export"]
 
 
 class _Commands(click.Group):

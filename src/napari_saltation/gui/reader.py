@@ -52,7 +52,7 @@ def read_movie(path: str) -> list[LayerData]:
     opened = [*zip(choices, movies, strict=True), *((choice, open_movie(path, **choice)) for choice in projections)]
     labels = (", ".join(f"{axis} {index}" for axis, index in choice.items()) for choice, _ in opened)
     names = (f"{name} ({label.replace('plane max', 'maximum')})" if label else name for label in labels)
-    return [_image(movie, title) for (_, movie), title in zip(opened, names, strict=True)]
+    return [movie_data(movie, title) for (_, movie), title in zip(opened, names, strict=True)]
 
 
 def _movies_in(path: str, choice: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Movie]]:
@@ -72,7 +72,7 @@ def _movies_in(path: str, choice: dict[str, Any]) -> Iterator[tuple[dict[str, An
 
 
 def _with_sliders(name: str, sizes: dict[str, int], choices: Sequence[Any], movies: Sequence[Movie]) -> LayerData:
-    _, properties, kind = _image(movies[0], name)
+    _, properties, kind = movie_data(movies[0], name)
     extra = {"scale": (1.0,) * len(sizes), "units": ("pixel",) * len(sizes), "axis_labels": tuple(sizes)}
     properties = {key: value for key, value in properties.items() if key not in ("translate", "affine")}
     properties |= {key: (*before, *properties[key]) for key, before in extra.items()}
@@ -93,7 +93,7 @@ def _times(movies: dict[tuple[int, ...], Movie]) -> dict[str, Any]:
     return {FRAME_TIMES: uneven} if uneven else {}
 
 
-def _image(movie: Movie, name: str) -> LayerData:
+def movie_data(movie: Movie, name: str) -> LayerData:
     data, properties, kind = image_data(movie, name, movie.calibration)
     properties["metadata"] |= _times({(): movie})
     if movie.dtype != np.uint8:  # napari would read far more than one frame to find these

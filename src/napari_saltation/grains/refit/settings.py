@@ -6,7 +6,13 @@ from napari_saltation.core.settings import Settings, setting
 
 
 class RefitSettings(Settings):
-    """The settings that `track` has beside those of detecting and of linking."""
+    """The settings that `track` has beside those of detecting and of linking.
+
+    Examples
+    --------
+    >>> ns.RefitSettings(least_crowding=0).refit
+    True
+    """
 
     model_config = pydantic.ConfigDict(title="refit settings")
 

@@ -17,6 +17,13 @@ def ask_to_open(parent: QWidget, kinds: str) -> Path | None:
     return Path(name) if name else None
 
 
+def ask_to_open_several(parent: QWidget, kinds: str) -> list[Path]:
+    names, _ = QFileDialog.getOpenFileNames(parent, "Open", history.get_open_history()[0], kinds)
+    if names:
+        history.update_open_history(names[0])
+    return [Path(name) for name in names]
+
+
 def ask_to_save(parent: QWidget, suggestion: str, kinds: str) -> Path | None:
     start = Path(history.get_save_history()[0]) / suggestion
     name, kind = QFileDialog.getSaveFileName(parent, "Save", str(start), kinds)

@@ -4,9 +4,11 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import chardet
 import pandas as pd
@@ -18,6 +20,7 @@ _HEAD_ROWS = 500
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]  # what spreadsheets save
 # The labels of rows that a spreadsheet's user, or ImageJ's Summarize, adds below the data.
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|sd|min|max|count|合计|总计)s?\W*", re.IGNORECASE)
+_FORMULA = r"'*[=+\-@\t\r]"  # text that a spreadsheet would run, unless an apostrophe comes first
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
@@ -30,7 +33,18 @@ def _grouped(mark: str) -> str:
 class Sheet:
     """The layout of a file, from its first rows. Its header is the first row that `is_header` accepts."""
 
-    def __init__(self, path: Path, is_header: Callable[[list[str]], bool]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        is_header: Callable[[list[str]], bool],
+        *,
+        units_below: bool = True,
+        is_text: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        """With `units_below`, rows with no number just under the header are taken for more headings.
+
+        A column whose heading `is_text` has no say in the decimal mark.
+        """
         with path.open("rb") as raw:
             self.path, self.encoding = path, chardet.detect(raw.read(_HEAD), include_encodings=_ENCODINGS)["encoding"]
         if self.encoding is None:
@@ -46,12 +60,15 @@ class Sheet:
         self.names = [name.strip() for name in names]
         self.units: dict[str, str] = {}
         # TrackMate repeats the names twice, and then gives the units in brackets.
-        for lines, cells in below[:3]:
+        for lines, cells in below[:3] if units_below else ():
             if not is_header(names) or any(_NUMBER.fullmatch(cell.strip()) for cell in cells):
                 break
             self.lines_above = lines
             self.units = {n: c.strip("()[]- ") for n, c in zip(self.names, cells, strict=False)}
-        self.decimal = self._decimal_mark([cell.strip() for _, cells in below for cell in cells])
+        text = {place for place, name in enumerate(self.names) if is_text(name)}
+        self.decimal = self._decimal_mark(
+            [cell.strip() for _, cells in below for place, cell in enumerate(cells) if place not in text]
+        )
 
     def read(self, text_columns: Collection[str] = (), float32_columns: Collection[str] = ()) -> pd.DataFrame:
         """Every row that is not blank. Columns of numbers become numbers, unless they are `text_columns`."""
@@ -88,6 +105,22 @@ class Sheet:
                 table[place] = self._numbers(column)
         margins = [place for place, name in enumerate(self.names) if not name and table[place].isna().all()]
         return table.drop(columns=margins).rename(columns=dict(enumerate(self.names)))
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row under the header that is not blank, as text, with its number as a spreadsheet shows it."""
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            reader = csv.reader(file, delimiter=self.separator, skipinitialspace=True)
+            for number, cells in enumerate(reader, 1):
+                if reader.line_num > self.lines_above and "".join(cells).strip():
+                    yield number, [cell.strip() for cell in cells]
+
+    def plain_number(self, cell: str) -> str:
+        """A cell that holds numbers, with a point for decimals and no thousands separators. Others are unchanged."""
+        plain = unicodedata.normalize("NFKC", cell).replace("−", "-")
+        if re.fullmatch(_grouped(self.decimal), plain):
+            plain = re.sub(f"[^-0-9{self.decimal}]", "", plain)
+        numeric = all(_NUMBER.fullmatch(part.rstrip(",")) for part in plain.split())
+        return re.sub(f"[{self.decimal}](?=\\d)", ".", plain) if numeric else cell
 
     def _decimal_mark(self, cells: list[str]) -> str:
         marked = {mark: [c for c in cells if mark in c and _NUMBER.fullmatch(c)] for mark in ".,"}
@@ -145,3 +178,11 @@ def _find_header(
         if is_header(cells):
             return (True, min(filled[index : index + 2])), index
     return (False, max(filled)), next(i for i, count in enumerate(filled) if 2 * count > max(filled))
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(f"^({_FORMULA})", r"'\1", regex=True)
+
+
+def as_typed(cells: Any) -> Any:
+    return cells.str.replace(f"^'({_FORMULA})", r"\1", regex=True)

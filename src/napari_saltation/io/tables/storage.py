@@ -27,7 +27,7 @@ from napari_saltation.io.rois import SUFFIXES as ROI_SUFFIXES
 from napari_saltation.io.rois import read_rois
 from napari_saltation.io.tables.foreign import in_our_terms, names_positions
 from napari_saltation.io.tables.mtrackj import read_mdf
-from napari_saltation.io.tables.sheets import Sheet
+from napari_saltation.io.tables.sheets import Sheet, as_text, as_typed
 
 SUFFIXES = (".csv", ".parquet")
 FOREIGN_SUFFIXES = (".xml", ".mdf")
@@ -35,7 +35,6 @@ VERSION = 1
 
 _FORMAT = "napari-saltation"
 _RECORD = re.compile(r"\s*row\W*?(\{?\W*napari[\W_]*saltation.*)", re.IGNORECASE | re.DOTALL)
-_FORMULA = r"'*[=+\-@\t\r]"  # text that a spreadsheet would run, unless an apostrophe comes first
 _ROWS_AT_ONCE = 1 << 18
 
 
@@ -76,8 +75,8 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: PathLike, recording: Reco
 
 def write_plain_csv(table: pd.DataFrame, path: Path) -> None:
     """With no recording, for another program."""
-    text = {name: _as_text(cells.astype("string")) for name, cells in table.items() if cells.dtype.kind == "O"}
-    headings = _as_text(pd.Series(table.columns, dtype="string"))
+    text = {name: as_text(cells.astype("string")) for name, cells in table.items() if cells.dtype.kind == "O"}
+    headings = as_text(pd.Series(table.columns, dtype="string"))
     table.assign(**text).to_csv(path, index=False, header=list(headings))
 
 
@@ -221,7 +220,7 @@ def _write_csv(blocks: Iterator[pd.DataFrame], path: Path, record: dict[str, Any
 
     first = next(blocks)
     with path.open("w", encoding="utf-8", newline="") as text:
-        names = _as_text(pd.Series(first.columns, dtype="string"))
+        names = as_text(pd.Series(first.columns, dtype="string"))
         csv.writer(text, lineterminator="\n").writerow([*names, f"row {_as_json(record)}"])
     written = 0
     with path.open("ab") as file:
@@ -230,18 +229,10 @@ def _write_csv(blocks: Iterator[pd.DataFrame], path: Path, record: dict[str, Any
                 rows = block.iloc[start : start + _ROWS_AT_ONCE].copy(deep=False)
                 for name, column in rows.items():
                     if not pd.api.types.is_numeric_dtype(column):
-                        rows[name] = _as_text(column.astype("string"))
+                        rows[name] = as_text(column.astype("string"))
                 numbered = _to_arrow(rows).append_column("row", [np.arange(written, written + len(rows))])
                 pyarrow.csv.write_csv(numbered, file, pyarrow.csv.WriteOptions(include_header=False))
                 written += len(rows)
-
-
-def _as_text(cells: pd.Series) -> pd.Series:
-    return cells.str.replace(f"^({_FORMULA})", r"'\1", regex=True)
-
-
-def _as_typed(cells: Any) -> Any:
-    return cells.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
 
 
 def _csv_record(sheet: Sheet) -> dict[str, Any]:
@@ -259,14 +250,14 @@ def _read_csv(sheet: Sheet, record: dict[str, Any]) -> pd.DataFrame:
     types = record.get("types", {})
     text = [name for name, dtype in types.items() if dtype in ("str", "string", "object", "category")]
     float32 = [name for name, dtype in types.items() if dtype == "float32"]
-    table = sheet.read([*text, *_as_text(pd.Series(text, dtype="string"))], float32)
+    table = sheet.read([*text, *as_text(pd.Series(text, dtype="string"))], float32)
     if not record:
         return table
     table = table.drop(columns=list(filter(_RECORD.match, table.columns)))
-    table.columns = _as_typed(table.columns)
+    table.columns = as_typed(table.columns)
     for name in filter(table.__contains__, types):
         if name in text:
-            table[name] = _as_typed(table[name])
+            table[name] = as_typed(table[name])
         with suppress(TypeError, ValueError):  # the column was edited, and stays as it was read
             column = table[name]
             restored = column.astype(types[name])

@@ -11,6 +11,7 @@ from napari_saltation.gui.base.choosers import LayerChooser
 from napari_saltation.gui.base.views import save_table
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.widgets.grains.precompiling import start_compiling
 from napari_saltation.gui.widgets.grains.track_editor import TrackEditor
 from napari_saltation.gui.widgets.grains.track_layers import show_trajectories
 
@@ -32,6 +33,7 @@ class TrajectoriesWidget(PluginWidget):
         self.link_button = self.main.add(self.button("Link", self._link_grains, "Link all the frames.", main=True))
         self.add_settings(self.more, LinkSettings)
         self.add_settings_file(self.more, LinkSettings)
+        start_compiling("uint8")
         self.editor = TrackEditor(self, self.results)
         self.save_button = self.results.add(
             self.button("Save tracks…", self._save, "Save every detection, linked or not, with your edits.")

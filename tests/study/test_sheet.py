@@ -1,0 +1,78 @@
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import napari_saltation as ns
+from napari_saltation.study.sheet import read_cells, read_sheet, write_cells
+from napari_saltation.study.subjects import SUBJECTS
+
+PLAIN = "movie,condition,pixel_size,cell_body,dose\nday 1/a.tif,1.50,0.16e-6,left,2.5\nb.tif,µ,2e-7,12.5 30,\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "day 1").mkdir()
+    for name in ("day 1/a.tif", "b.tif"):
+        (tmp_path / name).touch()
+
+    def read_text(text, encoding="utf-8", subject="filaments"):
+        (tmp_path / "sheet.csv").write_bytes(text.encode(encoding))
+        return read_sheet(tmp_path / "sheet.csv", SUBJECTS[subject])
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (PLAIN, "utf-8"),
+        (PLAIN.replace("\n", "\r\n"), "utf-8-sig"),
+        (PLAIN.replace(",", "\t"), "utf-16"),
+        ("My study,,,,\n,,,,\n" + PLAIN.replace("\nb", "\n,,,,\nb") + ",,,,\n", "utf-8"),
+        (
+            "Movie;Condition;Pixel size (µm);Cell Body;dose\nday 1\\a.tif ;1.50;0,16;Left;2,5\nb.tif;µ;0,2;12,5 30;\n",
+            "cp1252",
+        ),
+    ],
+)
+def test_a_sheet_reads_the_same_however_it_is_saved(read, text, encoding):
+    rows = [(row.name, row.condition, row.calibration, row.analysis, row.carried) for row in read(text, encoding)]
+    assert rows == [
+        ("day 1/a.tif", "1.50", {"pixel_size": 0.16e-6}, {"cell_body": "left"}, {"dose": "2.5"}),
+        ("b.tif", "µ", {"pixel_size": 2e-7}, {"cell_body": (12.5, 30)}, {"dose": ""}),
+    ]
+
+
+def test_a_sheet_with_no_numbers_keeps_all_its_rows(read):
+    assert len(read("movie,condition\nb.tif,control\nday 1/a.tif,mean\n")) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("movie,condition\nb.tif,a\n\nc.tif,a\n", "Row 4 .* no .*c.tif"),
+        ("movie,condition\nb.tif,\n", "Row 2 .* no condition"),
+        ("movie,condition\nb.tif,a\nb.tif,b\n", "Row 3 .* in row 2 too"),
+        ("movie,condition\nb.tif,6 m/s\nday 1/a.tif,6m/s\n", "Row 3 .* '6m/s'"),
+        ("movie,condition,fps\nb.tif,a,fast\n", "Row 2 .* frame rate"),
+        ("movie,condition,threshold\nb.tif,a,-1\n", "Row 2 .* threshold"),
+        ("movie,condition,pixelsize\nb.tif,a,1e-4\n", "very like pixel_size"),
+        ("movie,condition,pixel_size (kg)\nb.tif,a,1\n", "cannot be in kg"),
+        ("movie;condition;pixel_size (µm);fps\nb.tif;a;1,5;0.5\n", "Row 2 .* one number or two"),
+        ("movie,group\nb.tif,a\n", "no condition column"),
+        ("movie,condition\nb.tif,a,7\n", "Row 2 .* no heading"),
+        ("movie,condition\n", "no movies"),
+    ],
+)
+def test_a_mistake_is_named(read, text, message):
+    with pytest.raises(ns.InputError, match=message):
+        read(text, subject="sand")
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text("=+-@'\",;aµ1 ", min_size=1).map(str.strip).filter(bool), min_size=1, max_size=4))
+def test_any_condition_survives_saving_and_is_no_formula(tmp_path, conditions):
+    write_cells(pd.DataFrame({"movie": "a.tif", "condition": conditions}), tmp_path / "sheet.csv")
+    assert read_cells(tmp_path / "sheet.csv").condition.tolist() == conditions
+    assert not pd.read_csv(tmp_path / "sheet.csv", dtype=str).condition.str.match("[=@]").any()
