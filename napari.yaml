@@ -30,6 +30,9 @@ contributions:
     - id: napari-saltation.transport
       title: Transport analysis
       python_name: napari_saltation.gui.widgets.filaments.transport:TransportWidget
+    - id: napari-saltation.study
+      title: Study
+      python_name: napari_saltation.gui.widgets.study:StudyWidget
     - id: napari-saltation.sand_sample
       title: Simulated wind-blown sand
       python_name: napari_saltation.gui.samples:sand
@@ -94,6 +97,9 @@ contributions:
       tabify: true
     - command: napari-saltation.transport
       display_name: Transport analysis
+      tabify: true
+    - command: napari-saltation.study
+      display_name: Study
       tabify: true
   menus:
     napari/layers/segment:

@@ -20,6 +20,7 @@ GROUPS = {
     ns.DetectSettings: "Detecting",
     ns.TrainSettings: "Training",
     ns.LinkSettings: "Linking",
+    ns.RefitSettings: "Refitting dense flow",
     ns.SaltationSettings: "Saltation analysis",
     ns.FollowSettings: "Following filaments",
     ns.TransportSettings: "Transport analysis",

@@ -28,9 +28,9 @@ def shoot(studio):
                 viewer.layers[name].visible = False
 
     detect = studio.open("Detect grains")
-    press(detect, detect.detect_button)
+    press(detect, detect.track_button)
     studio.save("grains-detect")
-    hide("grains", "bed")
+    hide("grains", "bed", "trajectories")
 
     studio.open("Background")
     studio.save("grains-background")
