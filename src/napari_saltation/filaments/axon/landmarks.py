@@ -9,6 +9,7 @@ from napari_saltation.core.compiled import compiled
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.ridges import band_pass, noise_of
+from napari_saltation.filaments.axon.stillness import is_the_stages
 from napari_saltation.filaments.grey_movie import GreyMovie
 
 _MOST_SPECKS, _SPECK_SNR = 16, 8.0
@@ -20,7 +21,8 @@ _LEAST_PRESENCE = 0.9  # As a share of the frames.
 def landmark_drift(grey: GreyMovie, sigma: float, progress: Progress) -> np.ndarray | None:
     """Each frame's shift from the first. None unless two or more specks keep their places relative to each other.
 
-    One speck alone may be a cargo, and so may several that move together only for a while.
+    One speck alone may be a cargo, and so may several that move together only for a while. So may several in
+    step, which is why the drift must also make the movie stiller.
     """
     first = grey.frame(0)
     starts = _specks(first, sigma)
@@ -50,7 +52,8 @@ def landmark_drift(grey: GreyMovie, sigma: float, progress: Progress) -> np.ndar
     shifts -= np.ma.median(shifts - np.ma.median(shifts, axis=1, keepdims=True), axis=0)
     drift = np.ma.median(shifts, axis=1)
     frames, known = np.arange(len(grey)), ~np.ma.getmaskarray(drift)[:, 0]
-    return _smoothed(np.column_stack([np.interp(frames, frames[known], axis[known]) for axis in drift.data.T]))
+    drift = _smoothed(np.column_stack([np.interp(frames, frames[known], axis[known]) for axis in drift.data.T]))
+    return drift if is_the_stages(grey, sigma, drift, starts[kept][group]) else None
 
 
 def _smoothed(drift: np.ndarray) -> np.ndarray:

@@ -13,13 +13,13 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.landmarks import landmark_drift
 from napari_saltation.filaments.axon.ridges import band_pass, crests, noise_of, tile_maxima
+from napari_saltation.filaments.axon.stillness import FASTEST_DRIFT_PX, is_the_stages
 from napari_saltation.filaments.grey_movie import GreyMovie
 
 _BLOCK_FRAMES, _FINE_FRAMES = 10, 2
 _BLEACHING = 1.4  # What rests may be this many times as bright at first as it is on average.
 _MOST_POINTS = 400  # More ridge points than this add nothing to a shift.
 _NOISE_REACH = 2.2  # The usual height of the highest noise in a tile.
-_FASTEST_DRIFT_PX = 0.6  # In a frame. Ridges that keep moving faster than this are not the stage's doing.
 _MOST_WANDER = 1.8  # A stage drifts steadily. Shifts that go to and fro are those of cargo within its axon.
 _LEAST_DRIFT_PX = 0.25  # a smaller shift is taken for noise
 
@@ -63,7 +63,7 @@ def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progre
         elif k:
             trend = (shifts[k - 1] - shifts[max(k - 4, 0)]) / max(min(k - 1, 3), 1)
             shifts[k] = _register(points, total, np.sqrt(k), shifts[k - 1], trend, sigma)
-            hasty += np.hypot(*(shifts[k] - shifts[k - 1])) > max(_FASTEST_DRIFT_PX * blocks[0][1], sigma)
+            hasty += np.hypot(*(shifts[k] - shifts[k - 1])) > max(FASTEST_DRIFT_PX * blocks[0][1], sigma)
             if hasty > max(len(blocks) / 6, 2):
                 return project(grey, sigma, False, progress, fine=fine)
         if np.hypot(*shifts[k]) > _LEAST_DRIFT_PX:
@@ -73,17 +73,31 @@ def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progre
         np.maximum(peak, brightest, out=peak)
         progress("Finding the axons", blocks[k][1], len(grey))
     wander, farthest = np.hypot(*np.diff(shifts, axis=0).T).sum(), np.hypot(*shifts.T).max()
-    if known is None and farthest > sigma and wander > _MOST_WANDER * farthest:
+    drift = _each_frame(grey, blocks, shifts) if known is None else known
+    wanders = farthest > sigma and wander > _MOST_WANDER * farthest
+    if known is None and (wanders or not is_the_stages(grey, sigma, drift)):
         return project(grey, sigma, False, progress, fine=fine)
     peak -= np.median(peak[::8, ::8])
     parts = max(len(grey) // len(blocks) // _FINE_FRAMES, 1) if fine else 1
     passing = peak - np.maximum(total, 0) * np.float32(_BLEACHING / len(blocks) / np.sqrt(parts))
     snr = peak + total * np.float32(1 / noise_of(total))
     snr *= np.float32(1 / max(noise_of(snr), 1))
-    # Noise with bright specks in it reaches higher than its scatter suggests.
     for image in (snr, passing):
-        image /= max(np.quantile(tile_maxima(image, *[round(16 * sigma)] * 2), 0.3) / _NOISE_REACH, 1)
-    return Projection(snr, passing, _each_frame(grey, blocks, shifts) if known is None else known)
+        image /= max(_noise_reach(image, sigma) / _NOISE_REACH, 1)
+    return Projection(snr, passing, drift)
+
+
+def _noise_reach(image: np.ndarray, sigma: float) -> float:
+    """How high the noise reaches, which is higher than its scatter suggests if it has bright specks in it.
+
+    In a view cropped close to an axon, every square tile holds a trail. Thin tiles of the same area fit beside it.
+    """
+    square, level, upright = (
+        float(np.quantile(tile_maxima(image, round(height * sigma), round(256 / height * sigma)), 0.3))
+        for height in (16, 4, 64)
+    )
+    thin = level if image.shape[0] < image.shape[1] else upright
+    return min(square, 2 * thin)
 
 
 def _each_frame(grey: GreyMovie, blocks: list[tuple[int, int]], shifts: np.ndarray) -> np.ndarray:
