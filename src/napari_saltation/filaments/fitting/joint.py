@@ -1,7 +1,7 @@
 """Explain a kymograph as the summed light of cargoes that stop and go."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -240,7 +240,6 @@ class JointFit:
 
     def _refit(self, group: list[Cargo]) -> None:
         rows = [self._surest_row(cargo) for cargo in group]
-        before = self._misfit_of_rows()
         for cargo in group:
             self._remove(cargo)
         count = len(self.cargoes)
@@ -248,15 +247,23 @@ class JointFit:
             self._follow(cargo, row, known=True)
         new = self.cargoes[count:]
         costs = [sum(track_cost(cargo, self.motion) for cargo in cargoes) for cargoes in (group, new)]
-        if (self._misfit_of_rows() - before).sum() + costs[1] >= costs[0]:
+        if self._change_of_misfit(group, new) + costs[1] >= costs[0]:
             for cargo in new:
                 self._remove(cargo)
             for cargo in group:
                 self.cargoes.append(cargo)
                 self._lay(cargo)
 
-    def _misfit_of_rows(self) -> np.ndarray:
-        return np.nansum(np.log1p(np.square(self.residual) / 8), axis=1)
+    def _change_of_misfit(self, old: list[Cargo], new: list[Cargo]) -> float:
+        """How much worse the light fits now that `new` lie in place of `old`. Only their own frames can differ."""
+        start = min(cargo.start for cargo in old + new)
+        after = self.residual[start : max(cargo.stop for cargo in old + new)]
+        before = after.copy()
+        for cargoes, sign in ((new, 1), (old, -1)):
+            for cargo in cargoes:
+                replace(cargo, start=cargo.start - start).shine(before, sign)
+        changed = np.abs(after - before) > 0
+        return float((np.log1p(np.square(after[changed]) / 8) - np.log1p(np.square(before[changed]) / 8)).sum())
 
     def _weld(self) -> None:
         for a, b in combinations(self.cargoes, 2):
