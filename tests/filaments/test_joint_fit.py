@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +8,9 @@ from scipy.special import ndtr
 
 import napari_saltation as ns
 from napari_saltation.filaments import polylines
+from napari_saltation.filaments.fitting.joint import JointFit
+from napari_saltation.filaments.fitting.resting import foreground
+from napari_saltation.filaments.settings import FollowSettings
 
 UNITS = {"frame_interval": 1.0, "pixel_size": 0.16e-6}
 FRAMES, PLACES = np.arange(60), np.arange(300)
@@ -80,6 +85,78 @@ def test_the_stages_jump_along_the_axon_is_no_run(drawn):
     assert tracks.drift_x_px.iloc[-1] == pytest.approx(5 + 0.2 * 23, abs=0.3)
     assert len(tracks) == 24
     assert ns.transport(tracks, **UNITS).runs.empty
+
+
+def spots_on_axons(spots_at, stage):
+    """Spots at `spots_at(t)` and two level, glowing axons, all carried by the stage's shift in each frame."""
+    y, x = np.ogrid[:90, :260]
+    light = [
+        sum(8 * np.exp(-((y - dy - row) ** 2) / 4.5) for row in (25, 60))
+        + sum(150 * np.exp(-((y - dy - row) ** 2 + (x - dx - column) ** 2) / 4.5) for row, column in spots_at(t))
+        for t, (dy, dx) in enumerate(stage)
+    ]
+    return np.random.default_rng(0).poisson(20 + np.array(light))
+
+
+@pytest.mark.parametrize("travel", [3.0 * FRAMES, STOP_AND_GO], ids=["steady", "stop and go"])
+def test_cargoes_in_step_are_no_landmarks(travel):
+    tracks = ns.follow(spots_on_axons(lambda t: [(25, 30 + travel[t]), (60, 45 + travel[t])], np.zeros((60, 2))))
+    assert tracks.drift_x_px.abs().max() < 0.5
+    assert tracks.groupby("track_id").along_px.agg(np.ptp).tolist() == pytest.approx([np.ptp(travel)] * 2, abs=1)
+
+
+def test_cargoes_that_creep_in_step_are_outvoted_by_what_rests():
+    def spots_at(t):
+        late = [(10, 40), (42, 120), (78, 90), (42, 200), (10, 170)] * (t > 0)  # Too late to be landmarks.
+        return [(25, 30 + 0.4 * t), (60, 45 + 0.4 * t), *late]
+
+    assert ns.follow(spots_on_axons(spots_at, np.zeros((60, 2)))).drift_x_px.abs().max() < 0.5
+
+
+def test_a_drift_as_fast_as_cargo_is_corrected_if_the_glow_shares_it():
+    stage = np.outer(FRAMES, [-0.2, 0.8])
+    tracks = ns.follow(spots_on_axons(lambda t: [(25, 30 + 2 * t), (76, 180), (78, 90)], stage))
+    assert len(tracks) == 60
+    assert np.abs(tracks[["drift_y_px", "drift_x_px"]].to_numpy() - stage).mean() < 0.3
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)], ids=["level", "upright"])
+def test_a_view_cropped_close_to_the_axon_shows_its_cargo(axes):
+    movie = spots_on_axons(lambda t: [(25, 30 + 3 * t)], np.zeros((60, 2)))[:, 10:40]
+    assert ns.follow(movie.transpose(axes)).along_px.tolist() == pytest.approx(3 * FRAMES, abs=1)
+
+
+def test_specks_of_one_frame_count_as_noise_and_faint_cargoes_do_not():
+    rng = np.random.default_rng(0)
+    frames = np.arange(240)[:, None]
+    cargoes = 2.5 * np.exp(-((((PLACES - frames) % 30) - 15) ** 2) / 4.5)
+    noise = rng.normal(size=cargoes.shape)
+    plain, busy, speckled = (
+        foreground((noise + light).astype(np.float32), 1.5).unit.mean()
+        for light in (0, cargoes, rng.permutation(cargoes) * (rng.random((240, 1)) < 0.25) * 1.3)
+    )
+    assert busy == pytest.approx(plain, rel=0.2)
+    assert speckled > 1.5 * plain
+
+
+def test_a_blinking_speck_that_strays_for_a_moment_does_not_move():
+    middle = 100.0 + np.interp(FRAMES, [27, 30, 33], [0, 12, 0])
+    passing = 250 - 2.0 * FRAMES
+    speck = band(middle - 1.5, middle + 1.5) * (FRAMES[:, None] % 6 != 2)
+    tracks = ns.follow_kymograph(picture(speck, band(passing - 1.5, passing + 1.5)))
+    assert tracks.x.tolist() == pytest.approx(passing, abs=1)
+
+
+def test_a_refit_is_judged_as_if_on_the_whole_kymograph():
+    middles = [40 + 3.2 * FRAMES, 110 + STOP_AND_GO]
+    light = picture(band(middles[0] - 9, middles[0] + 9) * (FRAMES[:, None] > 20), band(middles[1] - 2, middles[1] + 2))
+    fit = JointFit(light.astype(np.float32) - 20, 1.4, FollowSettings(), [], lambda: None)
+    old = max(fit.cargoes, key=lambda cargo: cargo.start)
+    new = replace(old, start=old.start - 5, ends=old.ends[:-10], level=old.level[:-10], score=old.score[:-10])
+    before = np.log1p(fit.residual**2 / 8).sum()
+    old.shine(fit.residual, 1)
+    new.shine(fit.residual, -1)
+    assert fit._change_of_misfit([old], [new]) == pytest.approx(np.log1p(fit.residual**2 / 8).sum() - before, rel=1e-3)
 
 
 def test_anterograde_follows_the_axon_round_a_hairpin(drawn):

@@ -68,8 +68,16 @@ def foreground(light: np.ndarray, sigma: float) -> Foreground:
 
 
 def _spikiness(snr: np.ndarray, sigma: float) -> float:
-    """How much higher the noise reaches than Gaussian noise would. An intensified camera's is full of bright specks."""
-    maxima = tile_maxima(snr, 8, round(30 * sigma)) if snr.size else np.empty(0)
+    """How much higher the noise reaches than Gaussian noise would. An intensified camera's is full of bright specks.
+
+    A speck lasts one frame. Light that is also there in the frame before or after is faint cargo, and is left out.
+    """
+    if not snr.size:
+        return 1.0
+    neighbours = np.zeros((3, 2 * round(sigma) + 1), np.uint8)
+    neighbours[[0, 2]] = 1
+    lasting = cv2.dilate(snr, neighbours) > np.maximum(snr / 2, _GAUSSIAN_REACH)
+    maxima = tile_maxima(np.where(lasting, 0, snr), 8, round(30 * sigma))
     empty = maxima[maxima < 3 * _GAUSSIAN_REACH]
     if len(empty) < 10:
         return 1.0

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.kymograph import Kymograph
@@ -20,6 +21,8 @@ _LEAST_TRAVEL_SIGMAS = 4  # Anything that goes less far rests.
 _CLEAR_LEVEL = 6.0  # In units of the noise.
 _END_OUT_OF_VIEW = 0.65  # The confidence that is left when the midpoint follows from one end alone.
 _FEWEST_FRAMES = 4
+_BLINKING = 0.1  # The share of its frames in which a cargo that blinks is unseen in the open.
+_LONGEST_STRAY = 7  # In frames.
 _MOST_POINTS = 41  # Of a centreline.
 
 
@@ -53,13 +56,16 @@ class AxonFit:
         """The cargoes that go somewhere, and the number of things that rest."""
         moving, resting = [], len(self.fit.resting)
         for cargo in self.fit.cargoes:
-            ends = np.sort(cargo.ends[cargo.seen & ~np.isnan(self._light_at(cargo))], axis=0)
+            ends = cargo.ends[cargo.seen & ~np.isnan(self._light_at(cargo))]
             if len(ends) < min(_FEWEST_FRAMES, len(self._filmed)):
                 continue
             plain = np.median(cargo.level) > _CLEAR_LEVEL and cargo.length > 20 * self.sigma
             if cargo.is_whole(self.fit.light).sum() < 3 and not plain:
                 continue  # One faint edge may be only a change of the background.
-            spare = len(ends) // 30
+            # While a resting speck blinks off, its track may stray to other light and come back. That is no travel.
+            blinks = (~cargo.seen & (self.fit.crowding(cargo) == 0)).mean() > _BLINKING
+            stray, spare = min(len(ends) // 6, _LONGEST_STRAY) if blinks else 0, len(ends) // 30
+            ends = np.sort(median_filter(ends, (2 * stray + 1, 1), mode="reflect"), axis=0)
             if (ends[-1 - spare] - ends[spare]).min() > _LEAST_TRAVEL_SIGMAS * self.sigma:
                 moving.append(cargo)
             else:
