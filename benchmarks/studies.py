@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 import napari_saltation as ns
+from napari_saltation.core.motion import LOWEST_HOP
 from napari_saltation.samples import axon, sand
 
 MOVIES_PER_CONDITION, POOL = 6, 24
 AXON = axon.Axon(frames=100, shape=(200, 600), axons=2, confined=False, blobs_per_axon=0)
 WINDS = (0.45, 0.6, 0.75)
-SAND = {"grain_diameter": 175e-6, "grain_density": 2650, "sheet_thickness": 1e-3}
+SAND = {"grain_diameter": 175e-6, "grain_density": 2650, "sheet_thickness": sand.SHEET_THICKNESS_M}
 
 
 def filament_movie(scene: axon.Axon, seed: int) -> ns.Transport:
@@ -63,12 +64,13 @@ def coverage(pool: list[ns.Result]) -> pd.DataFrame:
 def true_sand(scene: sand.Sand, truth: pd.DataFrame) -> dict[str, float]:
     """The flux of the grains in the sheet, and the length of the hops that lift off in view."""
     mass = SAND["grain_density"] * np.pi / 6 * SAND["grain_diameter"] ** 3
-    seen = truth[truth["x"].between(0, scene.shape[1]) & (truth["y"] > 0)]
+    in_sheet = abs(truth["depth"]) < SAND["sheet_thickness"] / 2
+    seen = truth[in_sheet & truth["x"].between(0, scene.shape[1]) & (truth["y"] > 0)]
     flux = mass * seen["vx"].sum() * scene.fps / (scene.frames * scene.shape[1] * SAND["sheet_thickness"])
     flights = truth.groupby("track_id").first()
-    lifting = flights[
-        (flights["y"] > scene.bed_row - 10) & (flights["vy"] < 0) & flights["x"].between(0, scene.shape[1])
-    ]
+    rise = (flights["liftoff_speed"] * np.sin(np.radians(flights["liftoff_angle"]))) ** 2 / (2 * sand.GRAVITY)
+    from_bed = (scene.bed_row - flights["y"] < -1.5 * flights["vy"]) & flights["x"].between(0, scene.shape[1])
+    lifting = flights[from_bed & (rise > LOWEST_HOP * SAND["grain_diameter"])]
     return {"transport_rate_kg_m_s": flux, "hop_length_m": lifting["hop_length"].mean()}
 
 

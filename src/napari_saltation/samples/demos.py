@@ -19,9 +19,10 @@ from napari_saltation.grains.linking import link as trajectories
 from napari_saltation.grains.linking.link import link
 from napari_saltation.grains.plots import plot_frame
 from napari_saltation.samples import movies
+from napari_saltation.samples.sand import SHEET_THICKNESS_M
 
 SIMULATED_SAND = SaltationSettings(
-    grain_diameter=float(np.mean(movies.SAND.diameter_m)), grain_density=2650, sheet_thickness=1e-3
+    grain_diameter=float(np.mean(movies.SAND.diameter_m)), grain_density=2650, sheet_thickness=SHEET_THICKNESS_M
 )
 
 

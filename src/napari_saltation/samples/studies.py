@@ -8,7 +8,7 @@ import pandas as pd
 import tifffile
 
 from napari_saltation.core.progress import Progress
-from napari_saltation.samples.sand import Sand, simulate
+from napari_saltation.samples.sand import SHEET_THICKNESS_M, Sand, simulate
 from napari_saltation.study.sheet import write_cells
 
 WINDS = {"gentle": 0.45, "fresh": 0.6, "strong": 0.75}
@@ -37,7 +37,7 @@ def write_sand_study(folder: Path, progress: Progress, *, repeats: int = 3, fram
                 "pixel_size (µm)": round(1e6 * scene.pixel_m, 6),
                 "grain_diameter (µm)": round(1e6 * np.mean(scene.diameter_m), 6),
                 "grain_density": 2650,
-                "sheet_thickness (mm)": 1,
+                "sheet_thickness (mm)": round(1e3 * SHEET_THICKNESS_M, 2),
             }
         )
     write_cells(pd.DataFrame(rows).astype(str), sheet := folder / "study.csv")

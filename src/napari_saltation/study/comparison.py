@@ -82,10 +82,7 @@ class Study(Result):
         carried = _carried(measured)
         pooled = {name: _pooled(measured, name, carried) for name in ("estimates", *subject.pooled)}
         movies = pooled.pop("estimates")
-        means = {
-            key: Mean.of(rows["value"].to_numpy(float), (rows["high"] - rows["low"]).to_numpy(float))
-            for key, rows in movies.groupby(["condition", "quantity"], sort=False)
-        }
+        means = {key: _mean_of(rows) for key, rows in movies.groupby(["condition", "quantity"], sort=False)}
         conditions = pd.DataFrame(
             {"condition": condition, "quantity": quantity} | estimate(mean)
             for (condition, quantity), mean in means.items()
@@ -219,3 +216,9 @@ def _notes(results: list[MovieResult]) -> list[str]:
     elif len(counts) > 1 and (least := least_p_value(*counts.nsmallest(2))) > 0.05:
         notes.append(f"With so few movies, no permutation test can give p below {least:.2g}. Go by the intervals.")
     return notes
+
+
+def _mean_of(rows: pd.DataFrame) -> Mean:
+    """Of one quantity. Movies can agree exactly on a count of rare events, so its own intervals count too."""
+    counted = quantity_named(rows["quantity"].iloc[0]).counted
+    return Mean.of(rows["value"].to_numpy(float), (rows["high"] - rows["low"]).to_numpy(float) if counted else 0.0)
