@@ -76,8 +76,8 @@ def during_detection(monkeypatch, action):
         ("link points.csv -o out/a.csv", 1),
         (f"{HOPS} --plots pdf", 12),
         ("follow axon.tif -o out/a.csv", 1),
-        (f"{TRANSPORT} --plots svg --movie axon.tif", 6),
-        (f"{TRANSPORT} --movie axon.tif", 5),
+        (f"{TRANSPORT} --plots svg --movie axon.tif", 11),
+        (f"{TRANSPORT} --movie axon.tif", 8),
     ],
 )
 def test_every_file_is_replaced_until_it_is_edited(run, line, files):
