@@ -30,7 +30,7 @@ def shoot(studio):
 
     analyser = studio.open("Saltation analysis")
     settings = analyser.state.settings(SaltationSettings)
-    settings.update(grain_diameter=175e-6, grain_density=2650, sheet_thickness=1e-3)
+    settings.update(grain_diameter=175e-6, grain_density=2650, sheet_thickness=0.91e-3)
     analyser.measure_button.click()
     studio.finish(analyser)
     studio.save("saltation-analysis")
