@@ -76,3 +76,11 @@ def test_any_condition_survives_saving_and_is_no_formula(tmp_path, conditions):
     write_cells(pd.DataFrame({"movie": "a.tif", "condition": conditions}), tmp_path / "sheet.csv")
     assert read_cells(tmp_path / "sheet.csv").condition.tolist() == conditions
     assert not pd.read_csv(tmp_path / "sheet.csv", dtype=str).condition.str.match("[=@]").any()
+
+
+def test_a_unit_in_full_width_brackets_is_read(tmp_path):
+    (tmp_path / "a.tif").touch()
+    headings = "movie,condition,pixel size\uff08µm\uff09,min_speed_um_s (µm/s)"
+    (tmp_path / "sheet.csv").write_text(f"{headings}\na.tif,control,0.16,0.2\n", "utf-8")
+    (row,) = read_sheet(tmp_path / "sheet.csv", SUBJECTS["filaments"])
+    assert (row.calibration, row.analysis) == ({"pixel_size": 0.16e-6}, {"min_speed_um_s": 0.2})

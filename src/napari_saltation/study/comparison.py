@@ -115,10 +115,14 @@ class Study(Result):
     def summary(self) -> str:
         movies, conditions = (self.movies[name].nunique() for name in ("movie", "condition"))
         text = f"{movies} movie{'s' * (movies > 1)} in {conditions} condition{'s' * (conditions > 1)}."
-        if conditions > 1:
+        if self.differences["low"].notna().any():
             clear = self.differences[(self.differences["low"] > 0) | (self.differences["high"] < 0)]
             names = ", ".join(quantity_named(quantity).label.lower() for quantity in clear["quantity"].unique())
-            text += f" The 95% interval of a difference leaves out zero for: {names or 'nothing'}."
+            text += (
+                f" The 95% interval of a difference leaves out zero for: {names}."
+                if names
+                else " The 95% interval of every difference holds zero."
+            )
         return " ".join([text, *self.notes])
 
     def report(self, path: PathLike) -> None:

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -135,7 +136,7 @@ def _naming(place: str) -> Iterator[None]:
 
 
 def _split(heading: str) -> tuple[str, str]:
-    parts = _HEADING.fullmatch(heading.strip())
+    parts = _HEADING.fullmatch(unicodedata.normalize("NFKC", heading).strip())
     assert parts is not None
     name = re.sub(r"[\s_-]+", "_", parts[1].casefold()).strip("_")
     return _OTHER_NAMES.get(name, name), parts[2] or ""
@@ -168,7 +169,11 @@ def _meanings(headings: list[str], subject: Subject) -> list[tuple[str, float | 
 
 
 def _factor(heading: str, typed: str, ours: str) -> float:
-    if not typed or typed == ours or (not ours and typed.casefold() in ("hz", "1/s", "fps")):
+    if (
+        not typed
+        or typed == unicodedata.normalize("NFKC", ours)
+        or (not ours and typed.casefold() in ("hz", "1/s", "fps"))
+    ):
         return 1.0
     for size in (in_metres, in_seconds):
         if (theirs := size(typed)) and (wanted := size(ours)):
