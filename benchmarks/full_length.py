@@ -54,7 +54,7 @@ def disk_frames_per_s(path: Path, frames: int) -> float:
 
 
 def command(name: str, source: Path, target: Path, frames: int, *options: object) -> dict[str, object]:
-    line = [Path(sys.executable).with_name("saltation"), name, source, "-o", target, *options]
+    line = [Path(sys.executable).with_name("saltation"), name, source, "-o", target, "--overwrite", *options]
     peak, seconds = timed(subprocess.check_output, [sys.executable, "-c", LAUNCHER, *map(str, line)])
     return {
         "command": f"saltation {name}",
