@@ -6,41 +6,38 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.errors import InputError
-from napari_saltation.core.frame_times import TIME
 from napari_saltation.core.frames import MovieLike
 from napari_saltation.core.parallel import cores, in_threads
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
-from napari_saltation.grains.detection import features
 from napari_saltation.grains.detection.background import Background, fit_background
 from napari_saltation.grains.detection.cropped_movie import CroppedMovie
-from napari_saltation.grains.detection.finder import Finder
-from napari_saltation.grains.detection.grey import grey_of
+from napari_saltation.grains.detection.images import (
+    FrameExcess,
+    FrameSignal,
+    FrameView,
+    excesses_of,
+    signals_of,
+    view_of,
+)
 from napari_saltation.grains.detection.kernels import for_concentration
-from napari_saltation.grains.detection.lighting import fit_flicker, to_grey
 from napari_saltation.grains.detection.mog2 import Mog2Block, levels_of
-from napari_saltation.grains.detection.outlines import RESOLVED_PX, fit_outlines
+from napari_saltation.grains.detection.outlines import RESOLVED_PX
 from napari_saltation.grains.detection.scene import Scene
-from napari_saltation.grains.detection.screening import in_view, is_dust
-from napari_saltation.grains.detection.shake import shifted
+from napari_saltation.grains.detection.search import Found, Search
 from napari_saltation.grains.detection.survey import SURVEYED, survey
 from napari_saltation.grains.model import Footage, Model
-from napari_saltation.grains.rings import RINGS, measure_rings
 from napari_saltation.grains.settings import DetectSettings
-
-STAGES = ("", "dust", "svm", "statistics")
-"""The values of `rejected_by`: kept, or the stage that rejected the candidate."""
-_KEPT, _OUT_OF_VIEW = 0, -1
 
 _SHORT_JOB = 64
 _BYTES_A_PIXEL_AND_THREAD = 160
@@ -95,34 +92,6 @@ def detect(
     grains = Detector(movie, settings, model, progress).run(threads, keep_rejected, progress)
     recording = Recording.of(grains)
     return recording.updated(calibration=given.over(recording.calibration)).attach(grains)
-
-
-class FrameSignal(NamedTuple):
-    """One frame's smoothed excess over the background, in which grains are bright, and that signal's noise."""
-
-    frame: int
-    signal: np.ndarray
-    noise: np.ndarray
-
-
-class FrameExcess(NamedTuple):
-    """One frame's unsmoothed excess over the background, each pixel's noise, and the frame as it was recorded."""
-
-    frame: int
-    excess: np.ndarray
-    noise: np.ndarray
-    pixels: np.ndarray
-
-
-@dataclass(frozen=True)
-class FrameView:
-    """One frame's candidates, and each stage's image of it."""
-
-    grains: pd.DataFrame
-    background: np.ndarray
-    foreground: np.ndarray
-    mask: np.ndarray
-    labels: np.ndarray
 
 
 class Detector:
@@ -300,8 +269,7 @@ class Detector:
 
     def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
         """The grains of some frames of one block."""
-        columns, stage, _ = self._find(frames)
-        return _table(columns, stage, keep_rejected)
+        return self._find(self._search(frames[0]), frames).table(keep_rejected)
 
     def signals(self, frames: Iterable[int]) -> Iterator[FrameSignal]:
         """Give the images in which grains are sought, without seeking any.
@@ -317,11 +285,7 @@ class Detector:
             the region the signal is zero and the noise is infinite.
         """
         for wanted in self._by_block(sorted(map(self._checked, set(frames)))):
-            block = self._cropped.block_of(wanted[0])
-            finder = Finder(self._scene, self._background(block), self.used, block)
-            noise = self._cropped.uncropped(finder.noise, outside=np.inf)
-            for frame, pixels in zip(wanted, self._cropped.frames(wanted), strict=True):
-                yield FrameSignal(frame, self._cropped.uncropped(self._shaken(finder.signal_of(pixels), frame)), noise)
+            yield from signals_of(self._search(wanted[0]), wanted)
 
     def excesses(self, frames: Iterable[int]) -> Iterator[FrameExcess]:
         """Give each frame less its background and flicker, with grains bright and nothing smoothed.
@@ -336,33 +300,8 @@ class Detector:
             The `frame`, its `excess`, the `noise` and its own `pixels`, in order of time. All have the movie's size,
             and lie as the frame does if the camera shook. The noise is infinite where no grains are sought.
         """
-        cropped, scene = self._cropped, self._scene
         for wanted in self._by_block(sorted(map(self._checked, set(frames)))):
-            block = cropped.block_of(wanted[0])
-            background, hidden = self._background(block), scene.unsearched(cropped.shape, block)
-            noise = np.full_like(background.noise, scene.noise) if scene.noise_is_given else background.noise
-            noise = cropped.uncropped(np.where(hidden, np.inf, noise), outside=np.inf)
-            hot = background.hot_pixels
-            for frame, pixels in zip(wanted, cropped.raw_frames(wanted), strict=True):
-                mean, flat = self._shaken(background.mean, frame).reshape(-1), pixels.reshape(-1)
-                excess = np.empty_like(mean)
-                to_grey(flat, scene.weights, mean, fit_flicker(flat, scene.weights, mean), 1.0, excess)
-                excess[hot] = (excess[hot - 1] + excess.take(hot + 1, mode="clip")) / 2
-                excess = excess.reshape(cropped.shape)
-                for top, left, bottom, right in scene.covered:
-                    excess[top:bottom, left:right] = 0
-                if self.settings.region:
-                    excess, pixels = cropped.uncropped(excess), cropped.uncropped(pixels)
-                yield FrameExcess(frame, excess, noise, pixels)
-
-    def _shaken(self, steadied: np.ndarray, frame: int) -> np.ndarray:
-        """An image put back where this frame has it. Masks and labels move by whole pixels."""
-        if not self._cropped.landmarks:
-            return steadied
-        shift = self._cropped.shift_of(frame)
-        if steadied.dtype.kind == "f":
-            return shifted(steadied, shift)
-        return np.rint(shifted(steadied.astype(np.float32), shift.round())).astype(steadied.dtype)
+            yield from excesses_of(self._search(wanted[0]), wanted)
 
     def _checked(self, frame: int) -> int:
         if not 0 <= frame < self._cropped.length:
@@ -381,16 +320,19 @@ class Detector:
         FrameView
             Every candidate as `grains`, and the images `background`, `foreground`, `mask` and `labels`.
         """
-        self._checked(frame)
-        columns, stage, finder = self._find([frame])
-        block, weights = self._cropped.block_of(frame), self._scene.weights
-        if mog2 := self._mog2_of(block):
-            background = mog2.background(frame, np.abs(weights))
-        else:
-            background = self._background(block).mean * np.sign(weights.sum())
-        images = (background, *finder.foreground_and_mask(), finder.labels(stage == _KEPT))
-        placed = (self._cropped.uncropped(self._shaken(image, frame)) for image in images)
-        return FrameView(_table(columns, stage, keep_rejected=True), *placed)
+        search = self._search(self._checked(frame))
+        return view_of(search, frame, self._find(search, [frame]))
+
+    def _search(self, frame: int) -> Search:
+        """A search of the block that holds this frame."""
+        block = self._cropped.block_of(frame)
+        background, mog2 = self._background(block), self._mog2_of(block)
+        return Search(self._cropped, block, self._scene, background, self.used, self.model, mog2, self._measures_rings)
+
+    def _find(self, search: Search, frames: Sequence[int]) -> Found:
+        found = search.find(frames)
+        self._odd_frames.update(found.odd_frames)
+        return found
 
     def _fit_background(self, block: range) -> Background:
         if self._cropped.sample_of(block) == self._cropped.sample_of(self._surveyed_block):
@@ -407,85 +349,6 @@ class Detector:
             return None
         return self._mog2(block, DetectSettings(history=self.settings.history, threshold=self.settings.threshold))
 
-    def _find(self, frames: Sequence[int]) -> tuple[dict[str, np.ndarray], np.ndarray, Finder]:
-        """Every candidate's columns and stage, and the finder, which still holds the last frame."""
-        cropped, block = self._cropped, self._cropped.block_of(frames[0])
-        finder, mog2 = Finder(self._scene, self._background(block), self.used, block), self._mog2_of(block)
-        resolved = self._scene.grain_size >= RESOLVED_PX and self.settings.split_touching
-        found, outlines, glimpses, done = [], [], [], 0
-        rings: list[np.ndarray] = []
-        for raw in cropped.raw_runs(frames):
-            numbers = frames[done : (done := done + len(raw))]
-            run = cropped.cleaned(raw, numbers)
-            foregrounds = mog2.foregrounds(numbers) if mog2 else None
-            if self._measures_rings:
-                found.append(self._find_with_rings(finder, run, foregrounds, rings))
-            else:
-                found.append(finder.find(run, foregrounds))
-            glimpses.append(cropped.overview.pixels_of(raw))
-            if resolved:
-                outlines += self._recentre(run, *found[-1])
-        counts, rows = map(np.concatenate, zip(*found, strict=True))
-        columns = features.as_columns(np.repeat(frames, counts), rows, self._scene)
-        if rings:
-            columns |= zip(RINGS, np.concatenate(rings).T, strict=True)
-        stage = self._judge(rows, columns)
-        if resolved:
-            columns["diameter_px"], repeats = map(np.concatenate, zip(*outlines, strict=True))
-            stage[repeats] = _OUT_OF_VIEW
-        stage[np.repeat(~self._searchable(frames, np.concatenate(glimpses)), counts)] = _OUT_OF_VIEW
-        shifts = np.zeros((2, 1))
-        if cropped.landmarks:
-            shifts = np.repeat([cropped.shift_of(frame) for frame in frames], counts, axis=0).T
-        for axis, corner, shift in zip("yx", (cropped.top, cropped.left), shifts, strict=True):
-            columns[axis] = np.round(columns[axis] + (corner + shift), 4)  # further digits would only swell a CSV
-            if cropped.landmarks:
-                columns[f"shake_{axis}_px"] = shift
-        if (times := getattr(cropped.movie, TIME, None)) is not None:
-            columns[TIME] = times[columns["frame"]]
-        return columns, stage, finder
-
-    def _find_with_rings(
-        self, finder: Finder, run: np.ndarray, foregrounds: np.ndarray | None, rings: list[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """As `Finder.find`, but a frame at a time, so that each one's signal can add to `rings`."""
-        found = []
-        for at in range(len(run)):
-            _, rows = finder.find(run[at : at + 1], None if foregrounds is None else foregrounds[at : at + 1])
-            places, peaks = rows[:, : features.X + 1], rows[:, features.CONTRAST]
-            rings.append(measure_rings(finder.last.signal, places, peaks, self._scene.signal_width))
-            found.append(rows)
-        return np.array([len(rows) for rows in found]), np.concatenate(found)
-
-    def _recentre(self, run: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Move the rows to the centres of their outlines. Give each frame's diameters, and which rows are repeats."""
-        outlines = []
-        for pixels, own in zip(run, np.split(rows[:, : features.X + 1], np.cumsum(counts)[:-1]), strict=True):
-            own[:], diameters, repeats = fit_outlines(grey_of(pixels, self._scene.weights), own, self._scene.grain_size)
-            outlines.append((diameters.astype(np.float32), repeats))
-        return outlines
-
-    def _searchable(self, frames: Sequence[int], pixels: np.ndarray) -> np.ndarray:
-        """Which frames show the experiment. Those that do not are remembered, for the recording."""
-        overview, numbers = self._cropped.overview, np.asarray(frames)
-        good = overview.shows_experiment(frames, pixels)
-        self._odd_frames.update(numbers[~good].tolist())
-        for first, stop in overview.skipped:
-            good &= (numbers < first) | (numbers >= stop)
-        return good
-
-    def _judge(self, rows: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:
-        """For each candidate, the first stage that rejects it."""
-        verdicts = {
-            _OUT_OF_VIEW: ~in_view(rows, columns["frame"], self._scene, whole_blobs=not self.settings.split_touching)
-        }
-        if self.settings.reject_dust:
-            verdicts[STAGES.index("dust")] = is_dust(rows, self._scene)
-        if self.model:
-            verdicts[STAGES.index("svm")] = ~self.model.passes_svm(columns)
-            verdicts[STAGES.index("statistics")] = ~self.model.passes_statistics(columns)
-        return np.select(list(verdicts.values()), list(verdicts), _KEPT)
-
 
 def _notes(recording: Recording, shaking: bool) -> list[str]:
     notes = ["The camera shook. Each frame's shift is in shake_y_px and shake_x_px."] * shaking
@@ -496,9 +359,3 @@ def _notes(recording: Recording, shaking: bool) -> list[str]:
     for top, left, bottom, right in recording.covered:
         notes.append(f"A caption was left out: rows {top}–{bottom - 1}, columns {left}–{right - 1}.")
     return notes
-
-
-def _table(columns: dict[str, np.ndarray], stage: np.ndarray, keep_rejected: bool) -> pd.DataFrame:
-    shown = np.flatnonzero(stage != _OUT_OF_VIEW if keep_rejected else stage == _KEPT)
-    table = pd.DataFrame({name: values[shown] for name, values in columns.items()}, copy=False)
-    return table.assign(rejected_by=pd.Categorical.from_codes(stage[shown], STAGES)) if keep_rejected else table
