@@ -146,3 +146,11 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, name, content,
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_table(tmp_path / name)
+
+
+@SUFFIXES
+def test_some_columns_can_be_read_alone(tmp_path, suffix):
+    write_table(tracks(), path := tmp_path / f"tracks{suffix}")
+    some = read_table(path, columns=["frame", "x", "absent"])
+    pd.testing.assert_frame_equal(some, read_table(path)[["frame", "x"]])
+    assert Recording.of(some) == Recording.of(tracks())

@@ -42,6 +42,7 @@ def hops(
     """
     import napari_saltation as ns
     from napari_saltation.core.estimates import as_text
+    from napari_saltation.grains.analysis.flights import COLUMNS_USED
     from napari_saltation.grains.coverage import UnknownCoverage
     from napari_saltation.io.outputs.identity import table_identity
     from napari_saltation.io.tables.storage import read_table, write_table
@@ -55,7 +56,7 @@ def hops(
             for name in ["estimates", *extras]:
                 sheets[name] = outputs.claim(target.with_suffix(f".{name}{target.suffix}"), name)
             pictures = {name: outputs.claim(target.with_suffix(f".{name}.{plots}"), name) for name in _PLOTS if plots}
-            tracks = read_table(source, calibration=calibration_of(None, **calibration))
+            tracks = read_table(source, calibration=calibration_of(None, **calibration), columns=COLUMNS_USED)
             try:
                 result = ns.saltation(tracks, progress=progress, **calibration, **settings)
             except UnknownCoverage as doubt:

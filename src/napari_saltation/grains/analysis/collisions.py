@@ -44,9 +44,8 @@ def collisions(
     >>> bool(impacts.restitution.max() <= 1)
     True
     """
-    recording = (recording or Recording.of(tracks)).calibrated(fps, pixel_size, frame_interval)
     progress("Pairing collisions", 0, 0)
-    flights = flights_of(tracks, recording, SaltationSettings.of(settings, **changes))
+    flights = flights_of(tracks, fps, pixel_size, frame_interval, recording, settings, changes)
     return measure_collisions(measure_hops(flights))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from napari_saltation.core.bed import Bed
 from napari_saltation.core.errors import InputError
-from napari_saltation.core.frame_times import FrameTimes
+from napari_saltation.core.frame_times import TIME, FrameTimes
 from napari_saltation.core.motion import classify_motion
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import SHAKE, as_tracks, flag, frame_stride, runs, steadied
@@ -27,6 +27,10 @@ NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed wi
 MARGIN_GRAINS = 1.0  # A grain this many of its image's thicknesses from the view's edge is whole, and is found.
 SMALL_GRAIN_PX = 2.0  # Grains of unknown size are taken to be this small, so that no hop is dropped on a guess.
 LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
+COLUMNS_USED = (
+    *("track_id", "frame", "y", "x", TIME, *SHAKE, "bridged", "in_trajectory"),
+    *("diameter_px", "thickness_px", "length_px", "ridge_px", "contrast", "snr"),
+)
 _SAMPLED_POINTS = 100_000  # These are enough to show which way is up, and how thick an image is.
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
 _PER_ROW = ("frame", "time", "place", "height", "bridged", "light", "thickness", "snr")
@@ -85,9 +89,19 @@ class Flights:
         return self.recording.with_details(**details).attach(pd.DataFrame(columns, copy=False))
 
 
-def flights_of(tracks: Any, recording: Recording, settings: SaltationSettings) -> Flights:
-    """Put the trajectories into the bed's coordinates. The settings override the recording."""
-    tracks = as_tracks(tracks)
+def flights_of(
+    tracks: Any,
+    fps: float | None,
+    pixel_size: Any,
+    frame_interval: float | None,
+    recording: Recording | None,
+    settings: SaltationSettings | None,
+    changes: dict[str, Any],
+) -> Flights:
+    """Put the trajectories into the bed's coordinates. The arguments are those of `hops`."""
+    recording = (recording or Recording.of(tracks)).calibrated(fps, pixel_size, frame_interval)
+    settings = SaltationSettings.of(settings, **changes)
+    tracks = as_tracks(tracks).filter(COLUMNS_USED)
     check_in_pixels(tracks, recording)
     interval, pixel_m = recording.calibration.required(LARGEST_PIXEL_M)
     if (bed := Bed.chosen(settings.bed, recording.bed)) is None:

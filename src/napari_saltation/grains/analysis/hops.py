@@ -76,9 +76,8 @@ def hops(
     >>> ns.hops(hop, fps=1000, pixel_size=1e-4, bed=100).liftoff_angle_deg.round().tolist()
     [45.0]
     """
-    recording = (recording or Recording.of(tracks)).calibrated(fps, pixel_size, frame_interval)
     progress("Measuring hops", 0, 0)
-    return measure_hops(flights_of(tracks, recording, SaltationSettings.of(settings, **changes))).table
+    return measure_hops(flights_of(tracks, fps, pixel_size, frame_interval, recording, settings, changes)).table
 
 
 def measure_hops(flights: Flights) -> Hops:

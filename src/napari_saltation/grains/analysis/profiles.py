@@ -48,8 +48,7 @@ def profiles(
     >>> ns.profiles(tracks, fps=3000, pixel_size=76e-6, bin_height=2e-3).height_m[:2].tolist()
     [0.001, 0.003]
     """
-    recording = (recording or Recording.of(tracks)).calibrated(fps, pixel_size, frame_interval)
-    flights = flights_of(tracks, recording, SaltationSettings.of(settings, **changes))
+    flights = flights_of(tracks, fps, pixel_size, frame_interval, recording, settings, changes)
     return measure_profiles(take_census(flights, velocities(flights, progress)))
 
 

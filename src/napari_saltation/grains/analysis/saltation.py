@@ -1,5 +1,6 @@
 """The whole saltation analysis in one call, as the widget and the command run it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -142,20 +143,23 @@ def saltation(
     >>> result = ns.saltation(tracks, fps=3000, pixel_size=76e-6)
     >>> result.figures()["ends"].savefig("ends.svg")
     """
-    recording = (recording or Recording.of(tracks)).calibrated(fps, pixel_size, frame_interval)
     progress("Measuring hops", 0, 0)
-    flights = flights_of(tracks, recording, SaltationSettings.of(settings, **changes))
-    hops = measure_hops(flights)
-    census = take_census(flights, velocities(flights, progress))
-    progress("Estimating", 0, 0)
-    profiles, ends = measure_profiles(census), sample_ends(hops, census)
-    return Saltation(
-        estimates=measure_estimates(hops, ends, census),
-        hops=hops.table,
-        collisions=measure_collisions(hops),
-        profiles=profiles,
-        splash=splash_function(hops, ends),
-        flux=flux_in_time(census),
-        wind=wind_table(hops.wind, hops.curves),
-        points=points_table(flights, census.velocity),
-    )
+    flights = flights_of(tracks, fps, pixel_size, frame_interval, recording, settings, changes)
+    with ThreadPoolExecutor(1) as other_core:  # The hops and the counts by height owe nothing to each other.
+        measuring = other_core.submit(measure_hops, flights)
+        census = take_census(flights, velocities(flights, progress))
+        progress("Estimating", 0, 0)
+        profiles, flux = measure_profiles(census), flux_in_time(census)
+        hops = measuring.result()
+        points = other_core.submit(points_table, flights, census.velocity)
+        ends = sample_ends(hops, census)
+        return Saltation(
+            estimates=measure_estimates(hops, ends, census),
+            hops=hops.table,
+            collisions=measure_collisions(hops),
+            profiles=profiles,
+            splash=splash_function(hops, ends),
+            flux=flux,
+            wind=wind_table(hops.wind, hops.curves),
+            points=points.result(),
+        )

@@ -9,7 +9,7 @@ import csv
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -80,7 +80,13 @@ def write_plain_csv(table: pd.DataFrame, path: Path) -> None:
     table.assign(**text).to_csv(path, index=False, header=list(headings))
 
 
-def read_table(path: PathLike, *, calibration: Any = None, movie_shape: Sequence[int] | None = None) -> pd.DataFrame:
+def read_table(
+    path: PathLike,
+    *,
+    calibration: Any = None,
+    movie_shape: Sequence[int] | None = None,
+    columns: Collection[str] | None = None,
+) -> pd.DataFrame:
     """Open one of our tables, or points from napari, ImageJ, TrackMate, MTrackJ, ThunderSTORM or trackpy.
 
     Parameters
@@ -91,6 +97,8 @@ def read_table(path: PathLike, *, calibration: Any = None, movie_shape: Sequence
     movie_shape : tuple of int, optional
         These two are the movie's. ImageJ and TrackMate write positions in the image's own unit, which they turn
         into pixels.
+    columns : collection of str, optional
+        Keep only these columns of one of our own tables. The others of a Parquet file are not even read.
 
     Returns
     -------
@@ -115,13 +123,14 @@ def read_table(path: PathLike, *, calibration: Any = None, movie_shape: Sequence
 
             return read_trackmate(Path(path), calibration_of(calibration))
         if _is_parquet(path):
-            record, table = _parquet_record(path), _read_parquet(path)
+            record = _parquet_record(path)
+            table = _read_parquet(path, columns if record else None)
         else:
             sheet = Sheet(Path(path), _is_header)
             record, units = _csv_record(sheet), sheet.units
             table = _read_csv(sheet, record)
         if record:
-            return Recording.from_attrs(record["attrs"]).attach(table)
+            return Recording.from_attrs(record["attrs"]).attach(table.filter(columns) if columns else table)
         return in_our_terms(table, units, calibration_of(calibration), movie_shape)
 
 
@@ -206,11 +215,11 @@ def _parquet_record(path: PathLike) -> dict[str, Any]:
     return _parse_record(text) if text else {}
 
 
-def _read_parquet(path: PathLike) -> pd.DataFrame:
+def _read_parquet(path: PathLike, columns: Collection[str] | None) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
     with Path(path).open("rb") as file:
-        table = pq.ParquetFile(file).read().to_pandas(self_destruct=True)
+        table = pq.ParquetFile(file).read(columns).to_pandas(self_destruct=True)
     pa.default_memory_pool().release_unused()
     return table
 
