@@ -269,7 +269,7 @@ class Detector:
 
     def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
         """The grains of some frames of one block."""
-        return self._find(self._search(frames[0]), frames).table(keep_rejected)
+        return self._find(self.search_of(frames[0]), frames).table(keep_rejected)
 
     def signals(self, frames: Iterable[int]) -> Iterator[FrameSignal]:
         """Give the images in which grains are sought, without seeking any.
@@ -285,7 +285,7 @@ class Detector:
             the region the signal is zero and the noise is infinite.
         """
         for wanted in self._by_block(sorted(map(self._checked, set(frames)))):
-            yield from signals_of(self._search(wanted[0]), wanted)
+            yield from signals_of(self.search_of(wanted[0]), wanted)
 
     def excesses(self, frames: Iterable[int]) -> Iterator[FrameExcess]:
         """Give each frame less its background and flicker, with grains bright and nothing smoothed.
@@ -301,7 +301,7 @@ class Detector:
             and lie as the frame does if the camera shook. The noise is infinite where no grains are sought.
         """
         for wanted in self._by_block(sorted(map(self._checked, set(frames)))):
-            yield from excesses_of(self._search(wanted[0]), wanted)
+            yield from excesses_of(self.search_of(wanted[0]), wanted)
 
     def _checked(self, frame: int) -> int:
         if not 0 <= frame < self._cropped.length:
@@ -320,10 +320,10 @@ class Detector:
         FrameView
             Every candidate as `grains`, and the images `background`, `foreground`, `mask` and `labels`.
         """
-        search = self._search(self._checked(frame))
+        search = self.search_of(self._checked(frame))
         return view_of(search, frame, self._find(search, [frame]))
 
-    def _search(self, frame: int) -> Search:
+    def search_of(self, frame: int) -> Search:
         """A search of the block that holds this frame."""
         block = self._cropped.block_of(frame)
         background, mog2 = self._background(block), self._mog2_of(block)

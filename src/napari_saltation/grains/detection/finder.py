@@ -13,6 +13,7 @@ from napari_saltation.grains.detection.lighting import fit_flicker, remove_haze
 from napari_saltation.grains.detection.peaks import find_peaks, group_peaks
 from napari_saltation.grains.detection.regions import blob_regions, grain_regions
 from napari_saltation.grains.detection.scene import Scene
+from napari_saltation.grains.detection.silhouettes import separate_silhouettes
 from napari_saltation.grains.detection.smoothing import Smoother, make_smoother, smooth_excess
 from napari_saltation.grains.settings import DetectSettings
 
@@ -55,6 +56,7 @@ class Finder:
         shape = background.mean.shape
         self.noise = scene.signal_noise(background.noise)
         self.noise[scene.unsearched(shape, block)] = np.finfo(np.float32).max / 1e3
+        self._silhouette_px = scene.grain_size if scene.angular and settings.split_touching else None
         self._plan = _Plan(
             scene.weights,
             int(np.argmax(scene.mix)),
@@ -65,7 +67,7 @@ class Finder:
             settings.threshold,
             offsets(settings.kernel_shape, settings.opening),
             offsets(settings.kernel_shape, settings.closing),
-            settings.split_touching,
+            settings.split_touching and not scene.angular,
             scene.streaked,
         )
         masks = blank_masks(shape, self._plan.opening, self._plan.closing)
@@ -85,6 +87,10 @@ class Finder:
 
         Given `foregrounds` replace the mixture's own.
         """
+        if self._silhouette_px:
+            least = _PEAK_OVER_THRESHOLD * self._plan.threshold * self.noise
+            masks = np.array([separate_silhouettes(self.signal_of(one), least, self._silhouette_px) for one in frames])
+            foregrounds = masks if foregrounds is None else masks * (foregrounds > 0)
         counts, rows = self._run(frames, foregrounds, signal_only=False)
         if counts.max() >= MOST_CANDIDATES:
             raise InputError(

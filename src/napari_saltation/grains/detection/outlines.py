@@ -1,9 +1,7 @@
-"""Grains that the image resolves: their size from their silhouettes, and each one's centre and diameter from its edge.
+"""The centre and diameter of each round grain that the image resolves, from its edge.
 
-A silhouette holds where a summit does not: for a backlit bead with a bright middle, and for beads that touch.
+An edge holds where a summit does not: for a backlit bead with a bright middle, and for beads that touch.
 """
-
-from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -14,10 +12,6 @@ from napari_saltation.core.imaging import values_at
 RESOLVED_PX = 8.0
 """A sharp lens blurs by about 2 px, which widens a grain of this size by only 3%."""
 
-_FOREGROUND_SIGMAS = 6
-_ENOUGH_BLOBS = 12
-_LEAST_ROUNDNESS = 0.7  # A blob's share of the least circle round it. Two touching discs have a half.
-_LEAST_ROUND_SHARE = 0.25  # Of the blobs' area. The rest may be clusters, and slivers of grains that creep.
 _RAYS, _RAY_RADII, _RAY_STEPS = 24, (0.3, 1.8), 31  # A ray spans these multiples of the typical radius.
 _LEAST_EDGE_SHARE = 0.4  # Of the steepest fall on most rays. Where another grain touches, there is none.
 _ON_CIRCLE = 0.1  # In radii.
@@ -28,30 +22,6 @@ _SAME_GRAIN_RADII = 0.8
 
 _ANGLES = np.linspace(0, 2 * np.pi, _RAYS, endpoint=False)
 _DIRECTIONS = np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)])
-
-
-def silhouette_size(excesses: Iterable[np.ndarray], noise: float) -> tuple[float, bool]:
-    """The diameter of the round blobs at half their contrast, or 0 if few are round; and if most are hollow."""
-    blobs: list[tuple[float, float, bool]] = []
-    for excess in excesses:
-        sparse = excess[::2, ::2]
-        if not len(lit := sparse[sparse > _FOREGROUND_SIGMAS * noise]):
-            continue
-        mask = excess > np.partition(lit, int(0.9 * len(lit)))[int(0.9 * len(lit))] / 2
-        outlines, family = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-        for outline, (_, _, child, parent) in zip(outlines, family[0].tolist(), strict=True):
-            if parent < 0:  # An outline runs through its pixels' centres, half a pixel inside the edge.
-                area = cv2.contourArea(outline) + cv2.arcLength(outline, closed=True) / 2 + 1
-                radius = cv2.minEnclosingCircle(outline)[1] + 0.5 if area > 2 * RESOLVED_PX else np.inf
-                blobs.append((area, area / (np.pi * radius**2), child >= 0))
-        if len(blobs) >= _ENOUGH_BLOBS:
-            break
-    area, roundness, hollow = np.reshape(blobs, (-1, 3)).T
-    weights = area * (roundness > _LEAST_ROUNDNESS)
-    if weights.sum() <= _LEAST_ROUND_SHARE * area.sum():
-        return 0.0, False
-    typical = np.quantile(area, 0.5, weights=weights, method="inverted_cdf")
-    return float(2 * np.sqrt(typical / np.pi)), bool(weights @ hollow > weights.sum() / 2)
 
 
 def fit_outlines(grey: np.ndarray, places: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

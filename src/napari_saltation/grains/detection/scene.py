@@ -12,6 +12,7 @@ from napari_saltation.core.imaging import FWHM_PER_SIGMA
 
 # Smoothing by a grain's whole width would blur neighbours into one. Under a pixel, it would remove little noise.
 _SMOOTHING_GRAINS, _LEAST_SMOOTHING_PX = 0.25, 0.9
+_SILHOUETTE_SMOOTHING_GRAINS = 0.05  # More would fill the notches between grains that touch.
 _RIM_UNDER_BED_GRAINS = 1.5  # This much of the bed is still searched, so that a grain on it is measured whole.
 _COMPRESSED_NOISE_EXCESS = 1.25  # Raw footage stays below this, since its pixels' noise is independent.
 _EDGE_NOISE_FACTOR = 1.3  # Smoothing mirrors the frame at its edges, and so averages fewer different pixels there.
@@ -34,6 +35,8 @@ class Scene:
     """The thickness of a typical grain in the signal, in pixels. Dust is thinner."""
     streaked: bool = False
     """Whether the exposure draws many grains out into long streaks."""
+    angular: bool = False
+    """Whether the grains are resolved and not round, so that they are found by their silhouettes."""
     bed: Bed | None = None
     covered: tuple[tuple[int, int, int, int], ...] = ()
     """The boxes of burnt-in captions: top, left, bottom and right."""
@@ -57,7 +60,8 @@ class Scene:
     @property
     def smoothing(self) -> float:
         """The σ of the Gaussian that smooths the signal, in pixels."""
-        return max(_LEAST_SMOOTHING_PX, _SMOOTHING_GRAINS * self.grain_size)
+        share = _SILHOUETTE_SMOOTHING_GRAINS if self.angular else _SMOOTHING_GRAINS
+        return max(_LEAST_SMOOTHING_PX, share * self.grain_size)
 
     @cached_property
     def signal_width(self) -> float:

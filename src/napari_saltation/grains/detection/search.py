@@ -76,14 +76,16 @@ class Search:
             else:
                 found.append(self.finder.find(run, foregrounds))
             glimpses.append(cropped.overview.pixels_of(raw))
-            if resolved:
+            if resolved and not self.scene.angular:
                 outlines += self._recentre(run, *found[-1])
         counts, rows = map(np.concatenate, zip(*found, strict=True))
         columns = features.as_columns(np.repeat(frames, counts), rows, self.scene)
         if rings:
             columns |= zip(RINGS, np.concatenate(rings).T, strict=True)
         stage = self._judge(rows, columns)
-        if resolved:
+        if resolved and self.scene.angular:
+            columns["diameter_px"] = 2 * np.sqrt(columns["area_px2"] / np.float32(np.pi))
+        elif resolved:
             columns["diameter_px"], repeats = map(np.concatenate, zip(*outlines, strict=True))
             stage[repeats] = _OUT_OF_VIEW
         odd = ~cropped.overview.shows_experiment(frames, np.concatenate(glimpses))

@@ -14,11 +14,12 @@ from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, RIDGE, THICKNESS, X, Y
 from napari_saltation.grains.detection.finder import Finder
 from napari_saltation.grains.detection.grey import grey_of
-from napari_saltation.grains.detection.outlines import RESOLVED_PX, silhouette_size
+from napari_saltation.grains.detection.outlines import RESOLVED_PX
 from napari_saltation.grains.detection.overview import pixels_at, sparse_grid
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import is_dust
 from napari_saltation.grains.detection.shake import Landmarks, seems_to_move, slides
+from napari_saltation.grains.detection.silhouettes import survey_silhouettes
 from napari_saltation.grains.settings import DetectSettings
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
@@ -26,7 +27,8 @@ _GRAINS_TO_LOOK_AT = 300
 _ATTEMPTS = 6
 _TRACE_SHARE = 0.02  # Grains leave about this share of their light in the background, and that is no bed.
 _STREAK_GRAINS, _STREAKED_SHARE = 3.2, 0.25  # In dense flow, fewer chance rows of grains are as long as this.
-_SMALL_RIDGE_PX = 9.0  # Candidates whose crests are shorter than this are not pieces of a ring or of a large grain.
+_SMALL_RIDGE_PX = 8.0  # Candidates whose crests are shorter than this are not pieces of a ring or of a large grain.
+_LEAST_ANGULAR_PX = 6.0  # The lens rounds a smaller grain to a spot with one summit.
 _SLIDING_GAPS = (1, 8)  # In frames: one for fast sand, and one for sand that creeps.
 _TAIL_SHARES, _TAIL_SIGMAS = (0.02, 0.002), (2.054, 2.878)  # These shares of a Gaussian lie below so many σ.
 
@@ -58,11 +60,11 @@ def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, rang
         background = fit_background(frames, scene.weights)
     unmeasured, (scene, grains) = scene, _measure_grains(scene, background, frames, settings.grain_size)
     small = len(grains) and np.average(grains[:, RIDGE], weights=grains[:, CONTRAST]) < _SMALL_RIDGE_PX
-    if not (settings.grain_size or small) and (size := _size_of_silhouettes(scene, background, frames)):
-        scene, grains = _measure_grains(unmeasured, background, frames, size)
+    if not small and (resolved := _as_silhouettes(unmeasured, background, frames)):
+        scene, grains = _measure_grains(resolved, background, frames, settings.grain_size or resolved.grain_size)
     if scene.grain_size >= RESOLVED_PX:
         background = fit_background(frames, scene.weights, large_grains=True)
-    if len(grains):
+    if len(grains) and not scene.angular:
         scene = replace(
             scene, streaked=bool(np.mean(grains[:, RIDGE] > _STREAK_GRAINS * scene.signal_width) > _STREAKED_SHARE)
         )
@@ -139,11 +141,14 @@ def _polarity_and_mix(frames: Sequence[np.ndarray], settings: DetectSettings) ->
     return polarity, tuple((mix / mix.sum()).tolist()) if mix.sum() > 0 else _MIXES["grey"]
 
 
-def _size_of_silhouettes(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> float | None:
-    """The size of hollow or large grains. Sought as summits, they would pass for clusters of small ones."""
+def _as_silhouettes(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> Scene | None:
+    """The scene, if its grains are hollow, flat-topped or large. As summits, they would pass for several small ones."""
     excesses = (grey_of(frame, scene.weights) - background.mean for frame in frames[1::3])
-    size, hollow = silhouette_size(excesses, float(np.median(background.noise[::15, ::15])))
-    return size if hollow or size > 2 * RESOLVED_PX else None
+    size, hollow, angular, sharp = survey_silhouettes(excesses, float(np.median(background.noise[::15, ::15])))
+    angular &= size >= _LEAST_ANGULAR_PX
+    if hollow or size > 2 * RESOLVED_PX or (sharp and (angular or size >= RESOLVED_PX)):
+        return replace(scene, grain_size=size, angular=angular)
+    return None
 
 
 def _measure_grains(
