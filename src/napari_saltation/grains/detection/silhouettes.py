@@ -24,6 +24,7 @@ _LEAST_SHARP_SHARE = 0.7
 _LEAST_NOTCH_GRAINS, _LEAST_NOTCH_PX = 0.08, 1.0  # The pixels' own steps make shallower notches.
 _WIDEST_NECK = 3.0  # In depths of its two notches together. Discs that overlap by a third of their width have this.
 _SMALLEST_PART = 0.2  # Of a typical grain's area. A smaller part is a corner of its neighbour.
+_MOST_NOTCHES = 40  # Every pair of them is tried. A larger cluster shows the rest once it has been cut.
 _MOST_ROUNDS = 8  # Each round cuts every cluster in two.
 
 
@@ -115,10 +116,9 @@ def _neck(outline: np.ndarray, least_depth: float, least_area: float) -> list[li
     start, along = points[corners[side - 1]], points[corners[side % len(corners)]] - points[corners[side - 1]]
     inward = points - start
     depths = np.abs(along[:, 0] * inward[:, 1] - along[:, 1] * inward[:, 0]) / np.maximum(np.hypot(*along.T), 1)
-    if depths.max() < least_depth:
-        return None
-    bays = side % len(corners)
-    notches = sorted(np.argmax(depths * (bays == bay)) for bay in np.unique(bays[depths >= least_depth]))
+    deepest = (depths > np.roll(depths, 1)) & (depths >= np.roll(depths, -1))
+    notches = np.flatnonzero(deepest & (depths >= least_depth))
+    notches = np.sort(notches[np.argsort(-depths[notches])[:_MOST_NOTCHES]])
     widths = {(a, b): np.hypot(*(points[a] - points[b])) / (depths[a] + depths[b]) for a, b in combinations(notches, 2)}
     for a, b in sorted(widths, key=widths.__getitem__):
         if widths[a, b] < _WIDEST_NECK and least_area < cv2.contourArea(outline[a : b + 1]) < area - least_area:
