@@ -27,10 +27,10 @@ def run() -> dict[str, pd.DataFrame]:
     rows = []
     for scene in SCENES:
         movie, truth = simulate(scene, seed=SEED)
-        ns.track(movie[:30], least_crowding=0)  # compiles, if this is the first run
+        ns.track(movie[:30])  # compiles, if this is the first run
         for refit in (False, True):
             start = time.process_time()
-            tracks = ns.track(movie, refit=refit, least_crowding=0, threads=1)
+            tracks = ns.track(movie, refit=refit, threads=1)
             seconds, tracks = time.process_time() - start, tracks[tracks["in_trajectory"]]
             rows.append(
                 {

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 import napari_saltation as ns
-from napari_saltation.grains.refit import pieces
+from napari_saltation.grains.refit import pieces, pixels
 from napari_saltation.grains.refit.groups import explain
+from napari_saltation.grains.refit.neighbours import has_neighbour, nearest
 from napari_saltation.grains.refit.spots import Spots, blank_canvas
 from napari_saltation.samples.sand import Sand, simulate
 
@@ -46,7 +48,7 @@ def explained(light, guesses, smear=(0, 0), limit=np.inf):
     weight = np.where(light >= limit, -1, 1) / (4 + 0.2 * light)
     canvas = blank_canvas(np.minimum(light, limit).astype(np.float32), weight.astype(np.float32), 32)
     pairs, present = np.array([(0, 1)] * (known - 1), np.int64).reshape(-1, 2), np.arange(len(prior)) < known
-    explain(spots, known, pairs, np.ones(len(prior), bool), present, canvas)
+    explain(spots, known, len(prior), pairs, np.ones(len(prior), bool), present, canvas)
     return spots.value[present][np.argsort(spots.value[present, 1])]
 
 
@@ -70,23 +72,54 @@ def test_one_grain_that_was_detected_twice_is_one():
     assert spot == pytest.approx((12.3, 14.6, 1700, SIGMA), rel=0.01)
 
 
-def test_the_refit_finds_hidden_grains_and_invents_none(crowd, refitted):
-    movie, truth = crowd
-    plain, clear = ns.link(ns.detect(movie)), truth[truth.clear]
-    missed, missed_before = (
-        (distances(clear, tracks[tracks.in_trajectory]) > 1).mean() for tracks in (refitted, plain)
-    )
+@pytest.fixture(scope="module", params=[0, -0.5, 0.5], ids=["found bed", "bed too high", "bed too low"])
+def plain_and_refitted(request, crowd):
+    bed = ns.Detector(crowd[0], ns.DetectSettings()).scene.bed.moved(request.param, 0).line if request.param else "auto"
+    return [ns.track(crowd[0], bed=bed, refit=refit).query("in_trajectory") for refit in (False, True)]
+
+
+def test_the_refit_finds_hidden_grains_and_invents_none(crowd, plain_and_refitted):
+    truth = crowd[1]
+    missed_before, missed = ((distances(truth[truth.clear], tracks) > 1).mean() for tracks in plain_and_refitted)
     assert missed < missed_before / 2 < 0.08
-    added = refitted[refitted.refitted & refitted.in_trajectory]
+    added = plain_and_refitted[1].query("refitted")
     assert len(added) > 500
     assert (distances(added, truth) > 2).mean() < 0.01
 
 
-def test_the_layer_next_to_the_bed_is_counted(crowd, refitted):
+def test_the_layer_next_to_the_bed_is_counted(crowd, plain_and_refitted):
     bed, truth = 96 - 14.5, crowd[1].query("snr >= 5 and 0 <= x <= 159")
-    tables = ns.track(crowd[0], refit=False).query("in_trajectory"), refitted.query("in_trajectory"), truth
-    plain, found, true = (table.y.between(bed - 8, bed).sum() for table in tables)
+    plain, found, true = (table.y.between(bed - 8, bed).sum() for table in (*plain_and_refitted, truth))
     assert plain < 0.8 * true < found < 1.05 * true
+
+
+def test_sparse_flow_is_followed_down_to_the_bed_and_little_of_it_is_refitted():
+    scene = Sand(grains_per_frame=20, frames=200, shape=(128, 320), tint=(1.0,))
+    movie, truth = simulate(scene, seed=4)
+    plain, tracks = (ns.track(movie, refit=refit).query("in_trajectory") for refit in (False, True))
+    tables = plain, tracks, truth.query("snr >= 5 and 0 <= x <= 319")
+    before, found, true = (table.y.between(scene.bed_row - 6, scene.bed_row).sum() for table in tables)
+    assert before < 0.85 * true
+    assert found == pytest.approx(true, rel=0.06)
+    assert tracks.refitted.mean() < 0.2
+
+
+def test_the_refit_does_not_depend_on_how_many_frames_are_read_at_once(monkeypatch, crowd, refitted):
+    monkeypatch.setattr(pixels, "_STRETCH_BYTES", 5 * crowd[0][0].nbytes)
+    pd.testing.assert_frame_equal(ns.track(crowd[0]), refitted, check_exact=True)
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(0.5, 20), st.sampled_from([30, 300, 30_000]))
+def test_the_grid_finds_the_nearest_point_in_the_same_frame(seed, reach, side):
+    rng = np.random.default_rng(seed)
+    frame, place = np.sort(rng.integers(0, 6, 200)), rng.uniform(-side / 10, side, (200, 2))
+    rows = np.sort(rng.integers(0, 200, 60))
+    asked_frame, asked = frame[rows] + 1, place[rng.permutation(rows)] + rng.normal(0, reach / 2, (60, 2))
+    apart = np.where(asked_frame[:, None] == frame, cdist(asked, place), np.inf)
+    expected = np.where(apart.min(axis=1) < reach, apart.argmin(axis=1), -1)
+    np.testing.assert_array_equal(nearest(frame, place, asked_frame, asked, reach), expected)
+    within = (frame[rows, None] == frame) & (cdist(place[rows], place) < reach)
+    np.testing.assert_array_equal(has_neighbour(frame, place, rows, reach), within.sum(axis=1) > 1)
 
 
 def test_only_marked_rows_differ_from_the_detections(crowd, refitted):
@@ -98,14 +131,13 @@ def test_only_marked_rows_differ_from_the_detections(crowd, refitted):
     assert refitted.contrast[refitted.refitted].gt(0).all()
 
 
-def test_sparse_flow_and_a_switched_off_refit_give_what_linking_gives(sand, crowd):
-    for movie, changes in ((sand[0], {}), (crowd[0], {"refit": False})):
-        tracks = ns.track(movie, fps=3000, threshold=4.5, longest_gap=3, **changes)
-        plain = ns.link(ns.detect(movie, fps=3000, threshold=4.5), longest_gap=3)
-        assert not tracks.refitted.any()
-        pd.testing.assert_frame_equal(tracks.drop(columns="refitted"), plain)
-        recording = ns.Recording.of(plain)
-        assert ns.Recording.of(tracks).updated(settings=recording.settings) == recording
+def test_a_switched_off_refit_gives_what_linking_gives(crowd):
+    tracks = ns.track(crowd[0], fps=3000, threshold=4.5, longest_gap=3, refit=False)
+    plain = ns.link(ns.detect(crowd[0], fps=3000, threshold=4.5), longest_gap=3)
+    assert not tracks.refitted.any()
+    pd.testing.assert_frame_equal(tracks.drop(columns="refitted"), plain)
+    recording = ns.Recording.of(plain)
+    assert ns.Recording.of(tracks).updated(settings=recording.settings) == recording
 
 
 def test_threads_and_a_ready_detector_change_nothing(crowd, refitted):
@@ -138,7 +170,7 @@ def test_rings_that_never_meet_are_left_as_detected():
     for frame, row, start in np.ndindex(30, 2, 2):
         radius = np.hypot(y - 20 - 40 * row, x - 15 - 70 * start - 3.3 * frame)
         movie[frame] += 150 * np.exp(-((radius - 4) ** 2) / 2)
-    tracks = ns.track(movie.round().astype(np.uint8), least_crowding=0)
+    tracks = ns.track(movie.round().astype(np.uint8))
     assert len(tracks) > 100
     assert not tracks.refitted.any()
 
@@ -174,7 +206,7 @@ def test_beads_are_followed_while_they_hide_each_other(diameter, passing, middle
 
 def test_beads_that_pass_clear_keep_the_centres_of_their_edges():
     movie, truth = passing_beads(11, 1.5, 0.9)
-    tracks = ns.track(movie, least_crowding=0)
+    tracks = ns.track(movie)
     assert (distances(truth, tracks) < 0.5).mean() > 0.98
     assert not tracks.refitted.any()
 
@@ -183,7 +215,7 @@ def test_grains_that_never_meet_are_left_as_detected():
     movie = np.random.default_rng(0).normal(20, 2, (24, 100, 120))
     for frame, row in np.ndindex(24, 6):
         movie[frame] += picture((100, 120), (10 + 16 * row, 10 + 2 * row + 3.3 * frame), 1500)
-    tracks = ns.track(movie.round().astype(np.uint8), least_crowding=0)
+    tracks = ns.track(movie.round().astype(np.uint8))
     assert tracks.groupby("track_id").size().tolist() == [24] * 6
     assert not tracks.refitted.any()
 
@@ -201,7 +233,7 @@ def test_repeated_and_unlit_frames_do_not_upset_the_refit(crowd, refitted):
 
 def test_an_empty_movie_gives_an_empty_table_and_a_wrong_setting_an_error():
     movie = np.random.default_rng(0).normal(20, 2, (20, 40, 40))
-    assert ns.track(movie.astype(np.uint8), least_crowding=0)[["track_id", "refitted"]].empty
+    assert ns.track(movie.astype(np.uint8))[["track_id", "refitted"]].empty
     with pytest.raises(ns.InputError, match="no setting called 'refits'"):
         ns.track(movie, refits=False)
 
@@ -215,8 +247,8 @@ def flights(frames, shown):
 
 
 @pytest.mark.parametrize("repeats", [False, True])
-@pytest.mark.parametrize("piece_points", [2500, 7000])
-def test_a_recording_that_is_linked_in_pieces_has_whole_tracks(monkeypatch, piece_points, repeats):
+@pytest.mark.parametrize(("piece_points", "threads"), [(2500, 2), (7000, 1)])
+def test_a_recording_that_is_linked_in_pieces_has_whole_tracks(monkeypatch, piece_points, threads, repeats):
     frames = np.arange(480)
     points = flights(480, frames - frames // 5 * repeats)
     monkeypatch.setattr(pieces, "PIECE_POINTS", piece_points)
@@ -227,7 +259,7 @@ def test_a_recording_that_is_linked_in_pieces_has_whole_tracks(monkeypatch, piec
         return lambda: table
 
     blocks = (block for _, block in points.groupby(points.frame // 40))
-    _, parts = pieces.link_in_pieces(blocks, ns.Recording, ns.LinkSettings(), 1, shelve)
+    _, parts = pieces.link_in_pieces(blocks, ns.Recording, ns.LinkSettings(), threads, shelve)
     tracks, whole = pd.concat(parts, ignore_index=True), ns.link(points)
     assert len(shelved) >= 4
     assert tracks.track_id.is_monotonic_increasing

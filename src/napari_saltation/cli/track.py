@@ -30,12 +30,13 @@ _LINK_FIELDS: dict[str, Any] = {
 @settings_options(RefitSettings, "refitting", file=False)
 @movie_options
 def track(linking: dict[str, Any], refitting: dict[str, Any], **shared: Any) -> None:
-    """Go from each movie to trajectories: detect, link, and refit where grains crowd.
+    """Go from each movie to trajectories: detect, link, and refit where grains overlap.
 
     In a folder, run.tif gives run.tracks.parquet. If the run is interrupted, give the same command again: it goes on
     from where it stopped.
     """
-    from napari_saltation.grains.refit.block import REFITTED, BlockFinder
+    from napari_saltation.grains.refit.block import BlockFinder
+    from napari_saltation.grains.refit.merging import REFITTED
     from napari_saltation.grains.refit.pieces import link_in_pieces
     from napari_saltation.grains.track import STAGE
     from napari_saltation.io.tables.storage import write_blocks

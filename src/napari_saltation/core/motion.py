@@ -34,7 +34,7 @@ def classify_motion(
     codes = np.full(len(tracks), -1, np.int8)
     rows = np.flatnonzero(flag(tracks, "in_trajectory", True))
     if len(rows):
-        frame, (y, x) = tracks["frame"].to_numpy()[rows], steadied(tracks)[rows].T.copy()
+        frame, (y, x) = tracks["frame"].to_numpy()[rows], steadied(tracks).T.take(rows, axis=1)
         first, stop = runs(tracks["track_id"].to_numpy()[rows])
         contact = None if recording.bed and (diameter or recording.grain_size) else _contact_distance(frame, y, x)
         diameter = diameter or recording.grain_size or contact or _usual_diameter(max(np.ptp(y), np.ptp(x)))

@@ -1,14 +1,13 @@
 """Parabolas fitted to stretches of tracks: the one source of velocities and of bridged positions."""
 
 import numpy as np
-from numba.extending import register_jitable
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import compiled, inner
 
 ROUNDS = 3  # least squares; then twice more, trusting outliers less
 
 
-@register_jitable
+@inner
 def _moments(time: np.ndarray, weight: np.ndarray) -> tuple[float, float, float, float, float]:
     """The total weight, the mean time, and the sums of the second, third and fourth powers about it."""
     total = offset = second = third = fourth = 0.0
@@ -24,7 +23,7 @@ def _moments(time: np.ndarray, weight: np.ndarray) -> tuple[float, float, float,
     return total, mean, second, third, fourth
 
 
-@register_jitable
+@inner
 def _fit_once(
     time: np.ndarray, place: np.ndarray, at: float, usual: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:

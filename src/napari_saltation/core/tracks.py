@@ -129,7 +129,7 @@ def assemble(
 ) -> pd.DataFrame:
     """These rows of `points`, already in order of track and frame, with their trajectories' gaps bridged."""
     linked = np.flatnonzero(in_trajectory)
-    steady = place[linked] - shake_at(points, frame[linked])
+    steady = place.take(linked, axis=0) - shake_at(points, frame[linked])
     after, new_frame, new_place = bridge(track[linked], frame[linked], steady, times)
     new_shake = shake_at(points, new_frame)
     new_place += new_shake

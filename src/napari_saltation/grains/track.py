@@ -35,7 +35,7 @@ def track(
     progress: Progress = silent,
     **changes: Any,
 ) -> pd.DataFrame:
-    """Detect the grains of a movie and link them into trajectories, fitting them again where they crowd.
+    """Detect the grains of a movie and link them into trajectories, fitting them again where they overlap.
 
     Parameters
     ----------
@@ -46,9 +46,8 @@ def track(
         As for `detect`.
     link_settings : LinkSettings, optional
     **changes
-        Any field of `DetectSettings` or `LinkSettings`, and these two. ``refit=False`` only detects and links.
-        Otherwise a block of frames is refitted if a share `least_crowding` (0.17) of its grains have a neighbour within
-        two grain sizes (three, if they show as discs); 0 refits every block.
+        Any field of `DetectSettings` or `LinkSettings`, and `refit`. With ``refit=False`` it only detects and links,
+        which is quicker, but loses grains where they overlap and just above the bed.
 
     Returns
     -------
@@ -58,7 +57,7 @@ def track(
 
     Examples
     --------
-    >>> tracks = ns.track(sand_movie(), fps=3000, least_crowding=0)
+    >>> tracks = ns.track(sand_movie(), fps=3000)
     >>> bool(tracks.in_trajectory.any()), bool(tracks.refitted.any())
     (True, True)
     """

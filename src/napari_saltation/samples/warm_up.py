@@ -14,8 +14,7 @@ def warm_up(dtype: str) -> None:
     movie, truth = simulate(Sand(grains_per_frame=12, frames=40, shape=(96, 128), tint=(1.0,)), seed=1)
     link(truth[["frame", "y", "x"]])
     movie = movie.astype(np.dtype(dtype))
-    track(movie, refit=False)
-    track(movie, least_crowding=0)
+    track(movie)
 
 
 if __name__ == "__main__":

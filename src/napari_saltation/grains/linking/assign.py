@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
+
+from napari_saltation.core.compiled import inner
 
 TOLERANCE = 0.01
 
@@ -24,7 +25,7 @@ def empty_auction(size: int, options: int) -> Auction:
     return Auction(np.empty((size, options), np.int64), np.empty((size, options)), counts, owner, np.empty(size))
 
 
-@register_jitable
+@inner
 def assign(auction: Auction, bidders: int, targets: int) -> None:
     """Choose the owners so that the total gain is greatest.
 

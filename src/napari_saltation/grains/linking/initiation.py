@@ -4,8 +4,8 @@ from math import log, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
+from napari_saltation.core.compiled import inner
 from napari_saltation.grains.linking.assign import Auction, assign
 from napari_saltation.grains.linking.kalman import Motion, log_density, measurement_noise, process_noise
 from napari_saltation.grains.linking.points import Points, first_at, nearest
@@ -23,7 +23,7 @@ class Unassigned(NamedTuple):
     firsts: np.ndarray  # the first detection of the best line that ends in each
 
 
-@register_jitable
+@inner
 def initiate_tracks(
     points: Points,
     index: int,

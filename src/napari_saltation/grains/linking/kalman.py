@@ -8,9 +8,8 @@ from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import compiled, inner
 
 State = tuple[float, float, float, float, float, float, float, float, float]
 POSITION, VELOCITY, POSITION_VAR, COVARIANCE, VELOCITY_VAR = 0, 1, 3, 4, 6
@@ -47,7 +46,7 @@ class Motion(NamedTuple):
     clutter: float  # the log-odds that each detection which a short track lacks adds to its being only clutter
 
 
-@register_jitable
+@inner
 def load(table: np.ndarray, row: int) -> Estimate:
     t, r = table, row
     y = t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8]
@@ -55,7 +54,7 @@ def load(table: np.ndarray, row: int) -> Estimate:
     return y, x, t[r, 18]
 
 
-@register_jitable
+@inner
 def store(table: np.ndarray, row: int, estimate: Estimate) -> None:
     t, r, (y, x, variance_scale) = table, row, estimate
     t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8] = y
@@ -63,17 +62,17 @@ def store(table: np.ndarray, row: int, estimate: Estimate) -> None:
     t[r, 18] = variance_scale
 
 
-@register_jitable
+@inner
 def measurement_noise(motion: Motion, faintness: float, velocity: float) -> float:
     return (motion.noise_var + motion.faint_var * faintness) * (1 + motion.smear * velocity**2)
 
 
-@register_jitable
+@inner
 def process_noise(motion: Motion, vy: float, vx: float) -> float:
     return motion.process_var + motion.process_var_per_speed * sqrt(vy**2 + vx**2)
 
 
-@register_jitable
+@inner
 def begin(motion: Motion, seen: Seen) -> Estimate:
     """Start a filter from one detection, with the recording's prior on velocity and acceleration."""
     (vy, vx), (ay, ax), (vy_var, vx_var) = motion.velocity, motion.acceleration, motion.velocity_var
@@ -82,7 +81,7 @@ def begin(motion: Motion, seen: Seen) -> Estimate:
     return y, x, 1.0
 
 
-@register_jitable
+@inner
 def _advance(state: State, dt: float, process_noise: float, jerk: float) -> State:
     p, v, a, pp, pv, pa, vv, va, aa = state
     half = dt * dt / 2
@@ -100,7 +99,7 @@ def _advance(state: State, dt: float, process_noise: float, jerk: float) -> Stat
     )
 
 
-@register_jitable
+@inner
 def predict(motion: Motion, estimate: Estimate, dt: float) -> Estimate:
     y, x, variance_scale = estimate
     velocity_var, acceleration_var = (
@@ -114,7 +113,7 @@ def predict(motion: Motion, estimate: Estimate, dt: float) -> Estimate:
     )
 
 
-@register_jitable
+@inner
 def _correct(state: State, error: float, total_var: float) -> State:
     p, v, a, pp, pv, pa, vv, va, aa = state
     weight = 1 / total_var
@@ -125,7 +124,7 @@ def _correct(state: State, error: float, total_var: float) -> State:
     )  # fmt: skip
 
 
-@register_jitable
+@inner
 def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tuple[Estimate, float, float]:
     """The new estimate, the guess's squared error in variances, and the determinant of its covariance."""
     y, x, variance_scale = guess
@@ -141,7 +140,7 @@ def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tu
     return (y, x, new_scale), error2, var_y * var_x * variance_scale**2
 
 
-@register_jitable
+@inner
 def log_density(error2: float, determinant: float, dimensions: int) -> float:
     """Of the Student distribution that errors follow. One logarithm of a whole power is quicker than two."""
     tail = (1 + error2 / DEGREES_OF_FREEDOM) ** (DEGREES_OF_FREEDOM + dimensions)

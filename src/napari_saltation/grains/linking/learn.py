@@ -133,8 +133,10 @@ def _pilot(points: Points) -> Points:
     clips = int(np.clip(PILOT_POINTS * frames // (span * len(points.y)), 1, PILOT_CLIPS))
     middles = np.searchsorted(points.starts, (np.arange(clips) + 0.5) / clips * len(points.y))
     firsts = np.clip(middles - span // 2, 0, max(frames - span, 0))
-    rows = [np.arange(points.starts[first], points.starts[min(first + span, frames)]) for first in firsts]
-    return select(points, np.unique(np.concatenate(rows)))
+    chosen = np.zeros(len(points.y), bool)
+    for first in firsts:
+        chosen[points.starts[first] : points.starts[min(first + span, frames)]] = True
+    return select(points, np.flatnonzero(chosen))
 
 
 def _fit(motion: Motion, seen: np.ndarray, finest: float) -> Motion:
@@ -206,13 +208,20 @@ def _variance_of_kicks(seen: np.ndarray, time: np.ndarray, followed: np.ndarray,
     return float(((after - before)[kicked] ** 2).sum() / len(seen))
 
 
-def learn(points: Points, chains: Chains, surface: Surface, longest_gap: int, grain_size: float | None) -> Motion:
-    """Guess, link a few clips with the guess, and fit the model to their tracks. Needs two frames."""
+def learn(
+    points: Points, chains: Chains, surface: Surface, longest_gap: int, grain_size: float | None, rough: bool = False
+) -> Motion:
+    """Guess, link a few clips with the guess, and fit the model to their tracks. Needs two frames.
+
+    For `rough` links, the guess will do in a clean recording.
+    """
     motion, least_spread = _guess(points, chains)
+    motion = motion._replace(resolution=RESOLUTION_GRAINS * (grain_size or motion.resolution))
+    if rough and chains.share > CLEAN_SHARE:
+        return motion
     pilot = _pilot(points)
     finest = max(_rounding_var(pilot), FINEST_VAR)
-    resolution = RESOLUTION_GRAINS * (grain_size or motion.resolution)
-    motion = motion._replace(noise_var=max(motion.noise_var, finest), resolution=resolution)
+    motion = motion._replace(noise_var=max(motion.noise_var, finest))
     for _ in range(1 if chains.share > CLEAN_SHARE else DOUBTFUL_ROUNDS):
         motion = _improved(motion, pilot, surface, longest_gap, least_spread, finest)
     return motion

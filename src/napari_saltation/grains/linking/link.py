@@ -6,22 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_saltation.core.bed import NO_BED, Bed, Surface
-from napari_saltation.core.frame_times import FrameTimes
+from napari_saltation.core.bed import NO_BED, Bed
 from napari_saltation.core.motion import CLASSES, classify_motion
 from napari_saltation.core.parallel import in_threads
 from napari_saltation.core.points import as_points
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording, without_recording
-from napari_saltation.core.tracks import MOTION, assemble, flag, frame_stride, runs, steadied
+from napari_saltation.core.tracks import MOTION, assemble, flag, frame_stride, runs
 from napari_saltation.grains.coverage import check_in_pixels
+from napari_saltation.grains.linking.arranging import arranged, renumbered, without_repeats
 from napari_saltation.grains.linking.bounces import bounces_of
 from napari_saltation.grains.linking.chains import Chains, straight_chains
 from napari_saltation.grains.linking.learn import learn, typical_pixel
 from napari_saltation.grains.linking.pairs import connect_pairs, pair_interval
 from napari_saltation.grains.linking.passes import connect, number_tracks
-from napari_saltation.grains.linking.points import Points, arrange, searching_order, select
-from napari_saltation.grains.linking.repeats import retimed_for_repeats
+from napari_saltation.grains.linking.points import Points, select
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.linking.turns import (
     FEWEST_POINTS,
@@ -32,7 +31,6 @@ from napari_saltation.grains.linking.turns import (
     with_refined_bed,
 )
 
-MOST_NOISE_RATIO = 10  # However faint a detection is, its position is at most this much noisier than a typical one.
 BLOCK_POINTS, BLOCK_FRAMES = 150_000, 400  # These are a block's usual number of points and its fewest frames.
 RUN_UP_FRAMES = 20  # Blocks overlap by this much more than the longest gap, so that the filters have settled.
 LEAST_CHAINED_SHARE = (
@@ -95,7 +93,7 @@ def link(
     grains = grains.drop(columns=MOTION) if MOTION in grains and "track_id" in grains else grains
     check_in_pixels(grains, recording)
     frame = grains["frame"].to_numpy()
-    rows, points, times = _arranged(grains)
+    rows, points, times = arranged(grains)
     recording = _before_linking(recording, settings, points)
     pixel = 1.0 if recording.grain_size else typical_pixel(points)  # Only the detector's tables are surely in pixels.
     points = points._replace(y=points.y / pixel, x=points.x / pixel)
@@ -103,7 +101,7 @@ def link(
     progress("Learning the motion", 0, 0)
     timed = pair_interval(points)
     known_pairs, several_frames = bool(timed or settings.pair_interval), len(points.starts) > 2
-    kept, new_pictures, retimed = _without_repeats(points, times)
+    kept, new_pictures, retimed = without_repeats(points, times)
     chains = straight_chains(new_pictures) if len(new_pictures.starts) > 2 and not known_pairs else None
     pairs = None
     if several_frames and (chains is None or chains.share < LEAST_CHAINED_SHARE):
@@ -181,37 +179,6 @@ def _flights(
     return track + bounces_of(first, stop, time, level, height, grain_size).cumsum(), recording
 
 
-def _arranged(grains: pd.DataFrame) -> tuple[np.ndarray, Points, FrameTimes]:
-    """The rows to link in searching order, their points, and the frames' times.
-
-    Left out are rows that an earlier linking added, and rows that are there twice.
-    """
-    frame, (y, x) = grains["frame"].to_numpy(), steadied(grains).T
-    rows = np.flatnonzero(~flag(grains, "bridged", False))
-    rows = rows[searching_order(frame[rows], y[rows], x[rows])]
-    again = np.flatnonzero(np.diff(x[rows]) == 0)
-    again = again[(y[rows[again]] == y[rows[again + 1]]) & (frame[rows[again]] == frame[rows[again + 1]])]
-    rows = np.delete(rows, again + 1)
-    faintness = np.ones(len(rows))
-    if "snr" in grains:
-        snr = pd.to_numeric(grains["snr"], errors="coerce").to_numpy(float, na_value=np.nan)[rows]
-        if (known := np.isfinite(snr) & (snr > 0)).any():
-            faintness[known] = np.minimum(np.median(snr[known]) / snr[known], MOST_NOISE_RATIO) ** 2
-    times = FrameTimes.of_table(grains)
-    return rows, arrange(frame[rows], times.at(frame[rows]), y[rows], x[rows], faintness), times
-
-
-def _without_repeats(points: Points, times: FrameTimes) -> tuple[np.ndarray | slice, Points, FrameTimes]:
-    """Which points are in frames that repeat no other, those points with their frames renumbered, and the times."""
-    if not len(times.repeats):
-        times = retimed_for_repeats(points) or times
-    if not len(times.repeats):
-        return slice(None), points, times
-    kept = ~np.isin(points.frame, times.repeats)
-    points = points._replace(frame=times.exposures_before(points.frame), time=times.at(points.frame))
-    return kept, select(points, kept), times
-
-
 def _connect_blocks(
     points: Points,
     filmed: np.ndarray,
@@ -233,7 +200,7 @@ def _connect_blocks(
     if 1 < stride <= longest_gap + 1:
         points = points._replace(frame=points.frame // stride, time=(points.time - points.time[0]) / stride)
         longest_gap, chains = (longest_gap + 1) // stride - 1, chains._replace(velocity=chains.velocity * stride)
-    surface = _renumbered(bed.surface, points.frame, filmed) if bed else NO_BED
+    surface = renumbered(bed.surface, points.frame, filmed) if bed else NO_BED
     motion = learn(points, chains, surface, longest_gap, grain_size)
     margin = longest_gap + RUN_UP_FRAMES
     pairs = len(before) // (2 * BLOCK_POINTS) + 1  # Blocks come in pairs, so that two cores finish together.
@@ -248,12 +215,6 @@ def _connect_blocks(
     for done in in_threads(connect_block, pairwise(frames * block // blocks for block in range(blocks + 1)), threads):
         progress("Linking", done, frames)
     return before
-
-
-def _renumbered(surface: Surface, frame: np.ndarray, filmed: np.ndarray) -> Surface:
-    """The surface by the linker's frame numbers. A bed changes slowly, so they may be taken as evenly spread."""
-    pace, (per_frame, offset) = float((filmed[-1] - filmed[0]) / max(frame[-1] - frame[0], 1)), surface.row_of
-    return surface._replace(row_of=(per_frame * pace, offset + per_frame * float(filmed[0] - pace * frame[0])))
 
 
 def summary(tracks: pd.DataFrame) -> str:

@@ -2,9 +2,8 @@
 
 from math import pi, sqrt
 
-from numba.extending import register_jitable
-
 from napari_saltation.core.bed import Surface, height_above
+from napari_saltation.core.compiled import inner
 from napari_saltation.grains.linking.kalman import (
     COVARIANCE,
     POSITION,
@@ -21,16 +20,16 @@ ESTABLISHED = 4  # A track is believed once it has this many detections: one mor
 BOUNCE, BOUNCE_AT_BED = 6.0, 3.0  # A turn from falling to rising of this many standard deviations ends a flight.
 
 
-register_jitable(height_above)
+inner(height_above)
 
 
-@register_jitable
+@inner
 def clutter_log_odds(motion: Motion, length: int, filmed: float) -> float:
     """The log-odds that a track this short is only clutter, when it could have been `filmed` long."""
     return motion.clutter * max(min(ESTABLISHED, filmed) - length, 0)
 
 
-@register_jitable
+@inner
 def _mismatch(
     head: State, tail: State, variance_scales: tuple[float, float], prior: tuple[float, float], blend_var: float
 ) -> tuple[float, float]:
@@ -46,7 +45,7 @@ def _mismatch(
     return max(distance2 - unusual**2 / prior[1], 0.0), determinant / (2 * pi * prior[1])
 
 
-@register_jitable
+@inner
 def agreement(motion: Motion, head: Estimate, tail: Estimate, blend_var: float) -> float:
     """The log-density of the tail given the head's prediction, for each px², over that of any new grain."""
     variance_scales = head[2], tail[2]
@@ -59,7 +58,7 @@ def agreement(motion: Motion, head: Estimate, tail: Estimate, blend_var: float) 
     return log_density(far_y + far_x, size_y * size_x, 4)
 
 
-@register_jitable
+@inner
 def _rise(surface: Surface, estimate: Estimate) -> tuple[float, float]:
     """Velocity away from the bed, and its variance."""
     y, x, variance_scale = estimate
@@ -67,7 +66,7 @@ def _rise(surface: Surface, estimate: Estimate) -> tuple[float, float]:
     return surface.up_y * y[VELOCITY] + surface.up_x * x[VELOCITY], variance * variance_scale
 
 
-@register_jitable
+@inner
 def bounces(motion: Motion, surface: Surface, head: Estimate, tail: Estimate, dt: float, frame: float) -> bool:
     """Whether the earlier of the two is falling and the later is rising, more abruptly than by noise."""
     (rise, rise_var), (tail_rise, tail_var) = _rise(surface, head), _rise(surface, tail)

@@ -9,10 +9,9 @@ from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from napari_saltation.core.bed import Surface, height_above
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import compiled, inner
 from napari_saltation.grains.linking.assign import Auction, assign, empty_auction
 from napari_saltation.grains.linking.initiation import Unassigned, initiate_tracks
 from napari_saltation.grains.linking.kalman import (
@@ -68,14 +67,14 @@ class Blends(NamedTuple):
     variance: np.ndarray  # of the error that this adds
 
 
-@register_jitable
+@inner
 def _out_of_sight(motion: Motion, surface: Surface, y: float, x: float, frame: float) -> float:
     """How far a point is under the bed or outside the view."""
     top, left, bottom, right = motion.box
     return max(-height_above(surface, y, x, frame), top - y, left - x, y - bottom, x - right)
 
 
-@register_jitable
+@inner
 def _look_ahead(
     points: Points,
     low: int,
@@ -131,7 +130,7 @@ def _look_ahead(
     return kept
 
 
-@register_jitable
+@inner
 def _choose(
     points: Points,
     low: int,
@@ -197,13 +196,13 @@ def _choose(
     assign(auction, alive, high - low)
 
 
-@register_jitable
+@inner
 def _start(points: Points, motion: Motion, histories: Histories, row: int) -> None:
     store(histories.estimates, row, begin(motion, (points.y[row], points.x[row], points.faintness[row])))
     histories.before[row], histories.length[row], histories.taken[row] = -1, 1, False
 
 
-@register_jitable
+@inner
 def _extend(
     points: Points, motion: Motion, histories: Histories, row: int, head: int, guess: Estimate, blend_var: float
 ) -> None:
@@ -257,7 +256,7 @@ def _run_pass(
                 _extend(points, motion, histories, row, head, guess, 0.0)
 
 
-def connect(points: Points, motion: Motion, surface: Surface, longest_gap: int) -> np.ndarray:
+def connect(points: Points, motion: Motion, surface: Surface, longest_gap: int, passes: int = PASSES) -> np.ndarray:
     """The row before each detection in its track, or -1."""
     count = len(points.y)
 
@@ -270,7 +269,7 @@ def connect(points: Points, motion: Motion, surface: Surface, longest_gap: int) 
     histories = Histories(whole(), whole(), real(ESTIMATE_SIZE), np.empty(count, bool))
     heads = Heads(whole(), whole(), real(ESTIMATE_SIZE), whole(), whole(), real(2))
     room = Blends(whole(), real()), Unassigned(whole(), real(), real(), whole()), empty_auction(count, OPTIONS)
-    for turn in range(PASSES):
+    for turn in range(passes):
         _run_pass(points, motion, surface, longest_gap, turn, histories, heads, *room)
     return histories.before
 

@@ -4,7 +4,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
+
+from napari_saltation.core.compiled import inner
 
 
 class Points(NamedTuple):
@@ -17,7 +18,7 @@ class Points(NamedTuple):
 
 
 def _starts(frame: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.flatnonzero(np.diff(frame)) + 1, [len(frame)]])
+    return np.concatenate([[0], np.flatnonzero(frame[1:] != frame[:-1]) + 1, [len(frame)]])
 
 
 def arrange(frame: np.ndarray, time: np.ndarray, y: np.ndarray, x: np.ndarray, faintness: np.ndarray) -> Points:
@@ -45,7 +46,7 @@ def sample_rows(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
 
 
-@register_jitable
+@inner
 def first_at(x: np.ndarray, low: int, high: int, value: float) -> int:
     """The first row from low to high whose x is at least `value`."""
     count = high - low
@@ -56,7 +57,7 @@ def first_at(x: np.ndarray, low: int, high: int, value: float) -> int:
     return low + (count > 0 and x[low] < value)
 
 
-@register_jitable
+@inner
 def nearest(
     y: np.ndarray, x: np.ndarray, low: int, high: int, at_y: float, at_x: float, within2: float, skip: int
 ) -> tuple[int, float]:

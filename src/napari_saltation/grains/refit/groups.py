@@ -3,9 +3,8 @@
 from math import sqrt
 
 import numpy as np
-from numba.extending import register_jitable
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import compiled, inner
 from napari_saltation.grains.refit.spots import (
     FLUX,
     LARGEST_GROUP,
@@ -17,8 +16,12 @@ from napari_saltation.grains.refit.spots import (
     add_light,
     draw,
     fit_together,
+    note_variances,
     weight_of,
 )
+
+COUPLED_SIGMAS = 4.0
+"""Spots that are further apart share under 2% of their light."""
 
 _SPARE = 2  # A group starts this much smaller than the largest, to leave room for new spots.
 _FADED_SHARE = 0.6  # A spot with less than this share of its expected flux may not be there at all.
@@ -30,7 +33,7 @@ _FIRST_FLUX_SHARE = 0.25  # A new spot starts faint, since its neighbours have t
 Box = tuple[int, int, int, int]
 
 
-@register_jitable
+@inner
 def _chi2(canvas: Canvas, box: Box) -> float:
     total, residual, weight = 0.0, canvas.residual, canvas.weight
     for y in range(np.uint64(box[0]), np.uint64(box[2])):
@@ -39,7 +42,7 @@ def _chi2(canvas: Canvas, box: Box) -> float:
     return total
 
 
-@register_jitable
+@inner
 def _cost(spots: Spots, members: np.ndarray, count: int, canvas: Canvas, box: Box) -> float:
     """Twice the group's negative log-posterior."""
     total = _chi2(canvas, box)
@@ -50,7 +53,7 @@ def _cost(spots: Spots, members: np.ndarray, count: int, canvas: Canvas, box: Bo
     return total
 
 
-@register_jitable
+@inner
 def _around(canvas: Canvas, count: int, margin: int) -> Box:
     boxes, (height, width) = canvas.boxes, canvas.residual.shape
     top, left, bottom, right = height, width, 0, 0
@@ -60,7 +63,7 @@ def _around(canvas: Canvas, count: int, margin: int) -> Box:
     return max(top - margin, 0), max(left - margin, 0), min(bottom + margin, height), min(right + margin, width)
 
 
-@register_jitable
+@inner
 def _brightest_leftover(canvas: Canvas, count: int, reach: int) -> tuple[float, int, int]:
     """The signal-to-noise ratio, y and x of the most light that the group's spots leave unexplained."""
     residual, weight, boxes = canvas.residual, canvas.weight, canvas.boxes
@@ -80,7 +83,7 @@ def _brightest_leftover(canvas: Canvas, count: int, reach: int) -> tuple[float, 
     return best
 
 
-@register_jitable
+@inner
 def _swap(spots: Spots, members: np.ndarray, before: int, after: int, canvas: Canvas, kept: np.ndarray) -> None:
     """Take the `before` spots in the slots off the frame, and put `after` members on it with the `kept` values."""
     for slot in range(before):
@@ -88,19 +91,19 @@ def _swap(spots: Spots, members: np.ndarray, before: int, after: int, canvas: Ca
     for slot in range(after):
         spot = members[slot]
         for p in range(4):
-            spots.value[spot, p], spots.variance[spot, p] = kept[1, slot, p], kept[2, slot, p]
+            spots.value[spot, p] = kept[1, slot, p]
         draw(spots, spot, canvas, slot)
         add_light(canvas, slot, -spots.value[spot, FLUX])
 
 
-@register_jitable
+@inner
 def _note(table: np.ndarray, members: np.ndarray, count: int, kept: np.ndarray, page: int) -> None:
     for slot in range(count):
         for p in range(4):
             kept[page, slot, p] = table[members[slot], p]
 
 
-@register_jitable
+@inner
 def _try(
     spots: Spots, members: np.ndarray, count: int, tried: int, price: float, canvas: Canvas, kept: np.ndarray
 ) -> bool:
@@ -108,7 +111,6 @@ def _try(
     box = _around(canvas, count, 3)
     cost = _cost(spots, members, count, canvas, box)
     _note(spots.value, members, max(count, tried), kept, 1)
-    _note(spots.variance, members, max(count, tried), kept, 2)
     if tried < count:
         add_light(canvas, tried, spots.value[members[tried], FLUX])
     else:
@@ -116,24 +118,30 @@ def _try(
         add_light(canvas, count, -spots.value[members[count], FLUX])
     fit_together(spots, members, tried, canvas)
     if _cost(spots, members, tried, canvas, box) < cost - price:
+        note_variances(spots, members, tried, canvas)
         return True
     _note(spots.value, members, tried, kept, 0)
     _swap(spots, members, tried, count, canvas, kept)
     return False
 
 
-@register_jitable
+@inner
 def _to_last_slot(spots: Spots, members: np.ndarray, count: int, canvas: Canvas, slot: int) -> None:
     members[slot], members[count - 1] = members[count - 1], members[slot]
     for moved in (slot, count - 1):
         draw(spots, members[moved], canvas, moved)
 
 
-@register_jitable
-def _link_groups(pairs: np.ndarray, leader: np.ndarray, following: np.ndarray, size: np.ndarray) -> None:
-    """Join the spots of each pair in turn, while their groups stay small. A group is a list from its leader on."""
+@inner
+def _link_groups(
+    value: np.ndarray, pairs: np.ndarray, within: float, leader: np.ndarray, following: np.ndarray, size: np.ndarray
+) -> None:
+    """Join the pairs that are `within` so many σ, while groups stay small. A group is a list from its leader on."""
     for pair in range(len(pairs)):
-        first, second = leader[pairs[pair, 0]], leader[pairs[pair, 1]]
+        a, b = pairs[pair, 0], pairs[pair, 1]
+        if (value[a, Y] - value[b, Y]) ** 2 + (value[a, X] - value[b, X]) ** 2 > (within * value[a, SIGMA]) ** 2:
+            continue
+        first, second = leader[a], leader[b]
         if first != second and size[first] + size[second] <= LARGEST_GROUP - _SPARE:
             size[first] += size[second]
             last = second
@@ -144,25 +152,33 @@ def _link_groups(pairs: np.ndarray, leader: np.ndarray, following: np.ndarray, s
 
 @compiled
 def explain(
-    spots: Spots, known: int, pairs: np.ndarray, young: np.ndarray, present: np.ndarray, canvas: Canvas
+    spots: Spots, known: int, room: int, pairs: np.ndarray, young: np.ndarray, present: np.ndarray, canvas: Canvas
 ) -> None:
-    """Fit the first `known` spots, in groups that join these `pairs`, and say which are `present`.
+    """Fit the first `known` spots, in groups, and say which are `present`. `pairs` are those that may touch.
 
-    The rows after them hold the prior of a new spot, and are used as needed. A `young` spot must still earn its place
-    as a new one does.
+    The rows after them, up to `room`, hold the prior of a new spot, and are used as needed. A `young` spot must still
+    earn its place as a new one does.
     """
     value, prior = spots.value, spots.prior
     leader, following, size = np.empty(known, np.int64), np.empty(known, np.int64), np.empty(known, np.int64)
-    members, kept, total = np.empty(LARGEST_GROUP, np.int64), np.empty((3, LARGEST_GROUP, 4)), known
+    touches = np.empty(known, np.int64)
+    members, kept, total = np.empty(LARGEST_GROUP, np.int64), np.empty((2, LARGEST_GROUP, 4)), known
     for spot in range(known):
         leader[spot], following[spot], size[spot] = spot, -1, 1
         draw(spots, spot, canvas, np.int64(0))
         add_light(canvas, np.int64(0), -value[spot, FLUX])
-    _link_groups(pairs, leader, following, size)
-    # Nothing is dropped or added until every group has been fitted once, or a neighbour's misfit would count.
+    for within in (1.5, 2.0, 2.5, 3.0, 3.5, COUPLED_SIGMAS):  # The nearest pairs first, since a group may fill up.
+        _link_groups(value, pairs, within, leader, following, size)
+    # Nothing is dropped or added until groups that touch have been fitted once, or a neighbour's misfit would count.
+    for spot in range(known):
+        touches[spot] = False
+    for pair in range(len(pairs)):
+        first, second = leader[pairs[pair, 0]], leader[pairs[pair, 1]]
+        if first != second:
+            touches[first] = touches[second] = True
     for turn in range(2):
         for first in range(known):
-            if leader[first] != first:
+            if leader[first] != first or not (turn or touches[first]):
                 continue
             spot, count = first, np.int64(0)
             while spot >= 0:
@@ -172,6 +188,7 @@ def explain(
             fit_together(spots, members, count, canvas)
             if turn == 0:
                 continue
+            note_variances(spots, members, count, canvas)
             for slot in range(count - 1, -1, -1):
                 spot = members[slot]
                 least = max(_FADED_SHARE * prior[spot, FLUX], _SURE_FLUX_SIGMAS * sqrt(spots.variance[spot, FLUX]))
@@ -180,7 +197,7 @@ def explain(
                     if _try(spots, members, count, count - 1, -_NEW_SPOT_CHI2 * young[spot], canvas, kept):
                         present[spot] = False
                         count -= 1
-            while count < LARGEST_GROUP and total < len(value):
+            while count < LARGEST_GROUP and total < room:
                 snr, y, x = _brightest_leftover(canvas, count, max(int(0.8 * prior[total, SIGMA]), 1))
                 if snr < _LEFTOVER_SIGMAS:
                     break

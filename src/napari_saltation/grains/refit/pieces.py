@@ -5,6 +5,7 @@ with the next piece, so each track comes whole from one call of `link`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
@@ -18,7 +19,7 @@ from napari_saltation.grains.linking.points import arrange, searching_order
 from napari_saltation.grains.linking.repeats import retimed_for_repeats
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.linking.turns import find_turns, with_refined_bed
-from napari_saltation.grains.refit.block import REFITTED
+from napari_saltation.grains.refit.merging import REFITTED
 
 PIECE_POINTS = 750_000
 """With pieces this large, the memory of `saltation track` peaks near 1 GB."""
@@ -54,13 +55,15 @@ def link_in_pieces(
     trajectories: list[Callable[[], pd.DataFrame]] = []
     unfinished: list[pd.DataFrame] = []
     strays, turns, clock = [], [], _Clock()
-    for points, is_last in _pieces(blocks):
-        if is_last and not trajectories:
-            whole, tracks = linked(points)
-            return whole, iter([tracks])
+    flown = np.empty((0, 3))
+
+    def link_piece(piece: list[pd.DataFrame], is_last: bool) -> Recording:
+        nonlocal unfinished, flown
+        points = _joined(piece)
         clock.stamp(points)
         first_frame, last_frame, types = points["frame"].min(), points["frame"].max(), points.dtypes.to_dict()
-        of_piece, tracks = linked(pd.concat([*unfinished, points], ignore_index=True))
+        points = pd.concat([*unfinished, points], ignore_index=True)
+        of_piece, tracks = linked(points)
         del points
         horizon = np.inf if is_last else last_frame - settings.longest_gap - RUN_UP_FRAMES
         goes_on = _goes_on(tracks, first_frame, horizon)
@@ -68,10 +71,24 @@ def link_in_pieces(
         finished = tracks[~goes_on & tracks["in_trajectory"]]
         trajectories.append(shelve(finished))
         strays.append(shelve(tracks[~goes_on & ~tracks["in_trajectory"]]))
-        turns.append(find_turns(finished, recording := recorded()))
+        turns.append(find_turns(finished, recorded()))
         if len(trajectories) == 1 or len(finished) > CHECKED_POINTS:
             flown = finished[["frame", "y", "x"]].to_numpy()[:: len(finished) // CHECKED_POINTS + 1]
-        del tracks, finished
+        return of_piece
+
+    # Much of linking runs on one core, so the next piece is detected meanwhile.
+    with ThreadPoolExecutor(1) as linker:
+        linking = None
+        for piece, is_last in _pieces(blocks):
+            if linking:
+                linking.result()
+            elif is_last:
+                whole, tracks = linked(_joined(piece))
+                return whole, iter([tracks])
+            linking = linker.submit(link_piece, piece, is_last)
+            if threads == 1 or is_last:
+                of_piece = linking.result()
+    recording = recorded()
     # Each piece moved the bed to where its own grains turned. The table's bed is from all of them.
     whole = of_piece.updated(bed=recording.bed, scene=recording.scene) if settings.bed == "auto" else of_piece
     whole = with_refined_bed(
@@ -80,23 +97,24 @@ def link_in_pieces(
     return whole, _numbered((fetch() for fetch in chain(trajectories, strays)), clock.times)
 
 
-def _pieces(blocks: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, bool]]:
-    """The blocks joined into pieces, and whether each is the last."""
+def _pieces(blocks: Iterable[pd.DataFrame]) -> Iterator[tuple[list[pd.DataFrame], bool]]:
+    """The blocks of each piece, and whether it is the last."""
     waiting: list[pd.DataFrame] = []
-
-    def joined() -> pd.DataFrame:
-        piece = pd.concat(waiting, ignore_index=True)
-        waiting.clear()
-        return piece
-
     count = 0
     for block in blocks:
         if count >= PIECE_POINTS and len(block):
-            yield joined(), False
-            count = 0
+            yield waiting, False
+            waiting, count = [], 0
         waiting.append(block)
         count += len(block)
-    yield joined(), True
+    yield waiting, True
+
+
+def _joined(blocks: list[pd.DataFrame]) -> pd.DataFrame:
+    """It empties the list, so that the points are not held twice."""
+    piece = pd.concat(blocks, ignore_index=True)
+    blocks.clear()
+    return piece
 
 
 def _goes_on(tracks: pd.DataFrame, first_frame: int, horizon: float) -> np.ndarray:

@@ -10,20 +10,15 @@ class RefitSettings(Settings):
 
     Examples
     --------
-    >>> ns.RefitSettings(least_crowding=0).refit
+    >>> ns.RefitSettings().refit
     True
     """
 
     model_config = pydantic.ConfigDict(title="refit settings")
 
     refit: bool = setting(
-        True, "Refit crowds", "Where grains crowd, go back to the pixels and fit those that overlap together."
-    )
-    least_crowding: float = setting(
-        0.17,
-        "Least crowding",
-        "Frames are refitted if this share of their grains have a neighbour within two grain sizes "
-        "(three, if they show as discs). Lower it to refit sparser flow too, which takes several times as long.",
-        ge=0,
-        le=1,
+        True,
+        "Refit overlaps",
+        "Go back to the pixels where grains overlap or go missing, as they do near the bed. "
+        "Without it, tracking is quicker, but flights lose their ends and the lowest layer is undercounted.",
     )

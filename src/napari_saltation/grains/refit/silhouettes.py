@@ -4,7 +4,7 @@ Discs hide each other, so their light does not add up, and a backlit bead has a 
 middle filled and its edge softened is like a spot that the camera clipped, and so is a cluster of them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -12,7 +12,8 @@ import pandas as pd
 
 from napari_saltation.core.imaging import values_at
 from napari_saltation.grains.detection.detector import Detector
-from napari_saltation.grains.refit.pixels import Picture, Pixels
+from napari_saltation.grains.detection.images import FrameExcess
+from napari_saltation.grains.refit.pixels import Film, Pixels
 
 # These lengths are in diameters.
 _SOFTENING = 1 / 8  # This σ gives a sharp edge about the slope of a spot's flank.
@@ -22,7 +23,7 @@ _SPOT_WIDTH = 0.65  # At half its peak, a spot that is clipped to a disc is abou
 
 _LARGEST_MIDDLE = 0.4  # In diameters squared, which is half a disc. A larger hole is a gap between grains.
 _CLIPPED_SHARE = 0.7  # Of the depth. Above it, one disc looks the same as two.
-_DEPTH_FRAMES, _DEPTH_QUANTILE = 4, 0.25  # The depth is that of the fainter grains, so that they too are solid.
+_DEPTH_QUANTILE = 0.25  # The depth is that of the fainter grains, so that they too are solid.
 
 
 class Silhouettes(Pixels):
@@ -30,26 +31,32 @@ class Silhouettes(Pixels):
 
     spot_peak = 3.0
 
-    def __init__(self, detector: Detector, block: range, grains: pd.DataFrame) -> None:
-        super().__init__(detector, block)
-        self._size = detector.scene.grain_size
-        self.spot_width = _SPOT_WIDTH * self._size
+    def __init__(self, detector: Detector, block: range, sample: Sequence[int], grains: pd.DataFrame) -> None:
+        super().__init__(detector, block, sample[:1])
+        self._detector, self._size = detector, detector.scene.grain_size
+        self.spot_width, self._frame_bytes = _SPOT_WIDTH * self._size, self.noise_var.nbytes
         self._rim = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(_RIM * self._size) + 1,) * 2)
-        frames, turns = np.unique(grains["frame"]), np.exp(2j * np.pi * np.arange(12) / 12)
+        turns = np.exp(2j * np.pi * np.arange(12) / 12)
         rings = self._size * _BODY[:, None, None] * np.column_stack([turns.imag, turns.real])
-        depths = []
-        for picture in super()._read(frames[:: len(frames) // _DEPTH_FRAMES + 1].tolist()):
-            places = grains.loc[grains["frame"] == picture.frame, ["y", "x"]].to_numpy()
-            depths.append(np.median(values_at(picture.light, places[:, None, None] + rings), axis=2).max(axis=1))
+        depths, views = [], list(detector.excesses(sample))
+        for view in views:
+            places = grains.loc[grains["frame"] == view.frame, ["y", "x"]].to_numpy()
+            depths.append(np.median(values_at(view.excess, places[:, None, None] + rings), axis=2).max(axis=1))
         self._depth = np.float32(np.quantile(np.concatenate(depths), _DEPTH_QUANTILE))
+        self._nothing = np.zeros((1, *self.noise_var.shape), np.float32)
+        self.sample = [self._silhouettes(view) for view in views]
 
-    def _read(self, frames: Sequence[int]) -> Iterator[Picture]:
+    def _read(self, frames: range) -> list[Film]:
+        return [self._silhouettes(view) for view in self._detector.excesses(frames)]
+
+    def _silhouettes(self, view: FrameExcess) -> Film:
         top = np.float32(_CLIPPED_SHARE) * self._depth
-        for picture in super()._read(frames):
-            light = np.minimum(picture.light, self._depth)
-            light[self._inside(light)] = self._depth
-            light = np.asarray(cv2.GaussianBlur(light, (0, 0), _SOFTENING * self._size))
-            yield picture._replace(light=np.minimum(light, top), clipped=np.flatnonzero(light > top))
+        light = np.minimum(view.excess[self._cropped.window], self._depth)
+        light[self._inside(light)] = self._depth
+        light = np.minimum(cv2.GaussianBlur(light, (0, 0), _SOFTENING * self._size), top)[None]
+        light.flags.writeable = False  # as a movie's frames are, or the loops would compile twice
+        weights, flicker = np.ones(1, np.float32), np.zeros((1, 4), np.float32)
+        return Film(view.frame, light, weights, self._nothing, flicker, self.noise_var, 0, float(top))
 
     def _inside(self, light: np.ndarray) -> np.ndarray:
         """Which pixels are within the rim of a silhouette, bright middles included."""
