@@ -7,7 +7,6 @@ import timeit
 from pathlib import Path
 
 import cv2
-import numba
 import numpy as np
 import pandas as pd
 import tifffile
@@ -16,7 +15,7 @@ import napari_saltation as ns
 from napari_saltation.core.compiled import aligned
 from napari_saltation.grains.detection.background import fit_background
 from napari_saltation.grains.detection.kernels import blank_masks, kernel, offsets, open_and_close, within_margins
-from napari_saltation.grains.detection.lighting import STEADY
+from napari_saltation.grains.detection.lighting import STEADY, make_mixer
 from napari_saltation.grains.detection.smoothing import make_smoother, smooth_excess
 from napari_saltation.samples.sand import Sand, simulate
 
@@ -36,8 +35,9 @@ def smoothing(movie: np.ndarray) -> tuple[float, float]:
         grey = cv2.transform(movie[0].astype(np.float32), weights[None])
         cv2.GaussianBlur(cv2.subtract(grey, background.mean), (5, 5), 0.9)
 
-    flat, smooth = movie[0].reshape(-1), numba.njit(smooth_excess, error_model="numpy")
-    return best_ms(lambda: smooth(flat, weights, background, STEADY, smoother, signal)), best_ms(opencv)
+    flat = movie[0].reshape(-1)
+    mixer = make_mixer(weights, flat.dtype, shape[1])
+    return best_ms(lambda: smooth_excess(flat, mixer, background, STEADY, smoother, signal)), best_ms(opencv)
 
 
 def morphology(movie: np.ndarray) -> tuple[float, float]:
@@ -45,8 +45,7 @@ def morphology(movie: np.ndarray) -> tuple[float, float]:
     opening, closing = offsets(*cross), offsets("cross", (1, 1))
     masks = blank_masks(mask.shape, opening, closing)
     within_margins(masks[0], len(mask))[:, : mask.shape[1]] = mask
-    clean = numba.njit(open_and_close, error_model="numpy")
-    ours = best_ms(lambda: clean(masks, mask.shape, opening, closing))
+    ours = best_ms(lambda: open_and_close(masks, mask.shape, opening, closing))
     return ours, best_ms(lambda: cv2.morphologyEx(mask, cv2.MORPH_OPEN, kernel(*cross)))
 
 

@@ -19,7 +19,7 @@ from napari_saltation.grains.detection.peaks import find_peaks
 from napari_saltation.grains.training.evaluation import match
 from napari_saltation.samples.sand import Sand, simulate
 
-compiled_open_and_close, compiled_find_peaks = numba.njit(open_and_close), numba.njit(find_peaks)
+compiled_find_peaks = numba.njit(find_peaks)
 
 PLACE = ["frame", "y", "x"]
 
@@ -221,7 +221,7 @@ def test_opening_and_closing_equal_opencv(shape, opening, closing, seed):
     kernels = offsets(shape, opening), offsets(shape, closing)
     masks = blank_masks((9, 70), *kernels)
     within_margins(masks[0], 9)[:, :70] = foreground
-    compiled_open_and_close(masks, (9, 70), *kernels)
+    open_and_close(masks, (9, 70), *kernels)
     mask = within_margins(masks[2], 9)[:, :70]
     opened = cv2.morphologyEx(foreground, cv2.MORPH_OPEN, kernel(shape, opening))
     np.testing.assert_array_equal(mask, cv2.morphologyEx(opened, cv2.MORPH_CLOSE, kernel(shape, closing)))

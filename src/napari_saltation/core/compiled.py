@@ -1,5 +1,6 @@
 """The one way that our loops are compiled."""
 
+import gc
 import math
 import re
 import zlib
@@ -63,6 +64,26 @@ def noticing_compiles(notice: Callable[[bool], object]) -> AbstractContextManage
             notice(False)
 
     return event.install_listener("numba:compile", Listener())
+
+
+class _CollectorPause(event.Listener):
+    """Python's collector waits while our loops compile. It would take a tenth of the time, and find little."""
+
+    def __init__(self) -> None:
+        self._paused_for: object = None
+
+    def on_start(self, started: event.Event) -> None:
+        if gc.isenabled() and started.data["dispatcher"].py_func.__module__.startswith("napari_saltation."):
+            self._paused_for = started.data
+            gc.disable()
+
+    def on_end(self, ended: event.Event) -> None:
+        if ended.data is self._paused_for:
+            self._paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _CollectorPause())
 
 
 def aligned(shape: tuple[int, ...], skip: int = 0) -> np.ndarray:

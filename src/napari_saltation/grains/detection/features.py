@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from napari_saltation.core.compiled import inlined, inner
-from napari_saltation.core.imaging import FWHM_PER_SIGMA, value_at
+from napari_saltation.core.imaging import FWHM_PER_SIGMA
+from napari_saltation.grains.detection.lighting import finite
 from napari_saltation.grains.detection.scene import Scene
 
 MEASURES = (
@@ -29,50 +30,55 @@ MEASURES = (
 Y, X, WIDTH, HEIGHT, PERIMETER, AREA, LENGTH, THICKNESS, RIDGE, TILT, SNR, CONTRAST, RIM, RED = range(14)
 
 _CURRENT, _DONE = 3, 2
+_DIAGONAL = np.sqrt(2)
 
 
 @inlined
-def _outline(mask: np.ndarray, pixels: np.ndarray, row: np.ndarray) -> None:
-    """The box, the area, and the length of the path through the centres of the border pixels."""
-    top = bottom = pixels[0, 0]
-    left = right = pixels[0, 1]
-    for i in range(len(pixels)):
+def _outline(mask: np.ndarray, pixels: np.ndarray, start: int, end: int) -> tuple[int, int, float]:
+    """The box's width and height, and the length of the path through the centres of the border pixels.
+
+    That path crosses each 2 × 2 window that the region fills in part, and those are counted by their pairs and triples.
+    """
+    top, bottom, left, right = pixels[start, 0], pixels[start, 0], pixels[start, 1], pixels[start, 1]
+    for i in range(start, end):
         y, x = pixels[i, 0], pixels[i, 1]
-        mask[y, x] = _CURRENT
+        mask[np.uint64(y), np.uint64(x)] = _CURRENT  # numba checks signed indices for wrapping
         top, bottom, left, right = min(top, y), max(bottom, y), min(left, x), max(right, x)
-    straight = slanted = 0
-    for y in range(top - 1, bottom + 1):
-        upper, lower = np.uint64(max(y, 0)), np.uint64(min(y + 1, bottom))
-        a = c = False  # the 2 × 2 window is a b / c d
-        for x in range(np.uint64(left), np.uint64(right + 1)):
-            b, d = (y >= top) & (mask[upper, x] == _CURRENT), (y < bottom) & (mask[lower, x] == _CURRENT)
-            filled = int(a) + b + c + d
-            straight += (filled == 2) & (a != d)
-            slanted += (filled == 3) + 2 * ((filled == 2) & (a == d))
-            a, c = b, d
-        straight += a & c
-    for i in range(len(pixels)):
-        mask[pixels[i, 0], pixels[i, 1]] = _DONE
-    row[WIDTH], row[HEIGHT], row[AREA] = right - left + 1, bottom - top + 1, len(pixels)
-    row[PERIMETER] = straight + np.sqrt(2) * slanted
+    sides = diagonals = triples = full = 0
+    for i in range(start, end):
+        y, x = pixels[i, 0], pixels[i, 1]
+        down, on, back = y < bottom, x < right, x > left
+        below, after = np.uint64(y + down), np.uint64(x + on)
+        east, south = on & (mask[np.uint64(y), after] == _CURRENT), down & (mask[below, np.uint64(x)] == _CURRENT)
+        south_east = down & on & (mask[below, after] == _CURRENT)
+        south_west = down & back & (mask[below, np.uint64(x - back)] == _CURRENT)
+        sides, diagonals = sides + east + south, diagonals + south_east + south_west
+        triples = triples + (east & south) + (east & south_east) + (south & south_east) + (south & south_west)
+        full += east & south & south_east
+    for i in range(start, end):
+        mask[np.uint64(pixels[i, 0]), np.uint64(pixels[i, 1])] = _DONE
+    corners = triples - 4 * full
+    straight, slanted = 2 * (sides - corners - 2 * full), 2 * diagonals - corners - 4 * full
+    return right - left + 1, bottom - top + 1, straight + _DIAGONAL * slanted
 
 
 @inner
 def _larger_eigenvalue(yy: float, xx: float, xy: float) -> float:
-    return 0.5 * (yy + xx) + np.sqrt(0.25 * (yy - xx) ** 2 + xy**2)
+    return 0.5 * (yy + xx) + np.sqrt(0.25 * (yy - xx) * (yy - xx) + xy * xy)
 
 
 @inlined
-def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarray) -> None:
+def _shape(signal: np.ndarray, pixels: np.ndarray, start: int, end: int, weighted: bool, row: np.ndarray) -> None:
     """The centre, the long axis of the equivalent ellipse, and the thickness that the curvature implies."""
     height, width = signal.shape
-    peak_y, peak_x = pixels[0, 0], pixels[0, 1]
+    peak_y, peak_x = pixels[start, 0], pixels[start, 1]
     peak = signal[peak_y, peak_x]
     mass = mass_y = mass_x = sum_y = sum_x = sum_yy = sum_xx = sum_xy = 0.0
     light = bend_yy = bend_xx = bend_xy = rim = 0.0
-    for i in range(len(pixels)):
+    for i in range(start, end):
         y, x = pixels[i, 0], pixels[i, 1]
-        value, down, across = signal[y, x], np.float64(y - peak_y), np.float64(x - peak_x)
+        r, c, one = np.uint64(y), np.uint64(x), np.uint64(1)
+        value, down, across = signal[r, c], np.float64(y - peak_y), np.float64(x - peak_x)
         # Weights that fall to nothing at the outline leave no pull toward whole pixels.
         weight = value - 0.5 * peak if weighted else 1.0
         mass, mass_y, mass_x = mass + weight, mass_y + weight * down, mass_x + weight * across
@@ -80,7 +86,6 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
         sum_yy, sum_xx, sum_xy = sum_yy + down * down, sum_xx + across * across, sum_xy + down * across
         if 0 < y < height - 1 and 0 < x < width - 1:
             light += weight * value
-            r, c, one = np.uint64(y), np.uint64(x), np.uint64(1)
             bend_yy += weight * (value + value - signal[r - one, c] - signal[r + one, c])
             bend_xx += weight * (value + value - signal[r, c - one] - signal[r, c + one])
             rising = signal[r - one, c + one] + signal[r + one, c - one]
@@ -88,8 +93,8 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
         else:
             rim = max(rim, value)
     row[Y], row[X] = peak_y + mass_y / mass, peak_x + mass_x / mass
-    count = len(pixels)
-    yy, xx = (sum_yy - sum_y**2 / count) / count, (sum_xx - sum_x**2 / count) / count
+    count = np.float64(end - start)
+    yy, xx = (sum_yy - sum_y * sum_y / count) / count, (sum_xx - sum_x * sum_x / count) / count
     xy = (sum_xy - sum_y * sum_x / count) / count
     row[LENGTH] = 4 * np.sqrt(_larger_eigenvalue(yy, xx, xy) + 1 / 12)
     row[TILT] = np.degrees(0.5 * np.arctan2(np.float32(-2 * xy), np.float32(xx - yy)))
@@ -98,23 +103,32 @@ def _shape(signal: np.ndarray, pixels: np.ndarray, weighted: bool, row: np.ndarr
     row[CONTRAST], row[RIM] = peak, rim / peak if peak > 0 else 0
 
 
+@inner
+def _light_at(signal: np.ndarray, y: float, x: float) -> np.float32:
+    """Interpolate bilinearly, with 0 outside the image. In single precision, since each step of a ridge waits on it."""
+    height, width = signal.shape
+    if not (y >= 0) & (y < np.float32(height - 1)) & (x >= 0) & (x < np.float32(width - 1)):
+        return np.float32(0)
+    row, column, one = np.uint64(np.uint32(y)), np.uint64(np.uint32(x)), np.uint64(1)
+    down, across = y - np.floor(y), x - np.floor(x)
+    upper = signal[row, column] + across * (signal[row, column + one] - signal[row, column])
+    lower = signal[row + one, column] + across * (signal[row + one, column + one] - signal[row + one, column])
+    return upper + down * (lower - upper)
+
+
 @inlined
 def _ridge_length(signal: np.ndarray, row: np.ndarray, level: float) -> float:
     """How far the crest stays above `level`, even through other regions: noise cuts a faint streak into pieces."""
-    height, width = signal.shape
     stride, tilt = np.float32(0.5) * row[THICKNESS], np.radians(row[TILT])
     down, across, steps = -stride * np.sin(tilt), stride * np.cos(tilt), 0
-
-    def crest(y: float, x: float) -> float:
-        inside = (y >= 0) & (y <= height - 1) & (x >= 0) & (x <= width - 1)
-        return value_at(signal, np.float64(y), np.float64(x)) if inside else 0.0
 
     for _ in range(2):
         y, x, down, across = row[Y], row[X], -down, -across
         aside_y, aside_x = np.float32(0.4) * across, np.float32(-0.4) * down
         for _ in range(16):
             y, x = y + down, x + across
-            ahead, left, right = crest(y, x), crest(y - aside_y, x - aside_x), crest(y + aside_y, x + aside_x)
+            ahead = _light_at(signal, y, x)
+            left, right = _light_at(signal, y - aside_y, x - aside_x), _light_at(signal, y + aside_y, x + aside_x)
             best = max(ahead, left, right)
             if not level < best <= 2.5 * row[CONTRAST]:
                 break
@@ -135,10 +149,11 @@ def measure(
 ) -> None:
     """Fill a row of `MEASURES` for each region, without its colour."""
     for region in range(len(rows)):
-        own, row = pixels[starts[region] : starts[region + 1]], rows[region]
-        _outline(mask, own, row)
-        _shape(signal, own, weighted, row)
-        sigma = noise[own[0, 0], own[0, 1]]
+        start, end, row = np.uint64(starts[region]), np.uint64(starts[region + 1]), rows[region]
+        row[WIDTH], row[HEIGHT], row[PERIMETER] = _outline(mask, pixels, start, end)
+        row[AREA] = end - start
+        _shape(signal, pixels, start, end, weighted, row)
+        sigma = noise[pixels[start, 0], pixels[start, 1]]
         row[SNR] = row[CONTRAST] / sigma
         row[RIDGE] = _ridge_length(signal, row, max(0.35 * row[CONTRAST], 2.0 * sigma))
 
@@ -149,17 +164,12 @@ def measure_colour(frame: np.ndarray, pixels: np.ndarray, starts: np.ndarray, ro
     last = frame.shape[2] - 1
     for region in range(len(rows)):
         red = green = blue = np.float32(0)
-        for i in range(starts[region], starts[region + 1]):
+        for i in range(np.uint64(starts[region]), np.uint64(starts[region + 1])):
             y, x = np.uint64(pixels[i, 0]), np.uint64(pixels[i, 1])
-            red, green = red + _finite(frame[y, x, 0]), green + _finite(frame[y, x, last // 2])
-            blue += _finite(frame[y, x, last])
+            red, green = red + finite(frame[y, x, 0]), green + finite(frame[y, x, last // 2])
+            blue += finite(frame[y, x, last])
         count = starts[region + 1] - starts[region]
         rows[region, RED], rows[region, RED + 1], rows[region, RED + 2] = red / count, green / count, blue / count
-
-
-@inner
-def _finite(value: float) -> np.float32:
-    return np.float32(value) if abs(value) < np.inf else np.float32(0)
 
 
 def as_columns(frames: np.ndarray, rows: np.ndarray, scene: Scene) -> dict[str, np.ndarray]:

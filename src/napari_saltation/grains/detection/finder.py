@@ -9,7 +9,7 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.grains.detection.background import Background
 from napari_saltation.grains.detection.features import MEASURES, measure, measure_colour
 from napari_saltation.grains.detection.kernels import blank_masks, offsets, open_and_close, within_margins
-from napari_saltation.grains.detection.lighting import fit_flicker, remove_haze
+from napari_saltation.grains.detection.lighting import Mixer, fit_flicker, make_mixer, remove_haze
 from napari_saltation.grains.detection.peaks import find_peaks, group_peaks
 from napari_saltation.grains.detection.regions import blob_regions, grain_regions
 from napari_saltation.grains.detection.scene import Scene
@@ -36,7 +36,6 @@ class _Plan(NamedTuple):
     threshold: float
     opening: np.ndarray
     closing: np.ndarray
-    split: bool
     streaked: bool
 
 
@@ -45,7 +44,6 @@ class _Workspace(NamedTuple):
     signal: np.ndarray
     masks: np.ndarray
     mask_words: np.ndarray
-    peaks: np.ndarray
     pixels: np.ndarray
 
 
@@ -67,7 +65,6 @@ class Finder:
             settings.threshold,
             offsets(settings.kernel_shape, settings.opening),
             offsets(settings.kernel_shape, settings.closing),
-            settings.split_touching and not scene.angular,
             scene.streaked,
         )
         masks = blank_masks(shape, self._plan.opening, self._plan.closing)
@@ -76,11 +73,14 @@ class Finder:
             signal=aligned(shape),
             masks=masks,
             mask_words=within_margins(masks[2], shape[0]).view(np.uint64),
-            peaks=np.empty((MOST_CANDIDATES, 3), np.int64),
             pixels=np.empty((background.mean.size + 1, 2), np.int64),
         )
         """Each stage's image of the latest frame."""
         self._starts = np.zeros(1, np.int64)
+        self._peaks = (
+            np.empty((MOST_CANDIDATES, 3), np.int64) if settings.split_touching and not scene.angular else None
+        )
+        self._rows = np.empty((2 * MOST_CANDIDATES, len(MEASURES)), np.float32, order="F")  # The table wants columns.
 
     def find(self, frames: np.ndarray, foregrounds: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The number of candidates in each frame, and all their rows of `MEASURES`.
@@ -107,11 +107,13 @@ class Finder:
     def _run(
         self, frames: np.ndarray, foregrounds: np.ndarray | None, signal_only: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        if foregrounds is None:
-            foregrounds = np.empty((0, *self.noise.shape), np.uint8)
         counts, flat = np.zeros(len(frames), np.int64), frames.reshape(len(frames), -1)
-        rows, self._starts = _find(flat, foregrounds, self._plan, self.last, signal_only, counts)
-        return counts, rows.copy()  # The copy lets go of the spare room.
+        mixer, found, done = make_mixer(self._plan.weights, frames.dtype, self.noise.shape[1]), [], 0
+        how = mixer, self._plan, self.last, self._peaks, True if self._peaks is None else None, signal_only
+        while done < len(frames) and counts.max() < MOST_CANDIDATES:
+            done, end, self._starts = _find(flat, foregrounds, done, *how, counts, self._rows)
+            found.append(self._rows[:end].copy(order="F"))
+        return counts, np.concatenate(found) if len(found) > 1 else found[0]
 
     def foreground_and_mask(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest frame's, before and after opening and closing."""
@@ -128,48 +130,62 @@ class Finder:
 
 @compiled
 def _find(
-    frames: np.ndarray, foregrounds: np.ndarray, plan: _Plan, work: _Workspace, signal_only: bool, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `counts`. Return the rows of all these flat frames, and the starts of the last one's regions."""
+    frames: np.ndarray,
+    foregrounds: np.ndarray | None,
+    first: int,
+    mixer: Mixer,
+    plan: _Plan,
+    work: _Workspace,
+    peaks: np.ndarray | None,
+    whole_blobs: bool | None,
+    signal_only: bool,
+    counts: np.ndarray,
+    rows: np.ndarray,
+) -> tuple[int, int, np.ndarray]:
+    """Fill `counts` and `rows` from flat frames, from the `first` on, while there is room.
+
+    Return the next frame, the number of rows, and the starts of the last frame's regions. One of `peaks` and
+    `whole_blobs` is None: numba does not compile a branch that needs an argument which is None.
+    """
     signal, noise, pixels = work.signal, plan.noise, work.pixels
     foreground, mask = within_margins(work.masks[0], len(signal)), within_margins(work.masks[2], len(signal))
-    starts, rows, end = np.zeros(1, np.int64), np.empty((0, len(MEASURES)), np.float32), 0
+    starts, end, done = counts, 0, first
     tile_px = max(_LEAST_HAZE_TILE_PX, _HAZE_TILE_GRAINS * plan.width)
-    for index in range(len(frames)):
+    for index in range(first, len(frames)):
+        if end + MOST_CANDIDATES > len(rows):
+            break
+        done += 1
         frame = frames[index]  # iterating would lose that it is contiguous
         image = frame.reshape(signal.shape[0], signal.shape[1], -1)
         flicker = fit_flicker(frame, plan.weights, plan.background.mean.reshape(-1))
-        smooth_excess(frame, plan.weights, plan.background, flicker, work.smoother, signal)
+        smooth_excess(frame, mixer, plan.background, flicker, work.smoother, signal)
         remove_haze(signal, noise, tile_px, plan.threshold, foreground)
         if signal_only:
             break
-        blank = _is_blank(frame)
-        if blank or len(foregrounds):
+        if foregrounds is not None:
             for y in range(len(signal)):
                 for x in range(signal.shape[1]):
-                    foreground[y, x] = 0 if blank else foregrounds[index, y, x]
+                    foreground[y, x] = foregrounds[index, y, x]
+        if _is_blank(frame):
+            foreground.reshape(-1).fill(np.uint8(0))
         open_and_close(work.masks, signal.shape, plan.opening, plan.closing)
-        if plan.split:
+        if peaks is not None:
             least_snr = _PEAK_OVER_THRESHOLD * plan.threshold
-            counts[index] = find_peaks(signal, noise, mask, work.mask_words, least_snr, plan.smoothing, work.peaks)
+            counts[index] = find_peaks(signal, noise, mask, work.mask_words, least_snr, plan.smoothing, peaks)
             if counts[index] >= MOST_CANDIDATES:
                 break
-            peaks = work.peaks[: counts[index]]
-            leader = group_peaks(
-                signal, noise, image[:, :, plan.main_channel], peaks, plan.width, plan.smoothing, plan.streaked
-            )
-            starts = grain_regions(signal, mask, peaks, leader, plan.width, plan.streaked, pixels)
-        else:
+            own, raw = peaks[: counts[index]], image[:, :, plan.main_channel]
+            leader = group_peaks(signal, noise, raw, own, plan.width, plan.smoothing, plan.streaked)
+            starts = grain_regions(signal, mask, own, leader, plan.width, plan.streaked, pixels)
+        if whole_blobs is not None:
             starts = blob_regions(signal, mask, pixels)
         counts[index] = len(starts) - 1
         if counts[index] >= MOST_CANDIDATES:
             break
-        first, end = end, end + counts[index]
-        if end > len(rows):
-            rows = _enlarged(rows, first, 2 * end)
-        measure(signal, noise, mask, pixels, starts, plan.split, rows[first:end])
-        measure_colour(image, pixels, starts, rows[first:end])
-    return rows[:end], starts
+        measured = rows[end : (end := end + counts[index])]
+        measure(signal, noise, mask, pixels, starts, peaks is not None, measured)
+        measure_colour(image, pixels, starts, measured)
+    return done, end, starts
 
 
 @inner
@@ -179,12 +195,3 @@ def _is_blank(frame: np.ndarray) -> bool:
     while at < len(frame) and frame[at] == frame[0]:
         at += 1
     return at == len(frame)
-
-
-@inner
-def _enlarged(rows: np.ndarray, filled: int, length: int) -> np.ndarray:
-    larger = np.empty((length, len(MEASURES)), np.float32)
-    for row in range(filled):  # numba takes seconds to compile a slice assignment.
-        for column in range(len(MEASURES)):
-            larger[row, column] = rows[row, column]
-    return larger

@@ -68,7 +68,7 @@ def _spread(source: np.ndarray, shape: tuple[int, int], steps: np.ndarray, erode
             result[i] = eroded if erode else dilated
 
 
-@inner
+@inlined
 def open_and_close(masks: np.ndarray, shape: tuple[int, int], opening: np.ndarray, closing: np.ndarray) -> None:
     """Fill the mask as cv2.morphologyEx would.
 

@@ -1,5 +1,7 @@
 """Remove what changes from frame to frame and is not a grain: flicker of the light, and drifting haze."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from napari_saltation.core.compiled import compiled, inlined, inner
@@ -11,74 +13,88 @@ _INFINITY = np.float32(np.inf)
 
 Flicker = tuple[np.float32, np.float32, np.float32, np.float32]
 """Offset and gain, and the background levels between which they hold."""
-STEADY = (np.float32(0),) * 4
+STEADY = (np.float32(0), np.float32(0), -_INFINITY, _INFINITY)
+MIX_STEPS = 255
+"""Each channel's weight is a whole number of these parts, so that 8-bit channels add up exactly in 16 bits."""
+
+
+class Mixer(NamedTuple):
+    """Makes a run of pixels grey. Whole numbers fill the vector units twice as well as floats do."""
+
+    parts: tuple[Any, Any, Any]
+    scale: np.float32
+    planes: np.ndarray
+    """Room for each channel of the run."""
+    mixed: np.ndarray
+    """Room for their sum."""
+
+
+def make_mixer(weights: np.ndarray, dtype: np.dtype, length: int) -> Mixer:
+    """With negative weights, dark grains come out bright."""
+    kind, steps = (np.uint16, MIX_STEPS) if dtype == np.uint8 else (np.float32, 1)
+    parts = np.resize(np.abs(weights) * steps, 3)
+    red, green, blue = (parts.round() if steps > 1 else parts).astype(kind)
+    scale = np.float32(np.sign(weights.sum()) / steps)
+    return Mixer((red, green, blue), scale, np.empty((len(weights), length), dtype), np.empty(length, kind))
 
 
 @inner
-def _mixed(red: float, green: float, blue: float, weights: tuple[np.float32, ...]) -> np.float32:
+def finite(value: float) -> np.float32:
     """It is 0 where there is no data. For whole numbers, the compiler drops that test."""
-    r, g, b = np.float32(red), np.float32(green), np.float32(blue)
-    finite = (abs(r) < _INFINITY) & (abs(g) < _INFINITY) & (abs(b) < _INFINITY)
-    return weights[0] * r + weights[1] * g + weights[2] * b if finite else np.float32(0)
+    single = np.float32(value)
+    return single if abs(single) < _INFINITY else np.float32(0)
 
 
 @inner
 def grey_run(
-    frame: np.ndarray,
-    weights: np.ndarray,
-    background: np.ndarray,
-    start: int,
-    flicker: Flicker,
-    share: float,
-    planes: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """As `to_grey`, for the pixels from `start` on. `planes` is room for their three channels."""
+    frame: np.ndarray, mixer: Mixer, background: np.ndarray, start: int, flicker: Flicker, share: float, out: np.ndarray
+) -> int:
+    """As `to_grey`, for the pixels from `start` on. What it returns is of no use."""
+    (red, green, blue), scale, planes, mixed = mixer
     offset, gain, low, high = flicker
-    first, one = np.uint64(start), np.uint64(1)  # numba checks signed indices for wrapping
-
-    def store(i: int, value: np.float32) -> None:
-        level = background[first + np.uint64(i)]
-        change = offset + gain * level if (level > low) & (level < high) else np.float32(0)
-        out[i] = value - change - np.float32(share) * level
-
-    if len(weights) == 3:
-        mix = weights[0], weights[1], weights[2]
+    first, one, taken = np.uint64(start), np.uint64(1), np.float32(share)  # numba checks signed indices for wrapping
+    if len(planes) == 3:
         for i in range(len(out)):  # In a loop of its own, this parts 32 pixels at a time.
             at = np.uint64(3) * (first + np.uint64(i))
             planes[0, i], planes[1, i], planes[2, i] = frame[at], frame[at + one], frame[at + one + one]
         for i in range(len(out)):
-            store(i, _mixed(planes[0, i], planes[1, i], planes[2, i], mix))
+            mixed[i] = red * planes[0, i] + green * planes[1, i] + blue * planes[2, i]
     else:
-        weight = weights[0]
         for i in range(len(out)):
-            value = np.float32(frame[first + np.uint64(i)])
-            store(i, weight * value if abs(value) < _INFINITY else np.float32(0))
+            mixed[i] = red * frame[first + np.uint64(i)]
+    clipped, whole = (low > -_INFINITY) | (high < _INFINITY), gain + taken
+    for i in range(len(out)):  # The compiler makes one loop for a clipped frame, and a quicker one for any other.
+        value, level = scale * finite(mixed[i]), background[first + np.uint64(i)]
+        steady = clipped and not (level > low) & (level < high)
+        out[i] = value - (taken * level if steady else offset + whole * level)
+    # numba counts references on each call, which takes a third as long again, unless all arrays last to the end.
+    return len(frame) + len(background) + len(planes) + len(mixed) + len(out)
 
 
 def to_grey(
     frame: np.ndarray, weights: np.ndarray, background: np.ndarray, flicker: Flicker, share: float, out: np.ndarray
 ) -> None:
-    """Mix the channels of a flat frame, bring it to the background's light, and take off this share of that.
-
-    With negative weights, dark grains come out bright.
-    """
-    _to_grey(
-        frame, weights, background, np.array(flicker, np.float32), share, np.empty((3, len(out)), frame.dtype), out
-    )
+    """Mix the channels of a flat frame, bring it to the background's light, and take off this share of that."""
+    mixer = make_mixer(weights, frame.dtype, len(out))
+    grey_rows((frame,), mixer, background, 0, np.array([flicker], np.float32), share, out[None, None])
 
 
 @compiled
-def _to_grey(
-    frame: np.ndarray,
-    weights: np.ndarray,
+def grey_rows(
+    frames: tuple[np.ndarray, ...],
+    mixer: Mixer,
     background: np.ndarray,
-    flicker: np.ndarray,
+    top: int,
+    flickers: np.ndarray,
     share: float,
-    planes: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    grey_run(frame, weights, background, 0, (flicker[0], flicker[1], flicker[2], flicker[3]), share, planes, out)
+    """As `to_grey`, for the rows of several frames from `top` on. `out` is (rows, frames, width)."""
+    rows, count, width = out.shape
+    for i in range(count):
+        frame, flicker = frames[i], (flickers[i, 0], flickers[i, 1], flickers[i, 2], flickers[i, 3])
+        for y in range(rows):
+            grey_run(frame, mixer, background, (top + y) * width, flicker, share, out[y, i])
 
 
 @inlined
@@ -140,7 +156,7 @@ def fit_flicker(frame: np.ndarray, weights: np.ndarray, background: np.ndarray) 
         for i in range(_RUN):
             red = (at + i) * channels
             level[first + i] = background[at + i]
-            seen[first + i] = _mixed(frame[red], frame[red + green], frame[red + blue], mix)
+            seen[first + i] = finite(mix[0] * frame[red] + mix[1] * frame[red + green] + mix[2] * frame[red + blue])
         at = (at + stride) % places
     low, high = _unclipped(seen)
     offset, gain = _fit_line(seen, level, low, high)
@@ -187,7 +203,7 @@ def _between(index: int, length: int, tiles: int) -> tuple[int, int, np.float32]
     return int(at), min(int(at) + 1, tiles - 1), np.float32(at - int(at))
 
 
-@inner
+@inlined
 def remove_haze(
     signal: np.ndarray, noise: np.ndarray, tile_px: float, threshold: float, foreground: np.ndarray
 ) -> None:
@@ -199,7 +215,7 @@ def remove_haze(
     for x in range(width):
         left, right, share = _between(x, width, columns)
         for row in range(rows):
-            before, after = tiles[row * columns + left], tiles[row * columns + right]
+            before, after = tiles[np.uint64(row * columns + left)], tiles[np.uint64(row * columns + right)]
             bands[row, x] = before + share * (after - before)
     sigmas = np.float32(threshold)
     for y in range(height):

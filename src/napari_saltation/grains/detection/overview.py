@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from napari_saltation.core.compiled import compiled
+from napari_saltation.grains.detection.lighting import finite
 
 _GRID_PIXELS = 10_000  # So many pixels meet a grain or two even in thin flow.
 _THUMBNAIL = np.s_[::3, ::3]  # Of that grid.
@@ -160,21 +161,26 @@ def sparse_grid(shape: tuple[int, ...]) -> np.ndarray:
 def pixels_at(frames: np.ndarray, grid: np.ndarray, summed: bool = False) -> np.ndarray:
     """(N, channels, y, x) of float32 from (N, Y, X, ...) frames, with 0 for no data. `summed` makes one channel."""
     channels = frames.shape[3] if frames.ndim == 4 else 1
-    pixels = np.zeros((len(frames), 1 if summed else channels, *grid.shape), np.float32)
-    _gather(frames.reshape(len(frames), -1), channels, grid, pixels)
-    return pixels
+    pixels = np.empty((len(frames), 1 if summed else channels, grid.size), np.float32)
+    _gather(frames.reshape(len(frames), -1), channels, grid.reshape(-1), pixels)
+    return pixels.reshape(*pixels.shape[:2], *grid.shape)
 
 
 @compiled
 def _gather(frames: np.ndarray, channels: int, grid: np.ndarray, pixels: np.ndarray) -> None:
     """NumPy's `take` copies each colour pixel by a call of its own, which is several times slower."""
-    count, kept, rows, columns = pixels.shape
+    count, kept, places = pixels.shape
     for frame in range(count):
-        for y in range(rows):
-            for channel in range(channels):
-                for x in range(columns):
-                    value = np.float32(frames[frame, np.uint64(grid[y, x] * channels + channel)])
-                    pixels[frame, min(channel, kept - 1), y, x] += value if abs(value) < np.inf else np.float32(0)
+        for i in range(places):
+            at = np.uint64(grid[i] * channels)
+            red = finite(frames[frame, at])
+            green = blue = np.float32(0)
+            if channels == 3:
+                green, blue = finite(frames[frame, at + np.uint64(1)]), finite(frames[frame, at + np.uint64(2)])
+            if kept == 3:
+                pixels[frame, 0, i], pixels[frame, 1, i], pixels[frame, 2, i] = red, green, blue
+            else:
+                pixels[frame, 0, i] = red + green + blue
 
 
 def _means(images: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def _uncertainty(signal: np.ndarray, noise: np.ndarray, y: int, x: int) -> float
 
 @inner
 def _laplacian_noise(signal: np.ndarray, noise: np.ndarray, y: int, x: int, smoothing: float) -> float:
-    return 1.2 / smoothing**2 * _uncertainty(signal, noise, y, x)
+    return 1.2 / (smoothing * smoothing) * _uncertainty(signal, noise, y, x)
 
 
 @inlined
@@ -113,7 +113,7 @@ def find_peaks(
         runs[np.uint64(kept), 0], runs[np.uint64(kept), 1], runs[np.uint64(kept), 2] = y, left, bits
         kept += bits != 0
     for run in range(kept):
-        y, left, bits = int(runs[run, 0]), runs[run, 1], runs[run, 2]
+        y, left, bits = np.int64(runs[run, 0]), runs[run, 1], runs[run, 2]
         while bits:
             x, bits = left + _LOWEST_BIT[np.uint8(bits)], bits & (bits - 1)
             if 0 < x < width - 1 and mask[y, x] and signal[y, x] > least_snr * noise[y, x] and count < len(peaks):
@@ -225,13 +225,14 @@ def group_peaks(
 ) -> np.ndarray:
     """For each peak, the highest peak of its grain, or −1 if it has no grain. `raw` is the frame's main channel."""
     reach = _LONGEST_STREAK_GRAINS * width_px * (STREAKED_REACH if streaked else 1.0)
+    blend = _BLEND_GRAINS * width_px
     pairs, leader = _joined_pairs(signal, peaks, reach), np.empty(len(peaks), np.int64)
     for peak in range(len(peaks)):
         leader[peak] = peak
     for pair in range(len(pairs)):
         first, second = pairs[pair, 0], pairs[pair, 1]
         # Two close grains add up to a blunt summit between them, which belongs to neither.
-        if (peaks[first, 2] != peaks[second, 2]) & (_apart(peaks, first, second) <= (_BLEND_GRAINS * width_px) ** 2):
+        if (peaks[first, 2] != peaks[second, 2]) & (_apart(peaks, first, second) <= blend * blend):
             leader[first if peaks[second, 2] else second] = -1
     for pair in range(len(pairs)):
         high, low = pairs[pair, 0], pairs[pair, 1]

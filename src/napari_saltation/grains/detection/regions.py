@@ -9,54 +9,67 @@ from napari_saltation.core.compiled import inlined, inner
 from napari_saltation.grains.detection.peaks import STREAKED_REACH
 
 _FREE = 1
-_NEIGHBOURS = np.array([(-1, 0), (0, -1), (0, 1), (1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)])
+_HALF_LIGHT_FADING = 4 * np.log(2)  # A Gaussian of unit width has half its light at half a unit.
 _FARTHEST_FADING = 6.0  # A grain's light has fallen by this many e-folds at 1.5 widths from its peak.
 
 
 @inlined
-def _claim(y: int, x: int, near: np.ndarray, falloff: float, farthest: float) -> bool:
+def _claim(y: int, x: int, near: np.ndarray, count: int, falloff: float, farthest: float) -> bool:
     """Whether, of the near peaks (y, x, log height, is ours), one of ours sheds the most light on this pixel."""
     brightest, ours = np.float32(-np.inf), True
-    for i in range(len(near)):
+    for i in range(count):
         down, across = np.float32(y) - near[i, 0], np.float32(x) - near[i, 1]
         fading = falloff * (down * down + across * across)
         light = near[i, 2] - fading
         # Far from every peak, a faint grain would spread along the skirts of its bright neighbours.
-        ours = (near[i, 3] > 0) & (fading < farthest) if light > brightest else ours
-        brightest = max(brightest, light)
+        own = (near[i, 3] > 0) & (fading < farthest)
+        ours, brightest = (own, light) if light > brightest else (ours, brightest)
     return ours
 
 
 @inner
+def _is_free(signal: np.ndarray, mask: np.ndarray, y: int, x: int, level: float) -> bool:
+    row, column = np.uint64(y), np.uint64(x)  # numba checks signed indices for wrapping
+    return (mask[row, column] == _FREE) & (signal[row, column] > level)
+
+
+@inner
+def _add(mask: np.ndarray, pixels: np.ndarray, end: int, y: int, x: int, joins: bool) -> int:
+    """Return the region's new end. It writes whether the pixel joins or not: a branch would often be mispredicted."""
+    mask[np.uint64(y), np.uint64(x)] += joins
+    pixels[np.uint64(end), 0], pixels[np.uint64(end), 1] = y, x
+    return end + joins
+
+
+@inlined
 def _flood(
     signal: np.ndarray,
     mask: np.ndarray,
     pixels: np.ndarray,
     start: int,
-    level: float,
     near: np.ndarray,
+    count: int,
     falloff: float,
     farthest: float,
 ) -> int:
-    """Grow from `pixels[start]` over free pixels above `level`. Return the end of the region."""
+    """Grow from the peak at `pixels[start]` over the free pixels above half of it. Return the end of the region."""
     height, width = signal.shape
-    mask[pixels[start, 0], pixels[start, 1]] += 1
-    at, end = start, start + 1
+    y, x = pixels[start, 0], pixels[start, 1]
+    level, at, end = np.float32(0.5) * signal[y, x], start, start + 1
+    mask[y, x] += 1
     while at < end:
-        row, column = pixels[at, 0], pixels[at, 1]
+        y, x = pixels[np.uint64(at), 0], pixels[np.uint64(at), 1]
+        if at > start and not _claim(y, x, near, count, falloff, farthest):
+            end -= 1
+            mask[y, x], pixels[at, 0], pixels[at, 1] = _FREE, pixels[end, 0], pixels[end, 1]
+            continue
+        up, down, left, right = y - (y > 0), y + (y < height - 1), x - (x > 0), x + (x < width - 1)
+        # All four are read before any is written, so that they do not wait for each other.
+        north, south = _is_free(signal, mask, up, x, level), _is_free(signal, mask, down, x, level)
+        west, east = _is_free(signal, mask, y, left, level), _is_free(signal, mask, y, right, level)
+        end = _add(mask, pixels, _add(mask, pixels, end, up, x, north), y, left, west)
+        end = _add(mask, pixels, _add(mask, pixels, end, y, right, east), down, x, south)
         at += 1
-        for way in range(8):
-            if way == 4 and level > -np.inf:  # A blob may hang together by its corners; a grain's region is convex.
-                break
-            y = np.uint64(min(max(row + _NEIGHBOURS[way, 0], 0), height - 1))
-            x = np.uint64(min(max(column + _NEIGHBOURS[way, 1], 0), width - 1))
-            joins = (mask[y, x] == _FREE) & (signal[y, x] > level)
-            if len(near) and joins:
-                joins = _claim(y, x, near, falloff, farthest)
-            # Written whether it joins or not: a branch here is mispredicted half the time.
-            mask[y, x] += joins
-            pixels[np.uint64(end), 0], pixels[np.uint64(end), 1] = y, x
-            end += joins
     return end
 
 
@@ -73,9 +86,9 @@ def grain_regions(
     """Each grain's pixels above half its peak, marked in `mask`. Return the starts."""
     stretch = STREAKED_REACH if streaked else 1.0
     reach = int(2.5 * width_px * stretch)
-    falloff = np.float32(4 * np.log(2) / width_px**2)
-    starts, near = np.zeros(len(peaks) + 1, np.int64), np.empty((len(peaks), 4), np.float32)
-    found = first = end = 0
+    falloff, farthest = np.float32(_HALF_LIGHT_FADING / (width_px * width_px)), _FARTHEST_FADING * stretch * stretch
+    starts, near = np.empty(len(peaks) + 1, np.int64), np.empty((len(peaks) + 1, 4), np.float32)
+    starts[0] = found = first = end = 0
     for peak in range(len(peaks)):
         y, x = peaks[peak, 0], peaks[peak, 1]
         if leader[peak] != peak or mask[y, x] != _FREE:
@@ -84,21 +97,17 @@ def grain_regions(
             first += 1
         while end < len(peaks) and peaks[end, 0] <= y + reach:
             end += 1
-        rows, owners = peaks[first:end], leader[first:end]
         count = rivals = 0
-        for i in range(len(rows)):
-            rivals += (abs(rows[i, 1] - x) <= reach) & (owners[i] != peak) & (owners[i] >= 0)
-        for i in range(len(rows) if rivals else 0):
-            if abs(rows[i, 1] - x) <= reach and owners[i] >= 0:
-                near[count, 0], near[count, 1] = rows[i, 0], rows[i, 1]
-                near[count, 2], near[count, 3] = np.log(signal[rows[i, 0], rows[i, 1]]), owners[i] == peak
-                count += 1
+        for i in range(np.uint64(first), np.uint64(end)):
+            near[count, 0], near[count, 1], near[count, 3] = peaks[i, 0], peaks[i, 1], leader[i] == peak
+            close = (abs(peaks[i, 1] - x) <= reach) & (leader[i] >= 0)
+            count, rivals = count + close, rivals + (close & (leader[i] != peak))
+        count = count if rivals else 0
+        for i in range(count):
+            near[i, 2] = np.log(signal[int(near[i, 0]), int(near[i, 1])])
         start = starts[found]
         pixels[start, 0], pixels[start, 1] = y, x
-        level = 0.5 * signal[y, x]
-        starts[found + 1] = _flood(
-            signal, mask, pixels, start, level, near[:count], falloff, _FARTHEST_FADING * stretch**2
-        )
+        starts[found + 1] = _flood(signal, mask, pixels, start, near, count, falloff, farthest)
         found += 1
     return starts[: found + 1]
 
@@ -106,16 +115,22 @@ def grain_regions(
 @inner
 def blob_regions(signal: np.ndarray, mask: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Each connected blob whole, marked in `mask`. Return the starts."""
-    starts, nobody, found = np.empty(signal.size + 1, np.int64), np.empty((0, 4), np.float32), 0
+    (height, width), starts, found, end = signal.shape, np.empty(signal.size + 1, np.int64), 0, 0
     starts[0] = 0
-    for y in range(mask.shape[0]):
-        for x in range(signal.shape[1]):
-            if mask[y, x] == _FREE:
-                start, found = starts[found], found + 1
-                pixels[start, 0], pixels[start, 1] = y, x
-                starts[found] = _flood(signal, mask, pixels, start, -np.inf, nobody, np.float32(0), 0.0)
-                for i in range(start, starts[found]):
-                    if signal[pixels[i, 0], pixels[i, 1]] > signal[pixels[start, 0], pixels[start, 1]]:
-                        for axis in range(2):
-                            pixels[i, axis], pixels[start, axis] = pixels[start, axis], pixels[i, axis]
+    for top, left in np.ndindex(height, width):
+        if mask[top, left] != _FREE:
+            continue
+        at = start = end
+        end = _add(mask, pixels, end, top, left, mask[top, left] == _FREE)
+        while at < end:
+            y, x = pixels[at, 0], pixels[at, 1]
+            peak = pixels[start, 0], pixels[start, 1]
+            if signal[y, x] > signal[peak]:
+                (pixels[at, 0], pixels[at, 1]), pixels[start, 0], pixels[start, 1] = peak, y, x
+            for row in range(max(y - 1, 0), min(y + 2, height)):  # A blob may hang together by its corners.
+                for column in range(max(x - 1, 0), min(x + 2, width)):
+                    end = _add(mask, pixels, end, row, column, mask[row, column] == _FREE)
+            at += 1
+        found += 1
+        starts[found] = end
     return starts[: found + 1]

@@ -9,6 +9,7 @@ import numpy as np
 from napari_saltation.core.bed import Bed
 from napari_saltation.core.compiled import aligned
 from napari_saltation.core.imaging import FWHM_PER_SIGMA
+from napari_saltation.grains.detection.lighting import MIX_STEPS
 
 # Smoothing by a grain's whole width would blur neighbours into one. Under a pixel, it would remove little noise.
 _SMOOTHING_GRAINS, _LEAST_SMOOTHING_PX = 0.25, 0.9
@@ -44,7 +45,8 @@ class Scene:
     @cached_property
     def weights(self) -> np.ndarray:
         """The mix, with the sign that makes grains bright."""
-        return np.array(self.mix, np.float32) * np.float32(-1 if self.polarity == "dark" else 1)
+        parts = np.diff(np.round(MIX_STEPS * np.cumsum([0, *self.mix])))
+        return (parts / MIX_STEPS).astype(np.float32) * np.float32(-1 if self.polarity == "dark" else 1)
 
     @property
     def channel(self) -> str:

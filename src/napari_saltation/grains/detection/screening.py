@@ -39,5 +39,5 @@ def is_dust(rows: np.ndarray, scene: Scene) -> np.ndarray:
     hair = (thickness < 1.1 * sharpest) & (elongation > _HAIR_ELONGATION)
     speck = (thickness < sharpest) & (thickness < _SPECK_THICKNESS * scene.thickness)
     thin = thickness < scene.thickness * np.interp(elongation, *_STREAK_THICKNESS_BY_ELONGATION)
-    ripple = scene.compressed & (thickness < scene.thickness * np.interp(rows[:, SNR], *_RIPPLE_THICKNESS_BY_SNR))
+    ripple = scene.compressed and thickness < scene.thickness * np.interp(rows[:, SNR], *_RIPPLE_THICKNESS_BY_SNR)
     return hair | speck | (thin & (elongation > _STREAK_ELONGATION)) | ripple

@@ -10,7 +10,7 @@ import numpy as np
 from napari_saltation.core.compiled import aligned, inlined, inner
 from napari_saltation.core.prefetch import prefetch
 from napari_saltation.grains.detection.background import Background
-from napari_saltation.grains.detection.lighting import Flicker, grey_run
+from napari_saltation.grains.detection.lighting import Flicker, Mixer, grey_run
 
 
 class Smoother(NamedTuple):
@@ -71,10 +71,10 @@ def _smooth_down(recent: np.ndarray, taps: np.ndarray, y: int, signal: np.ndarra
             signal[y, x] += tap * (recent[above, x] + recent[below, x])
 
 
-@inner
+@inlined
 def smooth_excess(
     frame: np.ndarray,
-    weights: np.ndarray,
+    mixer: Mixer,
     background: Background,
     flicker: Flicker,
     smoother: Smoother,
@@ -84,16 +84,15 @@ def smooth_excess(
     taps, padded, recent = smoother
     (height, width), reach = signal.shape, len(taps) - 1
     line, hot = padded[reach : reach + width], 0
-    mean, planes = background.mean.reshape(-1), np.empty((3, width), frame.dtype)
+    mean, hot_pixels, row = background.mean.reshape(-1), background.hot_pixels, len(frame) // height
     for y in range(height + reach):
         if y < height:
-            start = y * width * len(weights)
             # Fetch this row of the next frame meanwhile, so that we need not wait for memory then.
-            for at in range(start, start + width * len(weights), 64 // frame.itemsize):
+            for at in range(y * row, (y + 1) * row, 64 // frame.itemsize):
                 prefetch(frame, len(frame) + at)
-            grey_run(frame, weights, mean, y * width, flicker, 1.0, planes, line)
-            while hot < len(background.hot_pixels) and background.hot_pixels[hot] < (y + 1) * width:
-                x = background.hot_pixels[hot] - y * width
+            grey_run(frame, mixer, mean, y * width, flicker, 1.0, line)
+            while hot < len(hot_pixels) and hot_pixels[hot] < (y + 1) * width:
+                x = hot_pixels[hot] - y * width
                 line[x] = (line[abs(x - 1)] + line[width - 1 - abs(width - 2 - x)]) / 2
                 hot += 1
             _smooth_across(padded, taps, recent, y % len(recent))
