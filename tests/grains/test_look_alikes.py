@@ -16,9 +16,9 @@ PLACE = ["frame", "y", "x"]
 SHAPE = (64, 200, 256)
 
 
-def fly(count, seed, *, width=1.3, length=1.3, peak=120.0, speed=2.0):
+def fly(count, seed, *, width=1.3, length=1.3, peak=120.0, speed=2.0, frames=SHAPE[0]):
     """Things in straight flight. A length of None is the streak that their own motion draws."""
-    random, frames = np.random.default_rng(seed), np.arange(SHAPE[0])
+    random, frames = np.random.default_rng(seed), np.arange(frames)
     things = []
     for _ in range(count):
         heading, pace = random.normal(0, 0.3), speed * random.uniform(0.6, 1.4)
@@ -39,7 +39,7 @@ def fly(count, seed, *, width=1.3, length=1.3, peak=120.0, speed=2.0):
 
 
 def film(*things):
-    movie = np.random.default_rng(0).normal(20, 2, SHAPE)
+    movie = np.random.default_rng(0).normal(20, 2, (things[0]["frame"].max() + 1, *SHAPE[1:]))
     for frame, y, x, width, length, turn, peak in pd.concat(things).itertuples(index=False):
         box = np.s_[max(int(y) - 14, 0) : min(int(y) + 15, SHAPE[1]), max(int(x) - 14, 0) : min(int(x) + 15, SHAPE[2])]
         rows, columns = np.ogrid[box]
@@ -142,6 +142,33 @@ def test_clicks_on_missed_grains_tune_the_detector():
     assert found(after, pd.concat([GRAINS, faint])) > 0.95
     assert f"threshold is now {model.settings.threshold}" in model.summary()
     assert ns.train(movie, points, tune=False).settings == ns.DetectSettings()
+
+
+def test_clicks_on_grains_of_the_other_polarity_turn_it_round():
+    shadows = fly(12, 2, width=3, length=3, peak=130)
+    movie = (140.0 + film(GRAINS) - film(shadows)).clip(0, 255).astype(np.uint8)
+    assert found(GRAINS, ns.detect(movie)) < 0.1
+    model = ns.train(movie, clicks(GRAINS))
+    assert (model.report.tuned, model.settings.polarity) == (("polarity",), "bright")
+    assert found(GRAINS, ns.detect(movie, model)) > 0.95
+
+
+def test_clicks_on_grains_that_creep_lengthen_the_history_and_nothing_else():
+    fast, slow = fly(10, 1, frames=128), fly(12, 2, speed=0.08, frames=128)
+    movie = film(fast, slow)
+    assert found(slow, ns.detect(movie, history=32)) < 0.8
+    model = ns.train(movie, pd.concat([clicks(fast, 12), clicks(slow)]), history=32)
+    assert (model.report.tuned, model.settings.history) == (("history",), 128)
+    assert found(slow, ns.detect(movie, model)) > 0.97
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_counter_examples_on_true_grains_are_left_out(seed):
+    movie, marks = film(GRAINS), GRAINS[GRAINS["frame"] == 20].sample(10, random_state=seed)[PLACE]
+    model = ns.train(movie, clicks(GRAINS), not_grains=marks)
+    assert model.svms == ns.train(movie, clicks(GRAINS)).svms
+    assert model.report.mistaken == model.report.counter_examples >= 9
+    assert "counter-examples look just like your grains" in model.summary()
 
 
 def test_clicks_on_nothing_tune_nothing():

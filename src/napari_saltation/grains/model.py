@@ -116,6 +116,8 @@ class Report(_Part):
     clicks: int
     unmatched: int
     counter_examples: int
+    mistaken: int = 0
+    """The counter-examples that were left out, since they lie on what looks just like the clicked grains."""
     followed: int = 0
     """The further candidates that lie on the trajectory of a click."""
     look_alikes: int = 0
@@ -265,6 +267,8 @@ class Model(_Part):
         text = f"Trained on {report.clicks - report.unmatched:,} of {report.clicks:,} clicks"
         text += f" and {report.counter_examples:,} counter-examples" if report.counter_examples else ""
         text += f", with {report.followed:,} more points of their trajectories." if report.followed else "."
+        if report.mistaken:
+            text += f" {report.mistaken:,} counter-examples look just like your grains, and were left out."
         if report.look_alikes:
             text += f" {report.look_alikes:,} unclicked trajectories are unlike your grains, and count against."
         if report.tuned:

@@ -113,7 +113,7 @@ def find_peaks(
         runs[np.uint64(kept), 0], runs[np.uint64(kept), 1], runs[np.uint64(kept), 2] = y, left, bits
         kept += bits != 0
     for run in range(kept):
-        y, left, bits = np.int64(runs[run, 0]), runs[run, 1], runs[run, 2]
+        y, left, bits = int(runs[run, 0]), runs[run, 1], runs[run, 2]
         while bits:
             x, bits = left + _LOWEST_BIT[np.uint8(bits)], bits & (bits - 1)
             if 0 < x < width - 1 and mask[y, x] and signal[y, x] > least_snr * noise[y, x] and count < len(peaks):

@@ -28,6 +28,9 @@ _ALIKE, _UNLIKE = 2.0, 4.0  # A trajectory between these numbers of differences 
 _SLIPS = 0.08  # Up to this share of the clicks may be on look-alikes by mistake.
 _SIGNIFICANCE = 0.01  # Clicks on grains at random would pass over the look-alikes at most this often.
 _MOST_BETWEEN = 0.5  # Look-alikes are a kind apart if the gap holds less than this share of their number.
+_MOST_LIKE_GRAINS = (
+    0.5  # If a larger share of the counter-examples lies on what looks like the grains, those are grains.
+)
 _MOST_COMPARED = 400  # More clicked trajectories than this add only time.
 
 
@@ -46,6 +49,8 @@ class Examples:
     others: np.ndarray
     """The counter-examples, the rest of their trajectories, and the unclicked look-alikes."""
     look_alikes: int
+    mistaken: int
+    """How many counter-examples were left out, since they are on grains."""
 
 
 class _Sorting(NamedTuple):
@@ -61,11 +66,13 @@ class _Sorting(NamedTuple):
 def gather_examples(candidates: pd.DataFrame, clicked: np.ndarray, marked: np.ndarray) -> Examples:
     """`candidates` have a `track_id`. The masks say which were clicked as grains, and which marked as none."""
     track = candidates["track_id"].to_numpy()
+    looks = _looks(candidates)
+    mistaken = _marks_on_grains(looks, track, clicked, marked)
+    marked = marked & ~mistaken
     # A trajectory that was both clicked and marked has passed from one object to another.
     touched = [*track[clicked | marked], UNLINKED]
     of_grains = np.setdiff1d(track[clicked], [*track[marked], UNLINKED])
     of_others = np.setdiff1d(track[marked], [*track[clicked], UNLINKED])
-    looks = _looks(candidates)
     grains, unclicked = looks[looks.index.isin(of_grains)], looks[~looks.index.isin(touched)]
     sorting = _Sorting()
     if len(grains) >= _FEWEST_TRAJECTORIES:
@@ -79,7 +86,18 @@ def gather_examples(candidates: pd.DataFrame, clicked: np.ndarray, marked: np.nd
         plausible=followed | np.isin(track, [*sorting.alike, *sorting.brighter]),
         others=marked | np.isin(track, [*of_others, *sorting.look_alikes]),
         look_alikes=len(sorting.look_alikes),
+        mistaken=int(mistaken.sum()),
     )
+
+
+def _marks_on_grains(looks: pd.DataFrame, track: np.ndarray, clicked: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """The counter-examples on trajectories like the clicked ones, if most are. An SVM would learn only their noise."""
+    grains, others = (looks[looks.index.isin(track[rows])] for rows in (clicked, marked))
+    if len(grains) < _FEWEST_TRAJECTORIES:
+        return np.zeros_like(marked)
+    alike = np.linalg.norm(_differences(others, grains, _unit(grains)), axis=2).min(axis=1) < _ALIKE
+    mistaken = marked & np.isin(track, others.index[alike])
+    return mistaken & (mistaken.sum() > _MOST_LIKE_GRAINS * marked.sum())
 
 
 def _looks(candidates: pd.DataFrame) -> pd.DataFrame:
@@ -107,10 +125,7 @@ def _length_at_rest(rows: pd.DataFrame, down: pd.Series, across: pd.Series) -> p
 
 def _sort(unclicked: pd.DataFrame, grains: pd.DataFrame, others: pd.DataFrame) -> _Sorting:
     """Sort the unclicked trajectories by their looks, beside those that were clicked and marked."""
-    features = [name for name in _LEAST_DIFFERENCE if name in grains]
-    low, high = grains[features].quantile([0.25, 0.75]).to_numpy()
-    unit = pd.Series(np.maximum((high - low) / 2, [_LEAST_DIFFERENCE[name] for name in features]), features)
-    compared = grains.iloc[:: len(grains) // _MOST_COMPARED + 1]
+    unit, compared = _unit(grains), grains.iloc[:: len(grains) // _MOST_COMPARED + 1]
 
     def from_grains(looks: pd.DataFrame) -> np.ndarray:
         """People click the large, bright grains and still want the rest, so being smaller or fainter is no sign."""
@@ -139,6 +154,13 @@ def _sort(unclicked: pd.DataFrame, grains: pd.DataFrame, others: pd.DataFrame) -
     unlike |= (to_other < _ALIKE) & (to_grain > np.maximum(2 * to_other, _ALIKE))
     numbers, is_clear = unclicked.index, to_grain < to_other
     return _Sorting(numbers[alike & is_clear], numbers[brighter & is_clear], numbers[unlike], grains.index[slips])
+
+
+def _unit(grains: pd.DataFrame) -> pd.Series:
+    """How much two of these grains differ in each feature."""
+    features = [name for name in _LEAST_DIFFERENCE if name in grains]
+    low, high = grains[features].quantile([0.25, 0.75]).to_numpy()
+    return pd.Series(np.maximum((high - low) / 2, [_LEAST_DIFFERENCE[name] for name in features]), features)
 
 
 def _differences(these: pd.DataFrame, those: pd.DataFrame, unit: pd.Series) -> np.ndarray:

@@ -148,6 +148,7 @@ class Trainer:
                 clicks=len(clicks),
                 unmatched=len(unmatched),
                 counter_examples=is_marked.sum(),
+                mistaken=examples.mistaken,
                 followed=(examples.followed & ~examples.clicked).sum(),
                 look_alikes=examples.look_alikes,
                 tuned=tuned,

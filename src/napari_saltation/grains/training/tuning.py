@@ -36,7 +36,7 @@ def tune(
 
     misses = pd.Series(~met(settings)).groupby(clicks["frame"].to_numpy()).sum()
     clicks = clicks[clicks["frame"].isin(misses.nlargest(_MOST_FRAMES).index)]
-    for trials in (_surveys, _openings, _thresholds, _histories):
+    for trials in (_surveys, _openings, _histories, _thresholds):
         start, before = settings, met(settings)
         enough = before.sum() + max(_FEWEST_FOUND, _LEAST_FOUND_SHARE * (~before).sum())
         for changes in trials(start, candidates_of(start), before.mean()):
@@ -68,13 +68,13 @@ def _openings(settings: DetectSettings, *_: object) -> Iterator[dict[str, Any]]:
         yield {"opening": (3, 3)}
 
 
+def _histories(settings: DetectSettings, *_: object) -> Iterator[dict[str, Any]]:
+    """Slow grains become background. A lower threshold finds what is left of them, so it is tried only afterwards."""
+    if settings.history < _LONGEST_HISTORY:
+        yield {"history": min(4 * settings.history, _LONGEST_HISTORY)}
+
+
 def _thresholds(settings: DetectSettings, *_: object) -> Iterator[dict[str, Any]]:
     threshold = settings.threshold
     while (threshold := round(_THRESHOLD_STEP * threshold, 1)) >= _LOWEST_THRESHOLD:
         yield {"threshold": threshold}
-
-
-def _histories(settings: DetectSettings, *_: object) -> Iterator[dict[str, Any]]:
-    """Slow grains become background."""
-    if settings.history < _LONGEST_HISTORY:
-        yield {"history": min(4 * settings.history, _LONGEST_HISTORY)}
