@@ -35,6 +35,14 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
+def shared(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For what both `compiled` and `inner` functions call. As `inner`, it would be compiled once for each kind.
+
+    Python must not call it. Give it no literal number, since each would be a new signature.
+    """
+    return numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True)
+
+
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a long function with one compiled caller. numba would otherwise optimise it alone, and again in there."""
     return numba.njit(function, error_model="numpy", inline="always")

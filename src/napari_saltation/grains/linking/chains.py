@@ -108,7 +108,9 @@ def _straightest(
             for later in range(indices[probe] + 2, indices[probe] + 2 + steps):
                 onward = (time[starts[later]] - time[at]) / (time[at] - time[before])
                 to_y, to_x = y[at] + onward * (y[at] - y[before]), x[at] + onward * (x[at] - x[before])
-                after, distance2 = nearest(y, x, starts[later], starts[later + 1], to_y, to_x, allowed - miss, -1)
+                after, distance2 = nearest(
+                    y, x, starts[later], starts[later + 1], to_y, to_x, allowed - miss, np.int64(-1)
+                )
                 before, at, miss = at, after, miss + distance2
                 if at < 0:
                     break

@@ -36,7 +36,7 @@ def initiate_tracks(
     """Set `before` along the new tracks whose third detection is in frame number `index`."""
     _, time, ys, xs, faintness, starts = points
     rows, y, x, firsts = unassigned
-    second = third = stop = 0
+    second = third = stop = np.int64(0)
     for row in range(starts[index - 2], starts[index + 1]):
         if before[row] < 0 and not taken[row]:
             rows[stop], y[stop], x[stop] = row, ys[row], xs[row]
@@ -67,7 +67,7 @@ def initiate_tracks(
             var_y = 6 * measurement_noise(motion, faintness[rows[b]], vy) + wander
             var_x = 6 * measurement_noise(motion, faintness[rows[b]], vx) + wander
             at_y, at_x = y[b] - back * dt * vy, x[b] - back * dt * vx
-            a, _ = nearest(y, x, 0, second, at_y, at_x, GATE**2 * max(var_y, var_x), -1)
+            a, _ = nearest(y, x, np.int64(0), second, at_y, at_x, GATE**2 * max(var_y, var_x), np.int64(-1))
             if a < 0:
                 continue
             gain = log_density((y[a] - at_y) ** 2 / var_y + (x[a] - at_x) ** 2 / var_x, var_y * var_x, 2)

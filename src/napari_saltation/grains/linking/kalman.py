@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled, inner, shared
 
 State = tuple[float, float, float, float, float, float, float, float, float]
 POSITION, VELOCITY, POSITION_VAR, COVARIANCE, VELOCITY_VAR = 0, 1, 3, 4, 6
@@ -46,7 +46,7 @@ class Motion(NamedTuple):
     clutter: float  # the log-odds that each detection which a short track lacks adds to its being only clutter
 
 
-@inner
+@shared
 def load(table: np.ndarray, row: int) -> Estimate:
     t, r = table, row
     y = t[r, 0], t[r, 1], t[r, 2], t[r, 3], t[r, 4], t[r, 5], t[r, 6], t[r, 7], t[r, 8]
@@ -72,7 +72,7 @@ def process_noise(motion: Motion, vy: float, vx: float) -> float:
     return motion.process_var + motion.process_var_per_speed * sqrt(vy**2 + vx**2)
 
 
-@inner
+@shared
 def begin(motion: Motion, seen: Seen) -> Estimate:
     """Start a filter from one detection, with the recording's prior on velocity and acceleration."""
     (vy, vx), (ay, ax), (vy_var, vx_var) = motion.velocity, motion.acceleration, motion.velocity_var
@@ -99,7 +99,7 @@ def _advance(state: State, dt: float, process_noise: float, jerk: float) -> Stat
     )
 
 
-@inner
+@shared
 def predict(motion: Motion, estimate: Estimate, dt: float) -> Estimate:
     y, x, variance_scale = estimate
     velocity_var, acceleration_var = (
@@ -124,7 +124,7 @@ def _correct(state: State, error: float, total_var: float) -> State:
     )  # fmt: skip
 
 
-@inner
+@shared
 def observe(motion: Motion, guess: Estimate, seen: Seen, blend_var: float) -> tuple[Estimate, float, float]:
     """The new estimate, the guess's squared error in variances, and the determinant of its covariance."""
     y, x, variance_scale = guess

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import inner
+from napari_saltation.core.compiled import inner, shared
 
 
 class Points(NamedTuple):
@@ -57,7 +57,7 @@ def first_at(x: np.ndarray, low: int, high: int, value: float) -> int:
     return low + (count > 0 and x[low] < value)
 
 
-@inner
+@shared
 def nearest(
     y: np.ndarray, x: np.ndarray, low: int, high: int, at_y: float, at_x: float, within2: float, skip: int
 ) -> tuple[int, float]:

@@ -37,7 +37,9 @@ def _probes(points: Points, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _distances_to_previous_frame(points: Points, rows: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
     for probe in range(len(rows)):
         row, low, high = rows[probe], points.starts[indices[probe] - 1], points.starts[indices[probe]]
-        out[probe] = np.sqrt(nearest(points.y, points.x, low, high, points.y[row], points.x[row], np.inf, -1)[1])
+        out[probe] = np.sqrt(
+            nearest(points.y, points.x, low, high, points.y[row], points.x[row], np.inf, np.int64(-1))[1]
+        )
 
 
 def _repeated_frames(points: Points) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled, inner, shared
 from napari_saltation.core.tracks import runs
 
 _SIDE = 128  # In cells. The grid wraps round, so it serves a frame of any size.
@@ -30,21 +30,21 @@ def _cell(row: int, column: int) -> np.uint64:
     return np.uint64((row & (_SIDE - 1)) * _SIDE + (column & (_SIDE - 1)))
 
 
-@inner
+@shared
 def enter(grid: Grid, table: np.ndarray, low: int, high: int) -> None:
     for row in range(low, high):
         cell = _cell(floor(table[row, 0] * grid.per_px), floor(table[row, 1] * grid.per_px))
         grid.following[row], grid.first[cell] = grid.first[cell], row
 
 
-@inner
+@shared
 def clear(grid: Grid, table: np.ndarray, low: int, high: int) -> None:
     """Empty the cells of these rows, which must not have moved."""
     for row in range(low, high):
         grid.first[_cell(floor(table[row, 0] * grid.per_px), floor(table[row, 1] * grid.per_px))] = -1
 
 
-@inner
+@shared
 def near(grid: Grid, table: np.ndarray, y: float, x: float, reach: float) -> int:
     """How many rows are within reach, which is a few cells at most. They are left in `grid.found`."""
     (first, following, found, per_px), count = grid, 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled, shared
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.detection.lighting import fit_flicker
 from napari_saltation.grains.detection.shake import shifted
@@ -40,7 +40,7 @@ class Film(NamedTuple):
     """A pixel with this value in that channel was clipped, and its light is only a lower bound."""
 
 
-@inner
+@shared
 def develop(film: Film, index: int, box: np.ndarray, gain: float, canvas: Canvas) -> None:
     """Put a box of one frame on the canvas, where it has no weight yet. A unit of light adds `gain` to the variance."""
     _, pixels, weights, background, flicker, noise_var, channel, limit = film

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import inner
+from napari_saltation.core.compiled import inner, shared
 from napari_saltation.grains.refit.lanes import alike, lane, lanes, plus_product, read, times, write
 
 Y, X, FLUX, SIGMA = range(4)
@@ -67,7 +67,7 @@ def spot_reach(sigma: float, smear: float) -> float:
     return _REACH_SIGMAS * sigma + 0.4 * abs(smear)
 
 
-@inner
+@shared
 def draw(spots: Spots, spot: int, canvas: Canvas, slot: int) -> None:
     """Work out a spot's box and slopes, and keep them in this slot."""
     value, smear, boxes, slopes, profiles = spots.value, spots.smear, canvas.boxes, canvas.slopes, canvas.profiles
@@ -102,7 +102,7 @@ def draw(spots: Spots, spot: int, canvas: Canvas, slot: int) -> None:
                 write(slopes, at + j, plus_product(total, down, lanes(flat, lane(across, X), flat, flat)))
 
 
-@inner
+@shared
 def add_light(canvas: Canvas, slot: int, flux: float) -> None:
     """Add the spot that was drawn in this slot to the residual. A negative flux takes it out."""
     residual, slopes, boxes, amount = canvas.residual, canvas.slopes, canvas.boxes, np.float32(flux)
@@ -179,7 +179,7 @@ def _solve(normal: np.ndarray, step: np.ndarray, size: int) -> float:
     return fall
 
 
-@inner
+@shared
 def note_variances(spots: Spots, members: np.ndarray, count: int, canvas: Canvas) -> None:
     """Those of the last fit: the diagonal of the inverse, from the Cholesky factor."""
     normal, step, one, stop = canvas.normal, canvas.step, np.uint64(1), np.uint64(4 * count)
@@ -195,7 +195,7 @@ def note_variances(spots: Spots, members: np.ndarray, count: int, canvas: Canvas
         spots.variance[members[at >> 2], at & 3] = total
 
 
-@inner
+@shared
 def fit_together(spots: Spots, members: np.ndarray, count: int, canvas: Canvas) -> None:
     """Move the first `count` members, which are drawn in their slots and taken out of the residual, to fit best."""
     value, prior, prior_var, _, _ = spots
