@@ -4,7 +4,7 @@ from math import sqrt
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled, inlined, inner
 from napari_saltation.grains.refit.spots import (
     FLUX,
     LARGEST_GROUP,
@@ -63,7 +63,7 @@ def _around(canvas: Canvas, count: int, margin: int) -> Box:
     return max(top - margin, 0), max(left - margin, 0), min(bottom + margin, height), min(right + margin, width)
 
 
-@inner
+@inlined
 def _brightest_leftover(canvas: Canvas, count: int, reach: int) -> tuple[float, int, int]:
     """The signal-to-noise ratio, y and x of the most light that the group's spots leave unexplained."""
     residual, weight, boxes = canvas.residual, canvas.weight, canvas.boxes
@@ -83,7 +83,7 @@ def _brightest_leftover(canvas: Canvas, count: int, reach: int) -> tuple[float, 
     return best
 
 
-@inner
+@inlined
 def _swap(spots: Spots, members: np.ndarray, before: int, after: int, canvas: Canvas, kept: np.ndarray) -> None:
     """Take the `before` spots in the slots off the frame, and put `after` members on it with the `kept` values."""
     for slot in range(before):
@@ -125,14 +125,14 @@ def _try(
     return False
 
 
-@inner
+@inlined
 def _to_last_slot(spots: Spots, members: np.ndarray, count: int, canvas: Canvas, slot: int) -> None:
     members[slot], members[count - 1] = members[count - 1], members[slot]
     for moved in (slot, count - 1):
         draw(spots, members[moved], canvas, moved)
 
 
-@inner
+@inlined
 def _link_groups(
     value: np.ndarray, pairs: np.ndarray, within: float, leader: np.ndarray, following: np.ndarray, size: np.ndarray
 ) -> None:

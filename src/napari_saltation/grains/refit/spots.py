@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import inner, shared
+from napari_saltation.core.compiled import inlined, inner, shared
 from napari_saltation.grains.refit.lanes import alike, lane, lanes, plus_product, read, times, write
 
 Y, X, FLUX, SIGMA = range(4)
@@ -125,7 +125,7 @@ def set_aside(canvas: Canvas, flux: float) -> None:
             weight[top + i, left + j] = trust / (np.float32(1) + abs(trust) * error * error)
 
 
-@inner
+@inlined
 def _couple(canvas: Canvas, first: int, second: int) -> None:
     """Fill the block of the normal equations for two slots, from the pixels that they share."""
     residual, weight, boxes, slopes, _, normal, step = canvas
@@ -152,7 +152,7 @@ def _couple(canvas: Canvas, first: int, second: int) -> None:
             step[0, at] = lane(pull, p)
 
 
-@inner
+@inlined
 def _solve(normal: np.ndarray, step: np.ndarray, size: int) -> float:
     """By Cholesky's method, in place, since a call to LAPACK costs more than these few sums. Returns χ²'s fall.
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_saltation.core.compiled import compiled, inner
+from napari_saltation.core.compiled import compiled, inlined
 from napari_saltation.grains.linking.assign import Auction, assign, empty_auction
 from napari_saltation.grains.refit.appearance import Appearance
 from napari_saltation.grains.refit.groups import COUPLED_SIGMAS, explain
@@ -154,7 +154,7 @@ def _sweep_film(
         rows[index, 1] = written
 
 
-@inner
+@inlined
 def _with_seeds(
     states: np.ndarray,
     count: int,
@@ -200,11 +200,11 @@ def _with_seeds(
     return count
 
 
-@inner
+@inlined
 def _choose(room: _Room, count: int, look: Appearance, grid: Grid) -> tuple[int, int]:
     """Give each grain its role, and pair the spots that overlap. Returns the numbers of spots and of pairs."""
     states, role, grain_of, pairs = room.states, room.role, room.grain_of, room.pairs
-    known = paired = 0
+    known = paired = np.int64(0)
     for grain in range(count):
         role[grain] = _DETECTED
         if states[grain, DETECTION] == DOUBTFUL:
@@ -232,7 +232,7 @@ def _choose(room: _Room, count: int, look: Appearance, grid: Grid) -> tuple[int,
     return known, paired
 
 
-@inner
+@inlined
 def _set_up(
     film: Film,
     index: int,
@@ -268,7 +268,7 @@ def _set_up(
             set_aside(canvas, spots.value[total, FLUX])
 
 
-@inner
+@inlined
 def _take_fits(
     noise_var: np.ndarray,
     offset: np.ndarray,
