@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 import tifffile
@@ -91,3 +92,16 @@ def test_a_cluster_gives_the_same_study(run, tmp_path):
     ) as cluster:
         assert run(SHEET, "--scheduler", cluster.scheduler_address)[0].exit_code == 0
     pd.testing.assert_frame_equal(ns.read_table("out/movies.csv"), expected)
+
+
+def test_a_sheet_chooses_the_tracked_channel_and_measures_a_second(run, movies):
+    for name, movie, times in (("a", movies[0], 1), ("b", movies[0], 3)):
+        stack = np.stack([times * movie.astype("f4"), movie.astype("f4")], axis=1)
+        tifffile.imwrite(f"{name}.tif", stack, imagej=True, metadata={"axes": "TCYX"})
+    sheet = "movie,condition,fps,pixel_size (µm),channel,second_channel\na.tif,x,1,0.16,1,{0}\nb.tif,y,1,0.16,1,{0}\n"
+    assert run(sheet.format(0))[0].exit_code == 0
+    dim, bright = ns.read_table("out/movies.csv").query("quantity == 'second_brightness'").value
+    assert bright == pytest.approx(3 * dim, rel=1e-3)
+    assert dim > 50
+    assert run(sheet.format(1))[1] == []
+    assert "Row 2" in run(sheet.format("red"))[0].output

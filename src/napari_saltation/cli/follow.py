@@ -42,11 +42,10 @@ def follow(
 ) -> None:
     """Follow filaments through a time-lapse."""
     from napari_saltation.filaments.axon.kymograph import read_kymograph
+    from napari_saltation.filaments.channels import open_channel
     from napari_saltation.filaments.tracking import follow as following
     from napari_saltation.filaments.tracking.follow_kymograph import follow_kymograph
     from napari_saltation.filaments.tracking.table import tracked_axons
-    from napari_saltation.io.movies.axes import ChoiceNeeded
-    from napari_saltation.io.movies.formats import open_movie
     from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
     from napari_saltation.io.tables.storage import read_points, write_table
 
@@ -66,15 +65,7 @@ def follow(
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         own_seeds, own_path = own_file(seeds, source), own_file(path, source)
-        changes, part = settings, opening
-        try:
-            movie = open_movie(source, **opening)
-        except ChoiceNeeded:
-            if settings.get("channel") is None:
-                raise
-            part = opening | {"channel": settings["channel"]}
-            movie = open_movie(source, **part)
-            changes = settings | {"channel": None}
+        movie, part, changes = open_channel(source, opening, settings)
         marks = [own_seeds and table_identity(own_seeds), *([table_identity(own_path)] if own_path else [])]
         with outputs_from(
             combined(movie_identity(movie.files, part), *marks), filter(None, (own_seeds, own_path))

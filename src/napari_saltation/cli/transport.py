@@ -49,10 +49,9 @@ def transport(
     from napari_saltation.core.tracks import as_tracks
     from napari_saltation.filaments import plots as plotting
     from napari_saltation.filaments.analysis import transport as analysis
-    from napari_saltation.filaments.analysis.brightness import measure_brightness
     from napari_saltation.filaments.analysis.track_kymograph import kymograph
+    from napari_saltation.filaments.channels import with_second_channel
     from napari_saltation.io.figures import save_figure
-    from napari_saltation.io.movies.axes import ChoiceNeeded
     from napari_saltation.io.movies.formats import open_movie
     from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
     from napari_saltation.io.tables.storage import read_table, write_table
@@ -61,12 +60,6 @@ def transport(
         raise InputError("--second-channel needs --movie.")
     check_one_each(movie, tables, "--movie")
     options: dict[str, Any] = calibration | settings
-
-    def with_second_channel(tracks: Any, path: Path, progress: Progress) -> Any:
-        try:
-            return measure_brightness(open_movie(path), tracks, channel=second_channel, progress=progress)
-        except ChoiceNeeded:
-            return measure_brightness(open_movie(path, channel=second_channel), tracks, progress=progress)
 
     def read_tracks(source: Path, frames: Any) -> Any:
         if frames is None:
@@ -89,7 +82,7 @@ def transport(
             pictures = {name: outputs.claim(beside(f"{name}.{plots}"), name) for name in _PLOTS if plots}
             tracks = read_tracks(source, frames)
             if own_movie and second_channel is not None:
-                tracks = with_second_channel(tracks, own_movie, progress)
+                tracks = with_second_channel(tracks, own_movie, {}, second_channel, progress)
             kymographs = {}
             if frames is not None:
                 origin = combined(outputs.origin, movie_identity(frames.files, {"channel": movie_channel}))

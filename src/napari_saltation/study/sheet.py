@@ -14,9 +14,9 @@ import pandas as pd
 
 from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.errors import InputError
+from napari_saltation.filaments.channels import Opened, open_channel
 from napari_saltation.io.files import PathLike, atomically
 from napari_saltation.io.movies.axes import ChoiceNeeded
-from napari_saltation.io.movies.formats import open_movie
 from napari_saltation.io.movies.movie import Movie
 from napari_saltation.io.movies.opening import Opening
 from napari_saltation.io.saved import load_json
@@ -49,6 +49,7 @@ class Row:
     analysis: dict[str, Any]
     carried: dict[str, Any]
     """The user's own columns, such as a wind speed."""
+    second_channel: int | None = None
 
     @property
     def file_stem(self) -> str:
@@ -56,8 +57,11 @@ class Row:
         return re.sub(r"[^\w.-]+", "_", self.name).strip("._")
 
     def open(self) -> Movie:
+        return self.opened().movie
+
+    def opened(self) -> Opened:
         try:
-            return open_movie(self.path, **self.opening, **self.calibration)
+            return open_channel(self.path, self.opening | self.calibration, self.tracking)
         except ChoiceNeeded as choice:
             held = " and ".join(f"{size} {name}s" for name, size in choice.sizes.items())
             columns = " and ".join(name.replace("channel", "movie_channel") for name in choice.sizes)
@@ -66,7 +70,7 @@ class Row:
 
 def keywords(subject: Subject) -> dict[str, str]:
     """The headings that mean something in this subject's sheet, each with its unit."""
-    known = dict.fromkeys((*REQUIRED, subject.guide, "settings"), "") | _CALIBRATION
+    known = dict.fromkeys((*REQUIRED, subject.guide, "settings", *subject.extras), "") | _CALIBRATION
     for kind in (*subject.tracking, subject.analysis):
         for name, field in kind.model_fields.items():
             known[name] = str(field.json_schema_extra["unit"])  # type: ignore[index]
@@ -219,7 +223,8 @@ def _row(line: int, cells: list[tuple[tuple[str, float | None], str]], folder: P
     guide = _file(texts[subject.guide], folder) if subject.guide in texts else None
     carried = {name: text for (name, factor), text in cells if factor is None}
     path = _file(texts["movie"], folder)
-    return Row(line, name, texts["condition"], path, guide, opening, calibration, tracking, analysis, carried)
+    second = _checked(Opening, {"channel": given.get("second_channel")}, {}).get("channel")
+    return Row(line, name, texts["condition"], path, guide, opening, calibration, tracking, analysis, carried, second)
 
 
 def _checked(kind: Any, given: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:

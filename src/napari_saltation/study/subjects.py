@@ -26,6 +26,8 @@ class Subject(ABC):
     analysis: ClassVar[type[Settings]]
     guide: ClassVar[str]
     """The sheet's column for the file that guides the tracking."""
+    extras: ClassVar[tuple[str, ...]] = ()
+    """The sheet's columns that are this subject's own, and no settings."""
     suffix: ClassVar[str]
     pooled: ClassVar[tuple[str, ...]]
     """The tables of each movie's result that the study keeps."""
@@ -102,6 +104,7 @@ class Sand(Subject):
 class Filaments(Subject):
     name, guide, suffix = "filaments", "seeds", ".csv"
     tracking, analysis = (FollowSettings,), TransportSettings
+    extras = ("second_channel",)
     pooled = ("runs", "pauses", "filaments")
     distributions: ClassVar = {
         "Run speed (µm/s)": ("runs", "mean_speed_um_s"),
@@ -132,11 +135,14 @@ class Filaments(Subject):
     def track(self, movie: "Movie", guide: Any, row: "Row", progress: Progress) -> "pd.DataFrame":
         from napari_saltation.filaments.tracking.follow import follow
 
-        return follow(movie, guide, progress=progress, **row.tracking)
+        return follow(movie, guide, progress=progress, **row.opened().settings)
 
     def analyse(self, tracks: "pd.DataFrame", row: "Row", progress: Progress) -> Any:
         from napari_saltation.filaments.analysis.transport import transport
+        from napari_saltation.filaments.channels import with_second_channel
 
+        if row.second_channel is not None:
+            tracks = with_second_channel(tracks, row.path, row.opening, row.second_channel, progress)
         return transport(tracks, progress=progress, **row.calibration, **row.analysis)
 
     def picture(self, movie: "Movie", tracks: "pd.DataFrame") -> "Figure":
