@@ -1,9 +1,10 @@
-"""What a few frames of one channel show: how much moves, whether it is dark, and whether the surround was cleared."""
+"""What a few frames of one channel show: how much moves, whether it is dark, and what in it is no specimen."""
 
 import cv2
 import numpy as np
 
 from napari_saltation.filaments.axon.ridges import USUAL_SIGMA, band_pass, noise_of
+from napari_saltation.filaments.outlines import Outline, find_outline
 
 _CLEAR_SNR = 6.0
 _LEAST_AREA_PX = 12  # A smaller patch may be a speck of noise.
@@ -14,9 +15,20 @@ class Appearance:
     """`movement` counts the pixels at which something clear comes or goes, so that channels can be compared."""
 
     def __init__(self, samples: np.ndarray, polarity: str) -> None:
-        self.is_dark, self._samples = False, samples
+        self.is_dark, self._samples = polarity == "dark", samples
         self._cleared, self._donors = _surround(samples)
-        bands = np.array([band_pass(frame, USUAL_SIGMA) for frame in self.corrected(samples)])
+        self._outline: Outline | None = None
+        # Noise is judged on the side away from the filaments, so a dark movie must be looked at again.
+        if self._look() and polarity == "auto":
+            self.is_dark = True
+            self._look()
+        if outline := find_outline(self.corrected(samples)):
+            self._outline = outline
+            self._look()
+
+    def _look(self) -> bool:
+        """Find what moves in the corrected frames, and say whether it is darker than its ground there."""
+        bands = np.array([band_pass(frame, USUAL_SIGMA) for frame in self.corrected(self._samples)])
         for band in bands:
             band *= np.float32(1 / noise_of(band))
         highest, lowest = bands.max(axis=0), bands.min(axis=0)
@@ -25,19 +37,18 @@ class Appearance:
         self.movement = int(moved.sum())
         # Where something came or went, the frame that is far from the ground is the one that holds it.
         telling = moved if self.movement >= 10 else np.maximum(highest, -lowest) > _CLEAR_SNR
-        darker = (highest[telling] < -lowest[telling]).sum() > max(0.75 * telling.sum(), 10)
-        self.is_dark = bool(darker) if polarity == "auto" else polarity == "dark"
         self._moved, self._bands = moved, bands
+        return bool((highest[telling] < -lowest[telling]).sum() > max(0.75 * telling.sum(), 10))
 
     def corrected(self, frames: np.ndarray) -> np.ndarray:
-        """Frames in which filaments are bright, and a cleared surround is filled with background from elsewhere."""
+        """Frames in which filaments are bright, with background in place of a cleared surround or a drawn outline."""
         if len(self._cleared):
             frames = frames.copy()
             pixels = frames.reshape(len(frames), -1)
             pixels[:, self._cleared] = pixels[:, self._donors]
-        if not self.is_dark:
-            return frames
-        return -frames if frames.dtype.kind == "f" else ~frames
+        if self.is_dark:
+            frames = -frames if frames.dtype.kind == "f" else ~frames
+        return self._outline.erased(frames) if self._outline else frames
 
     def restored(self, values: np.ndarray) -> np.ndarray:
         """Values from corrected frames, as the movie has them."""
@@ -45,10 +56,10 @@ class Appearance:
             return values
         return (0 if self._samples.dtype.kind == "f" else np.iinfo(self._samples.dtype).max) - values
 
-    def moving_points(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """A frame and the brightest point in it, for a spread of the patches that come and go."""
+    def moving_points(self, count: int) -> list[tuple[int, np.ndarray]]:
+        """A sample's number and the brightest point in it, for a spread of the patches that come and go."""
         patches = []
-        for sample, band in enumerate(-self._bands if self.is_dark else self._bands):
+        for sample, band in enumerate(self._bands):
             lit = (self._moved & (band > _CLEAR_SNR)).astype(np.uint8)
             _, labels, boxes, _ = cv2.connectedComponentsWithStats(lit)
             for label in np.argsort(-boxes[1:, cv2.CC_STAT_AREA], kind="stable")[:count] + 1:
@@ -56,11 +67,8 @@ class Appearance:
                 box = np.s_[top : top + height, left : left + width]
                 brightest = np.unravel_index((band[box] * (labels[box] == label)).argmax(), (height, width))
                 patches.append((-area, sample, top + brightest[0], left + brightest[1]))
-        frames, patches = (
-            self.corrected(self._samples),
-            sorted(patch for patch in patches if -patch[0] >= _LEAST_AREA_PX),
-        )
-        return [(frames[sample], np.array([y, x], float)) for _, sample, y, x in patches[:: len(patches) // count + 1]]
+        patches = sorted(patch for patch in patches if -patch[0] >= _LEAST_AREA_PX)
+        return [(sample, np.array([y, x], float)) for _, sample, y, x in patches[:: len(patches) // count + 1]]
 
 
 def _surround(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,10 @@
 """A movie as the tracker reads it, with one grey value for each pixel."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from napari_saltation.core.calibration import Calibration
@@ -34,11 +36,12 @@ class GreyMovie:
             raise InputError(f"This stack's second axis has {channels} planes or channels. Choose one as the channel.")
         check_movie(StackView(movie, (None, 0)) if hyperstack else movie, fewest_frames=2)
         self._movie, self._hyperstack = movie, hyperstack
+        self._shake: np.ndarray | None = None
         self.shape: tuple[int, int, int] = (shape[0], *shape[2:]) if hyperstack else shape[:3]
         recording = Recording.of_movie(StackView(movie, (None, 0)) if hyperstack else movie)
         self.recording = recording.updated(calibration=(given or Calibration()).over(recording.calibration))
 
-        keys = np.unique(np.linspace(0, len(self) - 1, _SAMPLES).round().astype(int))
+        self._sampled = keys = np.unique(np.linspace(0, len(self) - 1, _SAMPLES).round().astype(int))
         looks = {
             number: Appearance(np.concatenate([self._read(number, t, t + 1) for t in keys]), settings.polarity)
             for number in (range(channels) if channel is None else [channel])
@@ -59,8 +62,16 @@ class GreyMovie:
     def read(self, start: int, stop: int) -> np.ndarray:
         """Those frames, with the filaments bright."""
         frames = self.appearance.corrected(self._read(self.channel, start, stop))
+        if self._shake is not None:
+            frames = np.array([_moved_back(*each) for each in zip(frames, self._shake[start:stop], strict=True)])
         frames.flags.writeable = False
         return frames
+
+    def steadied(self, shake: np.ndarray | None) -> "GreyMovie":
+        """The same movie with each frame's shift taken out."""
+        steady = copy(self)
+        steady._shake = shake
+        return steady
 
     def _read(self, channel: int, start: int, stop: int) -> np.ndarray:
         frames = read_frames(StackView(self._movie, (None, channel)) if self._hyperstack else self._movie, start, stop)
@@ -70,6 +81,10 @@ class GreyMovie:
             # Registration leaves NaN at the borders. The background's level makes no false edge there.
             frames = np.where(known, frames, np.median(frames[known]) if known.any() else np.float32(0))
         return frames
+
+    def moving_points(self, count: int) -> list[tuple[int, np.ndarray]]:
+        """A frame's index and a point in it, for a spread of the things that come and go, the largest first."""
+        return [(int(self._sampled[sample]), point) for sample, point in self.appearance.moving_points(count)]
 
     def frame(self, index: int) -> np.ndarray:
         return self.read(index, index + 1)[0]
@@ -85,6 +100,11 @@ class GreyMovie:
             if wanted := [t for t in range(start, stop)[::step] if (t - frame) * step > 0]:
                 frames = self.read(start, stop)
                 yield from ((t, frames[t - start]) for t in wanted)
+
+
+def _moved_back(frame: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    back = np.column_stack([np.eye(2), -shift[::-1]])
+    return cv2.warpAffine(frame.astype(np.float32), back, frame.shape[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
 
 
 def holds(shape: tuple[int, ...], points: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ def measure_sigma(grey: GreyMovie, seeds: list[Seed], width_px: float | None) ->
     ridges = [seed.ridge(grey.frame(seed.frame), None) for seed in seeds[:_SEEDS_FOR_WIDTH]]
     if seeds and any(ridge.sigma <= 2 * USUAL_SIGMA for ridge in ridges):
         return _width_of(ridges, SURE_SNR, 0.25)
-    moving = [probe(frame, point) for frame, point in grey.appearance.moving_points(2 * _SEEDS_FOR_WIDTH)]
+    moving = [probe(grey.frame(frame), point) for frame, point in grey.moving_points(2 * _SEEDS_FOR_WIDTH)]
     # A seed on a loop takes it all for one wide ridge, and then the narrowest place is the filament's own width.
     return _width_of(ridges + moving, SURE_SNR, 0.03) if seeds else _width_of(moving, 2 * SURE_SNR, 0.5)
 

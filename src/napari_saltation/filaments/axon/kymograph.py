@@ -19,6 +19,7 @@ from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.result import Result
 from napari_saltation.filaments import polylines
+from napari_saltation.filaments.axon.crossings import Crossing, foreign_light
 from napari_saltation.filaments.axon.kymograph_files import save_tiff
 from napari_saltation.filaments.axon.paths import AxonPath, drawn_path
 from napari_saltation.filaments.grey_movie import GreyMovie
@@ -180,7 +181,7 @@ def read_kymographs(grey: GreyMovie, axons: list[AxonPath], progress: Progress) 
         image, light, side_moment = np.zeros((3, len(grey), len(axon.points)), np.float32)
         position = polylines.arc_lengths(axon.points * pixel_in_position_units(grey.recording))
         kymographs.append(Kymograph(image, light, side_moment, axon, grey.recording, grey.times, position))
-    samplers = [_sampler(axon) for axon in axons]
+    samplers = [_sampler(axon.points, axon.sigma) for axon in axons]
 
     def read(block: tuple[int, int]) -> int:
         frames, rows = grey.read(*block), slice(*block)
@@ -188,13 +189,29 @@ def read_kymographs(grey: GreyMovie, axons: list[AxonPath], progress: Progress) 
             outputs = (part[rows] for part in (each.image, each.light, each.side_moment))
             flanks = np.empty_like(each.light[rows])
             _read(frames, grid, np.ascontiguousarray(each.axon.drift[rows], float), filters, *outputs, flanks)
-            each.light[rows] -= np.float32(filters[0].sum()) * _ground(flanks, each.axon.sigma)
+            ground = np.float32(filters[0].sum()) * _ground(flanks, each.axon.sigma)
+            each.light[rows] -= ground
+            for crossing in each.axon.crossings:
+                _unmix(each, crossing, frames, rows, ground)
             each.image[rows] = grey.appearance.restored(each.image[rows])
         return block[1]
 
     for done in in_threads(read, grey.blocks(16)):
         progress("Reading the axons", done, len(grey))
     return kymographs
+
+
+def _unmix(kymograph: Kymograph, crossing: Crossing, frames: np.ndarray, rows: slice, ground: np.ndarray) -> None:
+    """Take out the light of an axon that crosses this one."""
+    axon, places = kymograph.axon, crossing.places
+    grid, filters = _sampler(crossing.points, axon.sigma)
+    image, other, moment, flanks = np.zeros((4, len(frames), len(grid)), np.float32)
+    _read(frames, grid, np.ascontiguousarray(axon.drift[rows], float), filters, image, other, moment, flanks)
+    beside = ((crossing.points - axon.points[places]) * polylines.normals(axon.points)[places]).sum(axis=1)
+    leak, side_leak = filters @ np.exp(-0.5 * (_ACROSS[:_CORE, None] - beside / axon.sigma) ** 2)
+    foreign = foreign_light(kymograph.light[rows, places], other - ground[:, places], leak, axon.sigma)
+    kymograph.light[rows, places] -= foreign
+    kymograph.side_moment[rows, places] -= foreign * side_leak / leak
 
 
 def _ground(flanks: np.ndarray, sigma: float) -> np.ndarray:
@@ -204,11 +221,11 @@ def _ground(flanks: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.resize(cv2.blur(median_filter(coarse, (1, 7), mode="mirror"), (3, 1)), (places, frames))
 
 
-def _sampler(axon: AxonPath) -> tuple[np.ndarray, np.ndarray]:
+def _sampler(points: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
     """The points of each cross-section, and the matched filters that give a ridge's height and its side moment."""
     shape = np.exp(-0.5 * _ACROSS[:_CORE] ** 2)
-    slope = shape * _ACROSS[:_CORE] / axon.sigma
-    grid = axon.points[:, None] + polylines.normals(axon.points)[:, None] * (axon.sigma * _ACROSS)[:, None]
+    slope = shape * _ACROSS[:_CORE] / sigma
+    grid = points[:, None] + polylines.normals(points)[:, None] * (sigma * _ACROSS)[:, None]
     return grid, np.array([shape / (shape @ shape), slope / (slope @ slope)])
 
 

@@ -5,12 +5,14 @@ from typing import Any
 
 import cv2
 import numpy as np
+from scipy.ndimage import find_objects, label
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike
 from napari_saltation.core.imaging import values_at
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.filaments import polylines
+from napari_saltation.filaments.axon.crossings import NEAR_SIGMAS, Crossing, crossings_of, uncrossed
 from napari_saltation.filaments.axon.projection import project
 from napari_saltation.filaments.axon.ridges import Ridge, probe, settle
 from napari_saltation.filaments.axon.tracing import crest_map, trace
@@ -37,6 +39,8 @@ class AxonPath:
         The stage's shift in each frame, in pixels.
     sigma : float
         The standard deviation of a filament's cross-section, in pixels.
+    crossings : tuple
+        Where other axons cross it at a shallow angle. Their light is left out of its kymograph's `light`.
 
     Examples
     --------
@@ -48,6 +52,7 @@ class AxonPath:
     points: np.ndarray
     drift: np.ndarray
     sigma: float
+    crossings: tuple[Crossing, ...] = ()
 
 
 def trace_axons(
@@ -89,13 +94,13 @@ def trace_axons(
 
 def trace_through(
     grey: GreyMovie, starts: list[tuple[int, Ridge]], sigma: float, correct_drift: bool, progress: Progress
-) -> tuple[list[AxonPath], list[int]]:
-    """The axons through these (frame, ridge), and the number of the axon that each lies on."""
+) -> tuple[list[AxonPath], list[list[int]]]:
+    """The axons through these (frame, ridge), and the number of the axon that each lies on, or two at a crossing."""
     projection = project(grey, sigma, correct_drift, progress, fine=False)
     snr, drift = projection.snr, projection.drift
     reward = _reward(snr, sigma)
     paths: list[np.ndarray] = []
-    chosen = []
+    chosen, trails = [], []
     for frame, ridge in starts:
         point = ridge.point - drift[frame]
         # A vesicle points no way, so the direction is that of the trail that it leaves.
@@ -104,8 +109,48 @@ def trace_through(
         if number == len(paths):
             paths.append(_trace_path(reward, snr, point, trail.direction, sigma))
         chosen.append(number)
+        trails.append(trail)
         progress("Tracing the axons", len(chosen), len(starts))
-    return [AxonPath(path, drift, sigma) for path in paths], chosen
+    traced, paths = paths, uncrossed([*paths, *_neighbours(paths, reward, snr, sigma)], sigma)
+    for k, trail in enumerate(trails):
+        if not np.array_equal(paths[chosen[k]], traced[chosen[k]]):  # Its arm may now be part of another path.
+            chosen[k] = int(np.argmin([polylines.nearest(path, trail.point[None])[1][0] for path in paths]))
+    crossings = [crossings_of(path, paths, sigma) for path in paths]
+    choices = [
+        [first, *(n for n, path in enumerate(paths) if n != first and _is_at(crossings[n], path, trail.point, sigma))]
+        for first, trail in zip(chosen, trails, strict=True)
+    ]
+    seeded = list(dict.fromkeys(chosen + [number for numbers in choices for number in numbers]))
+    axons = [AxonPath(paths[number], drift, sigma, crossings[number]) for number in seeded]
+    return axons, [[seeded.index(number) for number in numbers] for numbers in choices]
+
+
+def _is_at(crossings: tuple[Crossing, ...], path: np.ndarray, point: np.ndarray, sigma: float) -> bool:
+    return any(polylines.nearest(path[crossing.places], point[None])[1][0] < sigma for crossing in crossings)
+
+
+def _neighbours(paths: list[np.ndarray], reward: np.ndarray, snr: np.ndarray, sigma: float) -> list[np.ndarray]:
+    """The clear trails that come close alongside these paths, as an axon does that is about to cross one."""
+    taken, found = np.zeros(snr.shape, np.uint8), []
+    for path in paths:
+        _claim(path, taken, reward, sigma)
+    reach, length = (NEAR_SIGMAS + 1) * sigma, round(_SHORTEST_TRAIL_SIGMAS * sigma)
+    for side in (path + way * reach * polylines.normals(path) for path in paths for way in (1, -1)):
+        clear = (values_at(reward, side) > 0.3) & (values_at(taken, side) == 0) & holds((0, *snr.shape), side)
+        for (stretch,) in find_objects(label(clear)[0]):
+            start = side[(stretch.start + stretch.stop) // 2]
+            if stretch.stop - stretch.start > 2 * sigma and not values_at(taken, start[None]).any():
+                path = _trace_path(reward, snr, start, probe(snr, start, sigma).direction, sigma)
+                if (values_at(reward, path) > 0.3).sum() > 2 * length:
+                    found.append(path)
+                    _claim(path, taken, reward, sigma)
+    return found
+
+
+def _claim(path: np.ndarray, taken: np.ndarray, reward: np.ndarray, sigma: float) -> None:
+    line = [np.rint(path[::4, ::-1]).astype(np.int32)]
+    cv2.polylines(taken, line, False, (1,), round(5 * sigma))
+    cv2.polylines(reward, line, False, (-_DARK_COST,), round(3 * sigma))
 
 
 def trace_busy(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progress) -> list[AxonPath]:
@@ -134,7 +179,8 @@ def trace_busy(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Pro
         ):
             cv2.circle(taken, point, round(radius + sigma), (1,), -1)
             cv2.circle(reward, point, round(radius), (-_DARK_COST,), -1)
-    return [AxonPath(path, projection.drift, sigma) for path in paths]
+    paths = uncrossed(paths, sigma)
+    return [AxonPath(path, projection.drift, sigma, crossings_of(path, paths, sigma)) for path in paths]
 
 
 def _half_widths(snr: np.ndarray, path: np.ndarray, sigma: float) -> np.ndarray:

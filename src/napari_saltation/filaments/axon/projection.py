@@ -1,6 +1,6 @@
 """Where filaments travel: the whole movie in one image, with the stage's drift measured and taken out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 
@@ -13,6 +13,7 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.landmarks import landmark_drift
 from napari_saltation.filaments.axon.ridges import band_pass, crests, noise_of, tile_maxima
+from napari_saltation.filaments.axon.shake import measure_shake
 from napari_saltation.filaments.axon.stillness import FASTEST_DRIFT_PX, is_the_stages
 from napari_saltation.filaments.grey_movie import GreyMovie
 
@@ -38,6 +39,19 @@ def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progre
 
     A `fine` projection takes longer, and shows faint and quick cargo too.
     """
+    shake = measure_shake(grey, sigma, progress) if correct_drift else None
+    projection = _project(grey.steadied(shake), sigma, correct_drift, progress, fine=fine)
+    return projection if shake is None else replace(projection, drift=projection.drift + shake)
+
+
+def drift_without_axons(grey: GreyMovie, sigma: float, progress: Progress) -> np.ndarray:
+    """The stage's shift in each frame, where filaments keep to no path and so only specks can show a slow drift."""
+    shake = measure_shake(grey, sigma, progress)
+    drift = landmark_drift(grey.steadied(shake), sigma, progress)
+    return sum((part for part in (shake, drift) if part is not None), np.zeros((len(grey), 2)))
+
+
+def _project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progress, *, fine: bool) -> Projection:
     known = landmark_drift(grey, sigma, progress) if correct_drift else np.zeros((len(grey), 2))
 
     def prepare(block: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,7 +79,7 @@ def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progre
             shifts[k] = _register(points, total, np.sqrt(k), shifts[k - 1], trend, sigma)
             hasty += np.hypot(*(shifts[k] - shifts[k - 1])) > max(FASTEST_DRIFT_PX * blocks[0][1], sigma)
             if hasty > max(len(blocks) / 6, 2):
-                return project(grey, sigma, False, progress, fine=fine)
+                return _project(grey, sigma, False, progress, fine=fine)
         if np.hypot(*shifts[k]) > _LEAST_DRIFT_PX:
             back = np.array([[1, 0, -shifts[k, 1]], [0, 1, -shifts[k, 0]]])
             band, brightest = (cv2.warpAffine(image, back, band.shape[::-1]) for image in (band, brightest))
@@ -76,7 +90,7 @@ def project(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Progre
     drift = _each_frame(grey, blocks, shifts) if known is None else known
     wanders = farthest > sigma and wander > _MOST_WANDER * farthest
     if known is None and (wanders or not is_the_stages(grey, sigma, drift)):
-        return project(grey, sigma, False, progress, fine=fine)
+        return _project(grey, sigma, False, progress, fine=fine)
     peak -= np.median(peak[::8, ::8])
     parts = max(len(grey) // len(blocks) // _FINE_FRAMES, 1) if fine else 1
     passing = peak - np.maximum(total, 0) * np.float32(_BLEACHING / len(blocks) / np.sqrt(parts))

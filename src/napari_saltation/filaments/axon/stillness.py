@@ -13,7 +13,7 @@ _NOISE_REACH = 3.0  # A mean that lies fewer standard errors above the backgroun
 _HARMLESS_PX = 0.5  # A smaller drift changes the movie too little to be judged.
 _MOST_JUMPS = 0.1  # As a share of the frames.
 _CLEAR_GAIN = 1.15  # A movie that is this much stiller is not so by chance.
-_LEAST_SHARPENING = 0.15  # As a share of what a true drift would give.
+_LEAST_SHARPENING = 0.6  # As a share of what a true drift would give.
 
 
 def is_the_stages(grey: GreyMovie, sigma: float, drift: np.ndarray, landmarks: np.ndarray | None = None) -> bool:

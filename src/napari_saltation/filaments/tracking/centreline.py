@@ -7,7 +7,7 @@ from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.ridges import crests, noise_of, patch, settle
 from napari_saltation.filaments.axon.tracing import crest_map, trace
 
-_MOST_GROWTH = 1.2  # from frame to frame: any more is a neighbour that it has touched
+MOST_GROWTH = 1.2  # from frame to frame: any more is a neighbour that it has touched
 
 
 def centreline_through(
@@ -61,7 +61,7 @@ def _align(line: np.ndarray, guess: np.ndarray, length: float) -> tuple[np.ndarr
     """The stretch of `line`, either way round, that lies nearest `guess` point for point, and how near."""
     shares = np.linspace(0, 1, len(guess))
     whole = polylines.arc_lengths(line)[-1]
-    span = whole if whole < _MOST_GROWTH * length + 2 else length
+    span = whole if whole < MOST_GROWTH * length + 2 else length
     places = np.arange(0, whole - span + 0.5)[:, None] + span * shares
     stretches = polylines.points_at(line, np.concatenate([places, places[:, ::-1]]))
     distances = np.linalg.norm(stretches - guess, axis=-1).mean(axis=1)

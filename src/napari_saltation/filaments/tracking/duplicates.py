@@ -2,19 +2,28 @@
 
 import numpy as np
 
-from napari_saltation.filaments.tracking.rows import Rows, join, middles, pick
+from napari_saltation.filaments import polylines
+from napari_saltation.filaments.tracking.rows import CENTRELINE, ENDS, Rows, join, middles, pick, sureness
 
 _MOSTLY = 0.6
+_SHORTEST_RIDE = 10  # In frames.
+_SELDOM_UNSEEN = 0.1  # As a share of its frames. Such a track has light of its own.
 
 
 def merged(tracks: list[tuple[int, Rows]], sigma: float) -> dict[int, Rows]:
     """The tracks to keep, by their place in the list. Each comes with the number of the axon that it was found on."""
     kept: dict[int, Rows] = {}
     boxes = np.full((len(tracks), 2, 3), np.nan)
-    for number in np.argsort([-rows["confidence"].sum() for _, rows in tracks], kind="stable").tolist():
-        axon, rows = tracks[number]
+    free: list[Rows] = []
+    trimmed = _without_rides(tracks, sigma)
+    # A track on a path may be only where a free filament cuts that path, so the free ones come first.
+    for number in sorted(range(len(tracks)), key=lambda k: (tracks[k][0] >= 0, -sureness(tracks[k][1]))):
+        axon, rows = trimmed[number]
+        if rows is None or _lies_on(rows, free, sigma):
+            continue
+        free += [rows] * (axon < 0)
         box = _box(rows, sigma)
-        near = np.flatnonzero((boxes[:, 0] <= box[1]).all(axis=1) & (boxes[:, 1] >= box[0]).all(axis=1)).tolist()
+        near = _overlapping(boxes, box)
         shared = {other: _together(rows, kept[other], sigma) for other in near if tracks[other][0] != axon}
         for other, together in shared.items():
             if (longer := _continued(kept[other], rows, together)) is not None:
@@ -26,6 +35,50 @@ def merged(tracks: list[tuple[int, Rows]], sigma: float) -> dict[int, Rows]:
     return kept
 
 
+def _without_rides(tracks: list[tuple[int, Rows]], sigma: float) -> list[tuple[int, Rows | None]]:
+    """The tracks, each less any start or end in which it only takes turns with a surer one at showing one spot.
+
+    A spot that flickers can be fitted as two, of which one is unseen in each frame. Two real ones show together.
+    """
+    trimmed: list[tuple[int, Rows | None]] = []
+    boxes = np.array([_box(rows, sigma) for _, rows in tracks]).reshape(-1, 2, 3)
+    sure = np.array([sureness(rows) for _, rows in tracks])
+    for number, (axon, rows) in enumerate(tracks):
+        turns = np.zeros(len(rows["frame"]))
+        if rows["bridged"].mean() > _SELDOM_UNSEEN:
+            for other in (tracks[k][1] for k in _overlapping(boxes, boxes[number]) if sure[k] > sure[number]):
+                at = np.searchsorted(other["frame"], rows["frame"]).clip(max=len(other["frame"]) - 1)
+                turns += _together(rows, other, sigma) & (other["bridged"][at] | rows["bridged"])
+        # The odds of a ride from each row to the end, where a row in which it shows by itself counts against.
+        gain = np.where(turns > 0, 1.0, -1.5 * ~rows["bridged"])
+        ahead, behind = np.cumsum(gain), np.cumsum(gain[::-1])[::-1]
+        start = ahead.argmax() + 1 if ahead.max() >= _SHORTEST_RIDE else 0
+        stop = behind.argmax() if behind.max() >= _SHORTEST_RIDE else len(gain)
+        is_left = stop - start == len(gain) or (~rows["bridged"][start:stop]).sum() >= _SHORTEST_RIDE / 2
+        trimmed.append((axon, pick(rows, slice(start, stop)) if is_left else None))
+    return trimmed
+
+
+def _overlapping(boxes: np.ndarray, box: np.ndarray) -> list[int]:
+    return np.flatnonzero((boxes[:, 0] <= box[1]).all(axis=1) & (boxes[:, 1] >= box[0]).all(axis=1)).tolist()
+
+
+def touches(rows: Rows, frame: int, point: np.ndarray, sigma: float) -> bool:
+    """Whether the point is on the track's centreline in that frame."""
+    if not rows["frame"][0] <= frame <= rows["frame"][-1]:
+        return False
+    line = polylines.from_text(rows[CENTRELINE][np.searchsorted(rows["frame"], frame)])
+    return bool(polylines.nearest(line, point[None])[1][0] < 3 * sigma)
+
+
+def _lies_on(rows: Rows, filaments: list[Rows], sigma: float) -> bool:
+    seen = list(zip(rows["frame"][~rows["bridged"]], middles(rows)[~rows["bridged"]], strict=True))
+    on = [
+        any(touches(other, frame, point, sigma) for other in filaments) for frame, point in seen[:: len(seen) // 20 + 1]
+    ]
+    return bool(np.mean(on) > _MOSTLY)
+
+
 def _box(rows: Rows, sigma: float) -> np.ndarray:
     points = np.column_stack([rows["frame"], middles(rows)])
     margin = np.array([0, 1, 1]) * (3 * sigma + rows["length_px"].max() / 2)
@@ -35,9 +88,13 @@ def _box(rows: Rows, sigma: float) -> np.ndarray:
 def _together(rows: Rows, other: Rows, sigma: float) -> np.ndarray:
     """For each row, whether the other track is at the same place in that frame."""
     at = np.searchsorted(other["frame"], rows["frame"]).clip(max=len(other["frame"]) - 1)
-    distance = np.hypot(*(middles(rows) - middles(other)[at]).T)
+    apart = middles(rows) - middles(other)[at]
+    ends = np.column_stack([other[name][at] for name in ENDS])
+    across = polylines.unit(ends[:, 2:] - ends[:, :2])[:, ::-1] * (1, -1)
+    beside = np.abs((apart * across).sum(axis=1)) > 2 * sigma + 0.35 * np.minimum(other["length_px"][at], 4 * sigma)
+    near = ~beside & (np.hypot(*apart.T) < 3 * sigma + 0.35 * other["length_px"][at])
     alike = 5 * rows["length_px"] > other["length_px"][at]
-    return alike & (other["frame"][at] == rows["frame"]) & (distance < 3 * sigma + 0.35 * other["length_px"][at])
+    return alike & (other["frame"][at] == rows["frame"]) & near
 
 
 def _continued(track: Rows, rows: Rows, together: np.ndarray) -> Rows | None:

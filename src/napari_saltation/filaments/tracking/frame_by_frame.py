@@ -19,8 +19,10 @@ from napari_saltation.filaments.tracking.camshift import (
     model_of,
     window_round,
 )
-from napari_saltation.filaments.tracking.centreline import centreline_through, next_centreline
+from napari_saltation.filaments.tracking.centreline import MOST_GROWTH, centreline_through, next_centreline
 from napari_saltation.filaments.tracking.rows import Rows, clarity, make_rows
+
+_FRAMES_COMPARED = 5
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,19 @@ class FrameByFrameTracker:
         image, corner = patch(self.grey.frame(frame), line, 25 * self.sigma)
         return self._observation(frame, band_pass(image, self.sigma), corner, line - corner)
 
+    def is_filament(self, observation: Observation) -> bool:
+        """Whether it has two tips or is elsewhere at another time. An axon's glow has neither."""
+        if self.has_tips(observation):
+            return True
+        for t in np.linspace(0, len(self.grey) - 1, _FRAMES_COMPARED).astype(int).tolist():
+            line = observation.line + self.drift[t] - self.drift[observation.frame]
+            image, corner = patch(self.grey.frame(t), line, 25 * self.sigma)
+            band = band_pass(image, self.sigma)
+            # Bleaching dims a glow too, so the frame must hold other light as bright as it was.
+            if np.quantile(values_at(band, line - corner), 0.3) < 0.15 * observation.level < 0.25 * band.max():
+                return True
+        return False
+
     def has_tips(self, observation: Observation) -> bool:
         """Whether the light stops at both ends, in view, as a filament's does and an axon's does not."""
         past = self.sigma * np.arange(2.5, 6)
@@ -79,8 +94,29 @@ class FrameByFrameTracker:
         return bool(holds(self.grey.shape, beyond[:, 0]).all() and light.max() < 0.25 * observation.level)
 
     def follow(self, first: Observation) -> Rows:
-        observations = [*reversed(list(self.onward(first, -1))), first, *self.onward(first, 1)]
+        observations = self._both_ways(first)
+        if not self.published and (whole := self._whole(observations)):
+            again = self._both_ways(whole)
+            if again[0].frame <= first.frame <= again[-1].frame and len(again) > 0.8 * len(observations):
+                observations = again
         return rows_of(observations, self.drift, "camshift" if self.published else "centreline")
+
+    def _both_ways(self, first: Observation) -> list[Observation]:
+        return [*reversed(list(self.onward(first, -1))), first, *self.onward(first, 1)]
+
+    def _whole(self, observations: list[Observation]) -> Observation | None:
+        """A better start, if the filament is usually longer than the part that was followed.
+
+        The first trace may have stopped short at a knot or a dim stretch, and a track does not grow suddenly.
+        """
+        fresh = []
+        for each in observations[:: len(observations) // (2 * _FRAMES_COMPARED) + 1]:
+            middle = len(each.line) // 2
+            ridge = Ridge(each.line[middle], polylines.tangents(each.line)[middle], self.sigma, each.snr)
+            fresh.append(self.first(each.frame, ridge, ridge.point[None]))
+        usual = sorted(fresh, key=lambda each: each.length)[len(fresh) // 2]
+        is_longer = usual.length > MOST_GROWTH * np.median([each.length for each in observations])
+        return usual if is_longer and len(fresh) >= _FRAMES_COMPARED else None
 
     def onward(self, first: Observation, step: int) -> Iterator[Observation]:
         """The observations after the first (step 1) or before it (step -1), until the filament is lost."""
@@ -135,6 +171,10 @@ class FrameByFrameTracker:
 
         if found := observe([np.zeros(2), *([window.centre - resting.centre] if window else [])]):
             return found
+        if not holds(
+            self.grey.shape, polylines.points_at(last.line, np.array([-3, last.length / sigma + 3]) * sigma)
+        ).all():
+            return None  # It was at the frame's edge, and has left.
         # It may have jumped out of the window: try what is about its size and was not there before.
         new = likeness * (band_pass(patch(before, *around)[0], sigma) < last.level / 2)
         _, _, boxes, centres = cv2.connectedComponentsWithStats(new)

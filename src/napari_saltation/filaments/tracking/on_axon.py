@@ -1,10 +1,11 @@
 """The cargoes of one axon, fitted on its kymograph and placed back in the movie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.spatial import KDTree
 
 from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.kymograph import Kymograph
@@ -18,6 +19,7 @@ from napari_saltation.filaments.tracking.camshift import windows_round
 from napari_saltation.filaments.tracking.rows import Rows, make_rows, pick
 
 _LEAST_TRAVEL_SIGMAS = 4  # Anything that goes less far rests.
+_SHARED_SIGMAS = 2.5  # Paths that are closer than this read the same light.
 _CLEAR_LEVEL = 6.0  # In units of the noise.
 _END_OUT_OF_VIEW = 0.65  # The confidence that is left when the midpoint follows from one end alone.
 _FEWEST_FRAMES = 4
@@ -52,11 +54,19 @@ class AxonFit:
         places, _ = polylines.nearest(self._points, seed.outline - self.kymograph.axon.drift[seed.frame])
         return Mark(int(np.searchsorted(self._filmed, seed.frame, "right") - 1), places.min(), places.max())
 
-    def moving(self) -> tuple[list[Cargo], int]:
-        """The cargoes that go somewhere, and the number of things that rest."""
+    def moving(self, others: Sequence[np.ndarray] = ()) -> tuple[list[Cargo], int]:
+        """The cargoes that go somewhere, and the number of things that rest.
+
+        Where this path meets the `others`, light is more likely theirs, and so a step to there is no travel.
+        """
+        shared = np.zeros(len(self._points), bool)
+        if others:
+            reach = _SHARED_SIGMAS * self.sigma
+            shared = KDTree(np.concatenate(others)).query(self._points, distance_upper_bound=reach)[0] < reach
         moving, resting = [], len(self.fit.resting)
         for cargo in self.fit.cargoes:
-            ends = cargo.ends[cargo.seen & ~np.isnan(self._light_at(cargo))]
+            own = ~shared[np.rint(cargo.middle).astype(int).clip(0, len(shared) - 1)]
+            ends = cargo.ends[cargo.seen & own & ~np.isnan(self._light_at(cargo))]
             if len(ends) < min(_FEWEST_FRAMES, len(self._filmed)):
                 continue
             plain = np.median(cargo.level) > _CLEAR_LEVEL and cargo.length > 20 * self.sigma

@@ -91,6 +91,11 @@ def middles(rows: Rows) -> np.ndarray:
     return np.column_stack([rows["y"], rows["x"]])
 
 
+def sureness(rows: Rows | None) -> float:
+    """About how many of its rows are right. Of two tracks of one thing, the surer is kept."""
+    return float(rows["confidence"].sum()) if rows else -1.0
+
+
 def clarity(snr: np.ndarray) -> np.ndarray:
     """From 0 for a filament that is lost in the noise, to 1."""
     return 1 - np.exp(-((np.maximum(snr, 0) / 6) ** 2))
