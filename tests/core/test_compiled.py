@@ -1,10 +1,11 @@
+import gc
 from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
 
-from napari_saltation.core.compiled import compiled, source_checksum
+from napari_saltation.core.compiled import compiled, noticing_compiles, source_checksum
 from napari_saltation.core.prefetch import prefetch
 from napari_saltation.grains.linking import passes
 
@@ -47,3 +48,14 @@ def test_a_prefetch_past_the_end_of_an_array_is_harmless():
         return values.sum()
 
     assert total(np.arange(4)) == 6
+
+
+@pytest.mark.parametrize("module", ["napari_saltation.loops", "another_package"])
+def test_the_collector_waits_only_while_our_loops_compile(module):
+    def loop():
+        return 1
+
+    loop.__module__, collecting = module, []
+    with noticing_compiles(lambda _: collecting.append(gc.isenabled())):
+        numba.njit(loop)()
+    assert (collecting[0], gc.isenabled()) == (module == "another_package", True)

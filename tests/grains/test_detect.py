@@ -326,3 +326,12 @@ def test_every_summit_in_the_mask_is_a_peak_whatever_the_width(height, width, se
     count = compiled_find_peaks(signal, np.ones_like(signal), mask, mask.view(np.uint64), 1.2, 0.9, peaks)
     summits = (signal == ndimage.maximum_filter(signal, 3)) & (signal > 1.2) & (mask[:, :width] > 0)
     assert peaks[:count, :2].tolist() == (np.argwhere(summits[1:-1, 1:-1]) + 1).tolist()
+
+
+def test_a_run_with_more_candidates_than_the_finder_has_room_for_loses_none():
+    rng = np.random.default_rng(0)
+    spots = ndimage.gaussian_filter(1500.0 * (rng.random((100, 320, 320)) < 0.01), (0, 1.1, 1.1))
+    detector = ns.Detector(rng.normal(20 + spots, 2).clip(0, 255).astype(np.uint8), ns.DetectSettings())
+    whole, halves = detector.block(range(100)), [detector.block(range(start, start + 50)) for start in (0, 50)]
+    assert len(whole) > 1.5 * finder.MOST_CANDIDATES
+    pd.testing.assert_frame_equal(whole, pd.concat(halves, ignore_index=True))

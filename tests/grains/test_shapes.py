@@ -56,3 +56,14 @@ def test_grains_that_touch_in_a_row_are_cut_apart(diameter, ratio, turn, count):
     centres = cv2.connectedComponentsWithStats(separate_silhouettes(signal, signal * 0 + 0.1, diameter))[3][1:, ::-1]
     assert len(centres) == count
     assert np.linalg.norm(places[:, None] - centres, axis=2).min(axis=1).max() < 1
+
+
+def test_a_few_large_flakes_do_not_make_the_small_grains_angular():
+    rng, shape = np.random.default_rng(0), (200, 300)
+    movie = [
+        20
+        + 150 * draw(shape, rng.uniform(20, (180, 280, 27), (2, 3)), 20, 1.6, 5)
+        + cv2.GaussianBlur(1300.0 * (rng.random(shape) < 0.001), (0, 0), 1.2)
+        for _ in range(12)
+    ]
+    assert not ns.Detector(rng.normal(movie, 2).clip(0, 255).astype(np.uint8), ns.DetectSettings()).scene.angular

@@ -15,6 +15,7 @@ _ENOUGH_BLOBS, _MOST_BLOBS = 30, 200
 _LEAST_AREA_PX2 = 16  # A smaller blob has the shape of the lens's blur.
 _LEAST_SOLIDITY = 0.9  # A blob's share of its convex hull. Two discs that touch have 0.88.
 _LEAST_WHOLE_SHARE = 0.15  # Of the blobs' area. The rest may be clusters, and slivers of grains that creep.
+_LEAST_COMMON_SHARE = 0.3  # Of the blobs. Fewer are flakes or fibres among small grains, however large they are.
 _MOST_ELONGATION = 3.5  # A longer blob is a streak or a fibre.
 _ROUND_RADII, _ROUND_PX = 0.05, 0.5  # A disc's least enclosing circle is up to this much larger than itself.
 _MOST_ANGULAR_SHARE = 0.35  # Among beads, so many blobs may be two that overlap, or one that is partly hidden.
@@ -43,7 +44,7 @@ class Silhouettes(NamedTuple):
 def survey_silhouettes(excesses: Iterable[np.ndarray], noise: float) -> Silhouettes:
     """Measure the convex blobs in some frames' excess over the background."""
     blobs: list[tuple[float, bool, bool, bool]] = []
-    total = 0.0
+    total, count = 0.0, 0
     for excess in excesses:
         sparse = excess[::2, ::2]
         if not len(lit := sparse[sparse > _FOREGROUND_SIGMAS * noise]):
@@ -52,7 +53,8 @@ def survey_silhouettes(excesses: Iterable[np.ndarray], noise: float) -> Silhouet
         outlines, family = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         for outline, (_, _, child, parent) in zip(outlines, family[0].tolist(), strict=True):
             if parent < 0 and len(blobs) < _MOST_BLOBS:
-                total += (area := _area(outline))
+                area = _area(outline)
+                total, count = total + area, count + 1
                 if area > _LEAST_AREA_PX2 and _is_lone_grain(outline, area):
                     radius, enclosing = np.sqrt(area / np.pi), cv2.minEnclosingCircle(outline)[1] + 0.5
                     angular = enclosing > (1 + _ROUND_RADII) * radius + _ROUND_PX
@@ -64,7 +66,10 @@ def survey_silhouettes(excesses: Iterable[np.ndarray], noise: float) -> Silhouet
         return Silhouettes()
     typical = np.quantile(areas, 0.5, weights=areas, method="inverted_cdf")
     hollow, angular, sharp = np.array(kinds) @ areas / areas.sum() > (0.5, _MOST_ANGULAR_SHARE, _LEAST_SHARP_SHARE)
-    return Silhouettes(float(2 * np.sqrt(typical / np.pi)), bool(hollow), bool(angular), bool(sharp))
+    common = np.count_nonzero(areas > _SMALLEST_PART * typical) > _LEAST_COMMON_SHARE * count
+    if angular and not common:
+        return Silhouettes()
+    return Silhouettes(float(2 * np.sqrt(typical / np.pi)), bool(hollow), bool(angular), bool(sharp and common))
 
 
 def _area(outline: np.ndarray) -> float:

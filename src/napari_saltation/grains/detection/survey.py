@@ -60,8 +60,8 @@ def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, rang
         background = fit_background(frames, scene.weights)
     unmeasured, (scene, grains) = scene, _measure_grains(scene, background, frames, settings.grain_size)
     small = len(grains) and np.average(grains[:, RIDGE], weights=grains[:, CONTRAST]) < _SMALL_RIDGE_PX
-    if not small and (resolved := _as_silhouettes(unmeasured, background, frames)):
-        scene, grains = _measure_grains(resolved, background, frames, settings.grain_size or resolved.grain_size)
+    if not small and (resolved := _as_silhouettes(unmeasured, background, frames, settings.grain_size)):
+        scene, grains = _measure_grains(resolved, background, frames, resolved.grain_size)
     if scene.grain_size >= RESOLVED_PX:
         background = fit_background(frames, scene.weights, large_grains=True)
     if len(grains) and not scene.angular:
@@ -141,13 +141,15 @@ def _polarity_and_mix(frames: Sequence[np.ndarray], settings: DetectSettings) ->
     return polarity, tuple((mix / mix.sum()).tolist()) if mix.sum() > 0 else _MIXES["grey"]
 
 
-def _as_silhouettes(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> Scene | None:
+def _as_silhouettes(
+    scene: Scene, background: Background, frames: Sequence[np.ndarray], given_size: float | None
+) -> Scene | None:
     """The scene, if its grains are hollow, flat-topped or large. As summits, they would pass for several small ones."""
     excesses = (grey_of(frame, scene.weights) - background.mean for frame in frames[1::3])
     size, hollow, angular, sharp = survey_silhouettes(excesses, float(np.median(background.noise[::15, ::15])))
-    angular &= size >= _LEAST_ANGULAR_PX
+    angular &= min(size, given_size or size) >= _LEAST_ANGULAR_PX
     if hollow or size > 2 * RESOLVED_PX or (sharp and (angular or size >= RESOLVED_PX)):
-        return replace(scene, grain_size=size, angular=angular)
+        return replace(scene, grain_size=given_size or size, angular=angular)
     return None
 
 
