@@ -41,8 +41,8 @@ def find_outline(frames: np.ndarray) -> Outline | None:
     Ink is about as bright as anything in a movie that was scaled for display. A ring-shaped cargo has no such spot.
     """
     for frame in frames:
-        ground = float(np.median(frame[::8, ::8]))
-        lit = (frame > ground + _LIT_SHARE * (float(frame.max()) - ground)).astype(np.uint8)
+        ground = float(np.median(frame[::16, ::16]))
+        lit = (frame > frame.dtype.type(ground + _LIT_SHARE * (float(frame.max()) - ground))).view(np.uint8)
         if np.count_nonzero(lit) > _MOST_LIT * lit.size:
             continue
         contours, family = cv2.findContours(lit, cv2.RETR_TREE, cv2.CHAIN_APPROX_SIMPLE)

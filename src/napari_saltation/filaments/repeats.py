@@ -22,10 +22,11 @@ def frame_times(grey: "GreyMovie") -> FrameTimes:
     frames = np.arange(len(grey))
     times = frames.astype(float) if grey.time_frames is None else grey.time_frames
     stride = max(round(np.sqrt(grey.shape[1] * grey.shape[2] / _PIXELS_COMPARED)), 1)
-    samples = [grey.read(*block)[:, ::stride, ::stride].astype(np.float32) for block in grey.blocks()]
-    change = np.diff(np.concatenate(samples).reshape(len(grey), -1), axis=0)
-    size = np.sqrt(np.square(change).mean(axis=1))
-    lit = np.array([np.ptp(sample) > 0 for block in samples for sample in block])[1:]
+    samples = np.concatenate([grey.read(*block)[:, ::stride, ::stride].copy() for block in grey.blocks()])
+    samples = samples.reshape(len(grey), -1)
+    change = np.subtract(samples[1:], samples[:-1], dtype=np.float32)
+    size = np.sqrt(np.einsum("ij,ij->i", change, change) / change.shape[1])
+    lit = samples[1:].max(axis=1) > samples[1:].min(axis=1)
 
     similar = lit & (size < _COPY_SHARE_OF_CHANGE * np.quantile(size, 0.85))
     if _is_regular(similar):

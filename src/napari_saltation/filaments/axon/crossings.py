@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.ndimage import find_objects, gaussian_filter1d, label
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from napari_saltation.filaments import polylines
 
@@ -14,6 +15,7 @@ NEAR_SIGMAS = 4.0  # Ridges that are closer than this pull at each other's crest
 _ARM_SIGMAS = 16.0  # An axon's heading on either side of a crossing is judged over this length.
 _SWERVE_SIGMAS = 6.0  # A trace that strayed on to the other axon takes this long to settle on its own again.
 _LONGEST_CROSSING_SIGMAS = 110.0  # This is a crossing at 4 degrees. Axons that keep together for longer are a bundle.
+_GLANCE_PX = 16  # Points this far apart show that most pairs of paths never meet.
 _BRIDGE_STIFFNESS = 1e3
 _POOLED_SIGMAS = 2.0  # The share of each axon is pooled over about this distance along it.
 
@@ -38,7 +40,7 @@ def crossings_of(path: np.ndarray, others: list[np.ndarray], sigma: float) -> tu
 def _meetings(a: np.ndarray, b: np.ndarray, sigma: float) -> Iterator[tuple[slice, np.ndarray]]:
     """Each stretch of `a` that `b` joins and leaves again, and the place on `b` that is nearest to each place of it."""
     near, arm = NEAR_SIGMAS * sigma, round(_ARM_SIGMAS * sigma)
-    if (a.min(axis=0) > b.max(axis=0) + near).any() or (b.min(axis=0) > a.max(axis=0) + near).any():
+    if cdist(a[::_GLANCE_PX], b[::_GLANCE_PX]).min() > near + _GLANCE_PX:
         return
     distance, places = KDTree(b).query(a, distance_upper_bound=near)
     for (stretch,) in find_objects(label(distance < near)[0]):

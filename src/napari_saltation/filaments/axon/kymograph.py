@@ -13,7 +13,6 @@ from napari_saltation.core.compiled import compiled
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.frames import MovieLike
-from napari_saltation.core.imaging import value_at
 from napari_saltation.core.parallel import in_threads
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
@@ -205,7 +204,7 @@ def _unmix(kymograph: Kymograph, crossing: Crossing, frames: np.ndarray, rows: s
     """Take out the light of an axon that crosses this one."""
     axon, places = kymograph.axon, crossing.places
     grid, filters = _sampler(crossing.points, axon.sigma)
-    image, other, moment, flanks = np.zeros((4, len(frames), len(grid)), np.float32)
+    image, other, moment, flanks = np.zeros((4, len(frames), len(crossing.points)), np.float32)
     _read(frames, grid, np.ascontiguousarray(axon.drift[rows], float), filters, image, other, moment, flanks)
     beside = ((crossing.points - axon.points[places]) * polylines.normals(axon.points)[places]).sum(axis=1)
     leak, side_leak = filters @ np.exp(-0.5 * (_ACROSS[:_CORE, None] - beside / axon.sigma) ** 2)
@@ -222,11 +221,13 @@ def _ground(flanks: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def _sampler(points: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
-    """The points of each cross-section, and the matched filters that give a ridge's height and its side moment."""
+    """The y and x of each cross-section, and the matched filters that give a ridge's height and its side moment."""
     shape = np.exp(-0.5 * _ACROSS[:_CORE] ** 2)
     slope = shape * _ACROSS[:_CORE] / sigma
-    grid = points[:, None] + polylines.normals(points)[:, None] * (sigma * _ACROSS)[:, None]
-    return grid, np.array([shape / (shape @ shape), slope / (slope @ slope)])
+    # Half of the background's samples at each place are plenty, once averaged.
+    across = np.array([np.r_[_ACROSS[:_CORE], _ACROSS[_CORE + odd :: 2]] for odd in (0, 1)])[np.arange(len(points)) % 2]
+    grid = points.T[..., None] + polylines.normals(points).T[..., None] * sigma * across
+    return np.ascontiguousarray(grid, np.float32), np.array([shape / (shape @ shape), slope / (slope @ slope)])
 
 
 @compiled
@@ -240,18 +241,34 @@ def _read(
     side_moment: np.ndarray,
     flanks: np.ndarray,
 ) -> None:
+    rows, columns = frames.shape[1:]
+    count, across = grid.shape[1] * grid.shape[2], grid.shape[2]
+    ys, xs = grid[0].ravel(), grid[1].ravel()
+    lowest, last_y, last_x = np.float32(0), np.float32(rows - 1.001), np.float32(columns - 1.001)
+    corners, downs, rights = np.empty(count, np.uint32), np.empty(count, np.float32), np.empty(count, np.float32)
     for t in range(len(frames)):
-        frame, dy, dx = frames[t], drift[t, 0], drift[t, 1]
-        for s in range(len(grid)):
-            y, x = grid[s, _CORE // 2, 0] + dy, grid[s, _CORE // 2, 1] + dx
+        pixels, dy, dx = frames[t].ravel(), np.float32(drift[t, 0]), np.float32(drift[t, 1])
+        # Finding the pixels apart from reading them lets the processor find several at once.
+        for i in range(count if t == 0 or drift[t, 0] != drift[t - 1, 0] or drift[t, 1] != drift[t - 1, 1] else 0):
+            y, x = ys[i] + dy, xs[i] + dx
+            y, x = min(y, last_y) if y > 0 else lowest, min(x, last_x) if x > 0 else lowest
+            row, column = min(np.int32(y), rows - 2), min(np.int32(x), columns - 2)
+            corners[i], downs[i], rights[i] = row * columns + column, y - np.float32(row), x - np.float32(column)
+        for s in range(grid.shape[1]):
             height = side = beside = middle = 0.0
-            for k in range(_CORE):
-                value = value_at(frame, grid[s, k, 0] + dy, grid[s, k, 1] + dx)
-                height += filters[0, k] * value
-                side += filters[1, k] * value
-                middle += value * (0 < k < _CORE - 1)
-            for k in range(_CORE + s % 2, grid.shape[1], 2):  # every other sample is plenty, once averaged
-                beside += value_at(frame, grid[s, k, 0] + dy, grid[s, k, 1] + dx)
+            for k in range(_CORE + 2):
+                i = np.uint64(s * across + k)
+                above, below, one = np.uint64(corners[i]), corners[i] + np.uint64(columns), np.uint64(1)
+                a, b = np.float32(pixels[above]), np.float32(pixels[above + one])
+                c, d = np.float32(pixels[below]), np.float32(pixels[below + one])
+                upper = a + rights[i] * (b - a)
+                value = upper + downs[i] * (c + rights[i] * (d - c) - upper)
+                if k < _CORE:
+                    height, side = height + filters[0, k] * value, side + filters[1, k] * value
+                    middle += value * (0 < k < _CORE - 1)
+                else:
+                    beside += value
             image[t, s], light[t, s], side_moment[t, s], flanks[t, s] = middle / (_CORE - 2), height, side, beside / 2
-            if not (-0.5 <= y <= frame.shape[0] - 0.5 and -0.5 <= x <= frame.shape[1] - 0.5):
+            y, x = grid[0, s, _CORE // 2] + dy, grid[1, s, _CORE // 2] + dx
+            if not (-0.5 <= y <= rows - 0.5 and -0.5 <= x <= columns - 0.5):
                 image[t, s], light[t, s], side_moment[t, s] = np.nan, np.nan, 0

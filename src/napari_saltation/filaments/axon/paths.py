@@ -22,6 +22,7 @@ from napari_saltation.filaments.settings import FollowSettings
 
 _LONGEST_GAP_PX = 80  # An axon is traced across a dark stretch this long, as where no filament passed.
 _DARK_COST = 0.12  # Of a step in the dark, where a step on a clear crest gains 1.
+_CLEAR_REWARD = 0.3  # A step that gains this much is on a trail, and not on noise.
 _PASSING_SNR = 4.0  # Light that rises this far above the brightest noise is something passing.
 _SHORTEST_TRAIL_SIGMAS = 12  # Of a faint trail. A bright one may be a third as long.
 _SHORTEST_PATH_PX = 16
@@ -131,19 +132,22 @@ def _is_at(crossings: tuple[Crossing, ...], path: np.ndarray, point: np.ndarray,
 
 def _neighbours(paths: list[np.ndarray], reward: np.ndarray, snr: np.ndarray, sigma: float) -> list[np.ndarray]:
     """The clear trails that come close alongside these paths, as an axon does that is about to cross one."""
-    taken, found = np.zeros(snr.shape, np.uint8), []
+    starts = []
     for path in paths:
+        reach = (NEAR_SIGMAS + 1) * sigma * polylines.normals(path)
+        for side in (path + reach, path - reach):
+            clear = (values_at(reward, side) > _CLEAR_REWARD) & holds((0, *snr.shape), side)
+            stretches = [side[each] for (each,) in find_objects(label(clear)[0])] if clear.any() else []
+            starts += [stretch[len(stretch) // 2] for stretch in stretches if len(stretch) > 2 * sigma]
+    taken, found = np.zeros(snr.shape, np.uint8), []
+    for path in paths if starts else ():
         _claim(path, taken, reward, sigma)
-    reach, length = (NEAR_SIGMAS + 1) * sigma, round(_SHORTEST_TRAIL_SIGMAS * sigma)
-    for side in (path + way * reach * polylines.normals(path) for path in paths for way in (1, -1)):
-        clear = (values_at(reward, side) > 0.3) & (values_at(taken, side) == 0) & holds((0, *snr.shape), side)
-        for (stretch,) in find_objects(label(clear)[0]):
-            start = side[(stretch.start + stretch.stop) // 2]
-            if stretch.stop - stretch.start > 2 * sigma and not values_at(taken, start[None]).any():
-                path = _trace_path(reward, snr, start, probe(snr, start, sigma).direction, sigma)
-                if (values_at(reward, path) > 0.3).sum() > 2 * length:
-                    found.append(path)
-                    _claim(path, taken, reward, sigma)
+    for start in starts:
+        if not values_at(taken, start[None]).any():
+            path = _trace_path(reward, snr, start, probe(snr, start, sigma).direction, sigma)
+            if (values_at(reward, path) > _CLEAR_REWARD).sum() > 2 * _SHORTEST_TRAIL_SIGMAS * sigma:
+                found.append(path)
+                _claim(path, taken, reward, sigma)
     return found
 
 
