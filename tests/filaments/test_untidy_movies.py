@@ -9,8 +9,6 @@ from hypothesis import strategies as st
 import napari_saltation as ns
 from napari_saltation.filaments.axon.crossings import uncrossed
 from napari_saltation.filaments.outlines import find_outline
-from napari_saltation.filaments.tracking.duplicates import merged
-from napari_saltation.filaments.tracking.rows import make_rows
 
 FRAMES = np.arange(48)
 STOP_AND_GO = np.cumsum(4.0 * (FRAMES % 12 > 6))
@@ -108,17 +106,3 @@ def test_a_beating_filament_is_found_whole_with_no_clicks(drawn):
     tracks = ns.follow(drawn(lambda t: [line_at(t)], 24))
     assert len(tracks) == 24
     assert tracks.length_px.median() == pytest.approx(60, abs=3)
-
-
-@pytest.mark.parametrize(("takes_turns", "rows_kept"), [(True, 17), (False, 48)])
-def test_a_track_ends_where_it_only_takes_turns_with_another(takes_turns, rows_kept):
-    def track(x, bridged, confidence):
-        lines = np.stack([np.full((48, 3), 20.0), x[:, None] + [-2, 0, 2]], axis=-1)
-        ones = np.ones(48)
-        known = {"length": 4 * ones, "along": x, "brightness": ones, "confidence": confidence * ones}
-        return 0, make_rows(FRAMES, lines, bridged=bridged, windows=np.zeros((48, 5)), method="joint fit", **known)
-
-    odd = takes_turns & (FRAMES > 16) & (FRAMES % 2 == 1)
-    even = takes_turns & (FRAMES > 16) & ~odd
-    kept = merged([track(np.full(48, 100.0), odd, 1), track(np.minimum(10 + 5.0 * FRAMES, 100), even, 0.5)], 1.5)
-    assert [len(rows["frame"]) for rows in kept.values()] == [48, rows_kept]

@@ -43,6 +43,13 @@ def nearest(line: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return distance.argmin(axis=1), distance.min(axis=1)
 
 
+def may_meet(lines: list[np.ndarray], reach: float) -> np.ndarray:
+    """For each pair of different curves, whether their bounding boxes come within reach."""
+    boxes = np.reshape([(line.min(axis=0), line.max(axis=0) + reach) for line in lines], (-1, 2, 2))
+    before = (boxes[:, None, 0] <= boxes[:, 1]).all(axis=-1)
+    return before & before.T & ~np.eye(len(lines), dtype=bool)
+
+
 def smooth(values: np.ndarray, weights: np.ndarray, stiffness: float, order: int) -> np.ndarray:
     """Whittaker's smoother: weighted least squares with a penalty on differences of that order."""
     count = len(values)

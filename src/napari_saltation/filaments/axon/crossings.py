@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 from scipy.ndimage import find_objects, gaussian_filter1d, label
@@ -28,13 +27,16 @@ class Crossing:
     points: np.ndarray
 
 
-def crossings_of(path: np.ndarray, others: list[np.ndarray], sigma: float) -> tuple[Crossing, ...]:
-    return tuple(
-        Crossing(places, other[theirs])
-        for other in others
-        if other is not path
-        for places, theirs in _meetings(path, other, sigma)
-    )
+def crossings_of(paths: list[np.ndarray], sigma: float) -> list[tuple[Crossing, ...]]:
+    """Those of each path with the others."""
+    return [
+        tuple(
+            Crossing(places, paths[other][theirs])
+            for other in np.flatnonzero(near).tolist()
+            for places, theirs in _meetings(path, paths[other], sigma)
+        )
+        for path, near in zip(paths, polylines.may_meet(paths, NEAR_SIGMAS * sigma), strict=True)
+    ]
 
 
 def _meetings(a: np.ndarray, b: np.ndarray, sigma: float) -> Iterator[tuple[slice, np.ndarray]]:
@@ -55,7 +57,7 @@ def _meetings(a: np.ndarray, b: np.ndarray, sigma: float) -> Iterator[tuple[slic
 def uncrossed(paths: list[np.ndarray], sigma: float) -> list[np.ndarray]:
     """The paths, each running smoothly through its crossings and leaving them on the arm that bends it least."""
     paths, arm, swerve = list(paths), round(_ARM_SIGMAS * sigma), round(_SWERVE_SIGMAS * sigma)
-    for i, j in combinations(range(len(paths)), 2):
+    for i, j in np.argwhere(np.triu(polylines.may_meet(paths, NEAR_SIGMAS * sigma))).tolist():
         mended = 0
         # Mending one crossing renumbers the places, so the next is looked for afresh.
         while mended < len(meetings := list(_meetings(paths[i], paths[j], sigma))):

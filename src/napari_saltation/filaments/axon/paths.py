@@ -116,7 +116,7 @@ def trace_through(
     for k, trail in enumerate(trails):
         if not np.array_equal(paths[chosen[k]], traced[chosen[k]]):  # Its arm may now be part of another path.
             chosen[k] = int(np.argmin([polylines.nearest(path, trail.point[None])[1][0] for path in paths]))
-    crossings = [crossings_of(path, paths, sigma) for path in paths]
+    crossings = crossings_of(paths, sigma)
     choices = [
         [first, *(n for n, path in enumerate(paths) if n != first and _is_at(crossings[n], path, trail.point, sigma))]
         for first, trail in zip(chosen, trails, strict=True)
@@ -184,7 +184,8 @@ def trace_busy(grey: GreyMovie, sigma: float, correct_drift: bool, progress: Pro
             cv2.circle(taken, point, round(radius + sigma), (1,), -1)
             cv2.circle(reward, point, round(radius), (-_DARK_COST,), -1)
     paths = uncrossed(paths, sigma)
-    return [AxonPath(path, projection.drift, sigma, crossings_of(path, paths, sigma)) for path in paths]
+    crossings = crossings_of(paths, sigma)
+    return [AxonPath(path, projection.drift, sigma, crossings[number]) for number, path in enumerate(paths)]
 
 
 def _half_widths(snr: np.ndarray, path: np.ndarray, sigma: float) -> np.ndarray:

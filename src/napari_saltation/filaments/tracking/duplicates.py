@@ -6,8 +6,6 @@ from napari_saltation.filaments import polylines
 from napari_saltation.filaments.tracking.rows import CENTRELINE, ENDS, Rows, join, middles, pick, sureness
 
 _MOSTLY = 0.6
-_SHORTEST_RIDE = 10  # In frames.
-_SELDOM_UNSEEN = 0.1  # As a share of its frames. Such a track has light of its own.
 
 
 def merged(tracks: list[tuple[int, Rows]], sigma: float) -> dict[int, Rows]:
@@ -15,15 +13,14 @@ def merged(tracks: list[tuple[int, Rows]], sigma: float) -> dict[int, Rows]:
     kept: dict[int, Rows] = {}
     boxes = np.full((len(tracks), 2, 3), np.nan)
     free: list[Rows] = []
-    trimmed = _without_rides(tracks, sigma)
     # A track on a path may be only where a free filament cuts that path, so the free ones come first.
     for number in sorted(range(len(tracks)), key=lambda k: (tracks[k][0] >= 0, -sureness(tracks[k][1]))):
-        axon, rows = trimmed[number]
-        if rows is None or _lies_on(rows, free, sigma):
+        axon, rows = tracks[number]
+        if free and _lies_on(rows, free, sigma):
             continue
         free += [rows] * (axon < 0)
         box = _box(rows, sigma)
-        near = _overlapping(boxes, box)
+        near = np.flatnonzero((boxes[:, 0] <= box[1]).all(axis=1) & (boxes[:, 1] >= box[0]).all(axis=1)).tolist()
         shared = {other: _together(rows, kept[other], sigma) for other in near if tracks[other][0] != axon}
         for other, together in shared.items():
             if (longer := _continued(kept[other], rows, together)) is not None:
@@ -33,34 +30,6 @@ def merged(tracks: list[tuple[int, Rows]], sigma: float) -> dict[int, Rows]:
             if not shared or np.any(list(shared.values()), axis=0).mean() < _MOSTLY:
                 kept[number], boxes[number] = rows, box
     return kept
-
-
-def _without_rides(tracks: list[tuple[int, Rows]], sigma: float) -> list[tuple[int, Rows | None]]:
-    """The tracks, each less any start or end in which it only takes turns with a surer one at showing one spot.
-
-    A spot that flickers can be fitted as two, of which one is unseen in each frame. Two real ones show together.
-    """
-    trimmed: list[tuple[int, Rows | None]] = []
-    boxes = np.array([_box(rows, sigma) for _, rows in tracks]).reshape(-1, 2, 3)
-    sure = np.array([sureness(rows) for _, rows in tracks])
-    for number, (axon, rows) in enumerate(tracks):
-        turns = np.zeros(len(rows["frame"]))
-        if rows["bridged"].mean() > _SELDOM_UNSEEN:
-            for other in (tracks[k][1] for k in _overlapping(boxes, boxes[number]) if sure[k] > sure[number]):
-                at = np.searchsorted(other["frame"], rows["frame"]).clip(max=len(other["frame"]) - 1)
-                turns += _together(rows, other, sigma) & (other["bridged"][at] | rows["bridged"])
-        # The odds of a ride from each row to the end, where a row in which it shows by itself counts against.
-        gain = np.where(turns > 0, 1.0, -1.5 * ~rows["bridged"])
-        ahead, behind = np.cumsum(gain), np.cumsum(gain[::-1])[::-1]
-        start = ahead.argmax() + 1 if ahead.max() >= _SHORTEST_RIDE else 0
-        stop = behind.argmax() if behind.max() >= _SHORTEST_RIDE else len(gain)
-        is_left = stop - start == len(gain) or (~rows["bridged"][start:stop]).sum() >= _SHORTEST_RIDE / 2
-        trimmed.append((axon, pick(rows, slice(start, stop)) if is_left else None))
-    return trimmed
-
-
-def _overlapping(boxes: np.ndarray, box: np.ndarray) -> list[int]:
-    return np.flatnonzero((boxes[:, 0] <= box[1]).all(axis=1) & (boxes[:, 1] >= box[0]).all(axis=1)).tolist()
 
 
 def touches(rows: Rows, frame: int, point: np.ndarray, sigma: float) -> bool:

@@ -85,12 +85,14 @@ class SpotSearch:
         step = (places[-1] - places[-4]) / 3
         best = _Hypothesis(0.0, int(frames[-1]), places[-1], step, heading, 0.0, None)
         beam, usual = [best], np.nanmedian(rows["brightness"]) / 2  # Smoothing halves a spot's height.
+        spans = np.reshape([(other["frame"][0], other["frame"][-1]) for other in others], (-1, 2))
         for t, frame in self.grey.onward(best.frame, way):
             beam = [each for each in beam if self._may_show(each, t)]
             if not beam:
                 break
             around = np.array([place for each in beam for place in (each.place, each.expected(t))])
-            places, heights = self._peaks(t, frame, around, 3 * pace, others)
+            present = [others[k] for k in np.flatnonzero((spans[:, 0] <= t) & (t <= spans[:, 1])).tolist()]
+            places, heights = self._peaks(t, frame, around, 3 * pace, present)
             places, heights = places[heights > _FAINTEST * usual], heights[heights > _FAINTEST * usual]
             density = self._density(heights)
             # It may fade as it leaves the focus, but a far brighter spot is another.
@@ -122,12 +124,9 @@ class SpotSearch:
             before, after = band[tuple((tops - shift).T)], band[tuple((tops + shift).T)]
             places[:, axis] += (after - before) / np.maximum(2 * (2 * heights - before - after), 1e-30)
         heights = heights - values_at(self.resting, places - self.drift[t])
-        free = heights > 0
-        for other in others:
-            if other["frame"][0] <= t <= other["frame"][-1]:
-                row = np.searchsorted(other["frame"], t)
-                distance = np.hypot(places[:, 0] - other["y"][row], places[:, 1] - other["x"][row])
-                free &= distance > other["length_px"][row] / 2 + self.sigma
+        rows = [(other, other["frame"].searchsorted(t)) for other in others]
+        y, x, length = np.reshape([(o["y"][k], o["x"][k], o["length_px"][k]) for o, k in rows], (-1, 3)).T
+        free = (heights > 0) & (np.hypot(places[:, :1] - y, places[:, 1:] - x) > length / 2 + self.sigma).all(axis=1)
         return places[free] - self.drift[t], heights[free]
 
     def _odds(self, last: _Hypothesis, t: int, places: np.ndarray, density: np.ndarray, pace: float) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments import polylines
+from napari_saltation.filaments.axon.crossings import NEAR_SIGMAS
 from napari_saltation.filaments.axon.kymograph import read_kymographs
 from napari_saltation.filaments.axon.paths import AxonPath, trace_busy, trace_through
 from napari_saltation.filaments.axon.projection import drift_without_axons
@@ -94,11 +95,11 @@ class Tracker:
         if axons:
             self.frame_by_frame.drift = axons[0].drift
         tracks: list[tuple[int, Rows]] = []
-        resting = 0
+        resting, near = 0, polylines.may_meet([axon.points for axon in axons], NEAR_SIGMAS * self.sigma)
         for axon, kymograph in enumerate(read_kymographs(self.grey, axons, self.progress)):
             self._count = axon, len(axons)
             fit = AxonFit(kymograph, [], self.settings, self._report, axon)
-            cargoes, still = fit.moving([earlier.points for earlier in axons[:axon]])
+            cargoes, still = fit.moving([axons[earlier].points for earlier in np.flatnonzero(near[axon, :axon])])
             resting += still
             ids = {cargo: len(tracks) + number for number, cargo in enumerate(cargoes)}
             for cargo in cargoes:
