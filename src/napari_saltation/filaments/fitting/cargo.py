@@ -1,6 +1,7 @@
 """One thing on a kymograph, from a vesicle to a long filament, and the light that it gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -9,8 +10,16 @@ from napari_saltation.core.compiled import compiled
 
 PROFILE_STEP_PX = 0.5
 _PAD_SIGMAS = 4  # A profile runs this far past each end, where the blur has died away.
-_SPOT_SIGMAS = 6.5  # The two ends of anything shorter blur into each other, so it moves as one rigid spot.
+SPOT_SIGMAS = 6.5  # The two ends of anything shorter blur into each other, so it moves as one rigid spot.
 _FRAMES_FOR_PROFILE = 41
+
+
+class Doubt(NamedTuple):
+    """The chance that the cargo whose midpoint is here becomes another."""
+
+    frame: int
+    place: float
+    chance: float
 
 
 @dataclass(eq=False)
@@ -51,7 +60,13 @@ class Cargo:
 
     @property
     def is_spot(self) -> bool:
-        return self.length < _SPOT_SIGMAS * self.sigma
+        return self.length < SPOT_SIGMAS * self.sigma
+
+    def between(self, start: int, stop: int) -> "Cargo":
+        """Its part in these frames, which shares its arrays and may have no rows."""
+        start = max(start, self.start)
+        rows = slice(start - self.start, max(stop - self.start, 0))
+        return replace(self, start=start, ends=self.ends[rows], level=self.level[rows], score=self.score[rows])
 
     def shine(self, light: np.ndarray, sign: float) -> None:
         """Add its light to a kymograph, or take it away."""
@@ -66,6 +81,13 @@ class Cargo:
         beyond = np.rint(self.ends + np.array([-1, 1]) * self.sigma).astype(int)
         inside = beyond.clip(0, light.shape[1] - 1)
         return ((beyond == inside) & ~np.isnan(light[self.frames[:, None], inside])).all(axis=1)
+
+    def doubt_of(self, doubts: np.ndarray) -> np.ndarray:
+        """For each row, the chance that it became another since the row before. `doubts` are sorted rows of `Doubt`."""
+        frames, places, chances = doubts[slice(*np.searchsorted(doubts[:, 0], [self.start + 1, self.stop]))].T
+        rows, own = frames.astype(int) - self.start, np.zeros(len(self.ends))
+        np.maximum.at(own, rows, chances * (np.abs(self.middle[rows] - places) < 2 * self.sigma))
+        return own
 
     def learn_profile(self, own_light: np.ndarray) -> None:
         """Measure the profile, and move the ends to where it falls to half, on light that still holds this cargo."""

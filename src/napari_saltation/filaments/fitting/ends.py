@@ -3,12 +3,16 @@
 import math
 
 import numpy as np
+from scipy.ndimage import median_filter, minimum_filter1d
 
 from napari_saltation.core.compiled import compiled
 from napari_saltation.filaments import polylines
-from napari_saltation.filaments.fitting.cargo import Cargo, median, profile_at, view_of
+from napari_saltation.filaments.fitting.cargo import PROFILE_STEP_PX, Cargo, median, profile_at, view_of
+from napari_saltation.filaments.fitting.search import SURE
 
 _FOLDING = 0.025  # The share by which a filament's length changes from frame to frame.
+_FOLD_FRAMES = 3  # A fold lasts at least this long.
+_LEVEL_FRAMES = 15  # A fold adds to the level, so the lowest of this many frames is the true one.
 _TRIALS = 13
 _UNKNOWN_PX2 = 100.0  # The variance of an end that was not seen.
 
@@ -26,16 +30,37 @@ def refine(cargo: Cargo, own_light: np.ndarray, flicker: float) -> np.ndarray:
         return variances[:, 0]
     # The length changes slowly, so a clear end makes up for an unclear one.
     measured, weights = ends[:, 1] - ends[:, 0], 1 / variances.sum(axis=1)
+    folds = _folds_in_view(cargo, own_light, ends)
+    inferred = seen & ~cargo.is_whole(own_light) & folds.any()
+    measured[inferred], weights[inferred] = cargo.length - folds[inferred], 4 / cargo.sigma**2
     stiffness = 1 / (_FOLDING * cargo.length) ** 2
     length = polylines.smooth(measured, weights, stiffness, 1)
-    if _is_rigid(measured, weights):
+    if _is_rigid(measured, weights) and not folds.any():
         stiffness *= 100
     length = polylines.smooth(measured, weights / (1 + (measured - length) ** 2 * weights / 4), stiffness, 1)
     length = np.maximum(length, cargo.sigma)
     share = variances[:, 1] / variances.sum(axis=1)
     middle = share * (ends[:, 0] + length / 2) + (1 - share) * (ends[:, 1] - length / 2)
     cargo.ends = middle[:, None] + length[:, None] * np.array([-0.5, 0.5])
-    return share * variances[:, 0]
+    return share * variances[:, 0] + inferred * cargo.sigma**2 / 4
+
+
+def _folds_in_view(cargo: Cargo, own_light: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """While one end is out of view, how far the other is folded back. That much of it is twice as bright."""
+    folds, whole = np.zeros(len(ends)), cargo.is_whole(own_light)
+    rows, known = np.flatnonzero(cargo.seen & ~whole), np.flatnonzero(cargo.seen & whole)
+    if not len(rows) or not len(known):
+        return folds
+    depth, last = np.arange(0.5, cargo.length / 2), own_light.shape[1] - 1
+    from_low = (ends[rows].mean(axis=1) > last / 2)[:, None]
+    places = np.rint(np.where(from_low, ends[rows, :1] + depth, ends[rows, 1:] - depth)).astype(int)
+    along = (np.where(from_low, depth, cargo.length - depth) + cargo.pad) / PROFILE_STEP_PX
+    level = np.interp(rows, known, minimum_filter1d(median_filter(cargo.level[known], 5), _LEVEL_FRAMES))[:, None]
+    light = np.where(places == places.clip(0, last), own_light[cargo.frames[rows, None], places.clip(0, last)], np.nan)
+    extra = light - level * np.interp(along, np.arange(len(cargo.profile)), cargo.profile)
+    odds = np.cumsum(np.nan_to_num(level * (extra - level / 2), nan=-1.0), axis=1)
+    folds[rows] = np.where(odds.max(axis=1) > SURE, odds.argmax(axis=1) + 1, 0)
+    return folds * ((folds > 2 * cargo.sigma).sum() >= _FOLD_FRAMES)
 
 
 def _is_rigid(length: np.ndarray, weights: np.ndarray) -> bool:

@@ -7,21 +7,31 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import expit
 
-from napari_saltation.core.compiled import compiled
-from napari_saltation.filaments.fitting.cargo import Cargo, median
-from napari_saltation.filaments.fitting.motion import Motion, has_left, next_heading, step_cost, stretch_cost, student
+from napari_saltation.core.compiled import compiled, inner
+from napari_saltation.filaments.fitting.cargo import SPOT_SIGMAS, Cargo, Doubt, median
+from napari_saltation.filaments.fitting.motion import (
+    INDEPENDENT,
+    Motion,
+    has_left,
+    next_heading,
+    step_cost,
+    stretch_cost,
+    student,
+)
 from napari_saltation.filaments.fitting.search import SURE
 
 _TRACK_COST = 18.0  # The negative log-likelihood that one cargo vanishes and another appears, in plain view.
 _MEMORY = 30  # A cargo's brightness and length are compared over this many frames on each side of a meeting.
-_INDEPENDENT = 0.35  # Its flicker and folding last some frames, so each frame counts as this share of a sample.
 _MOST_PASSES = 6
+_PACE_FRAMES = 5
+_LEAP_STEPS = 2.5  # A move may differ from what its pace would give by this many usual steps.
 
 
 def untangle(cargoes: list[Cargo], motion: Motion, view: tuple[int, int], gap: int) -> list[Cargo]:
     """Make each exchange that lowers the cost. The new cargoes have no profile yet."""
-    cargoes, lenient = list(cargoes), _lenient(motion)
+    cargoes, lenient = [part for cargo in cargoes for part in without_leaps(cargo, motion)], _lenient(motion)
     for _ in range(_MOST_PASSES):
         offers = [(gain, frame, a, b) for a, b, gains in _meetings(cargoes, motion, view, gap) for frame, gain in gains]
         changed: set[Cargo] = set()
@@ -29,14 +39,37 @@ def untangle(cargoes: list[Cargo], motion: Motion, view: tuple[int, int], gap: i
             if not changed & {a, b}:
                 changed |= {a, b}
                 cargoes += filter(None, (_joined(a, b, frame), _joined(b, a, frame)))
-        for cargo in [cargo for cargo in cargoes if cargo not in changed]:
-            if frame := _best_cut(_table(cargo), lenient):
+        for cargo in cargoes:  # The parts are added to the list, and may be cut again.
+            if cargo not in changed and (frame := _best_cut(_table(cargo), lenient)):
                 changed.add(cargo)
                 cargoes += filter(None, (_joined(cargo, None, frame), _joined(None, cargo, frame)))
         if not changed:
             break
         cargoes = [cargo for cargo in cargoes if cargo not in changed]
     return cargoes
+
+
+def without_leaps(cargo: Cargo, motion: Motion) -> list[Cargo]:
+    """Its parts between the places where it leaps to other light. New parts have no profile yet."""
+    rows = _table(cargo)
+    parts = np.split(rows, _leaps(rows, motion))
+    return [cargo] if len(parts) == 1 else [_cargo_of(part, cargo.sigma) for part in parts]
+
+
+def without_relays(cargoes: list[Cargo], motion: Motion, view: tuple[int, int]) -> list[Cargo]:
+    """Join two tracks where one begins on the other, and they lie together until that one ends."""
+    done: list[Cargo] = []
+    for tail in sorted(cargoes, key=lambda cargo: cargo.start):
+        done.append(tail)
+        for head in done:
+            if head.start < tail.start < head.stop < tail.stop:
+                first, second = head.ends[tail.start - head.start :], tail.ends[: head.stop - tail.start]
+                inside = view[0] + motion.reach < first.min() and first.max() < view[1] - motion.reach
+                if inside and np.abs(first - second).mean() < 1.5 * motion.sigma:
+                    done[-1] = _joined(head, tail, (tail.start + head.stop) // 2) or tail
+                    done.remove(head)
+                    break
+    return done
 
 
 def welded(a: Cargo, b: Cargo) -> Cargo | None:
@@ -46,7 +79,7 @@ def welded(a: Cargo, b: Cargo) -> Cargo | None:
         return None
     first, second = (cargo.ends[start - cargo.start : stop - cargo.start] for cargo in (a, b))
     between = np.maximum(first[:, 0] - second[:, 1], second[:, 0] - first[:, 1])
-    if not -3 * a.sigma < (gap := median(between)) < 4 * a.sigma or np.ptp(first[:, 0]) < 12 * a.sigma:
+    if (gap := median(between)) > 4 * a.sigma or np.ptp(first[:, 0]) < 12 * a.sigma:
         return None
     if (np.abs(between - gap) < a.sigma).mean() < 0.75:
         return None
@@ -55,39 +88,20 @@ def welded(a: Cargo, b: Cargo) -> Cargo | None:
     return Cargo(start, ends, level, np.where(np.abs(between - gap) < a.sigma, SURE, np.nan), a.sigma)
 
 
-def without_rebounds(cargo: Cargo, motion: Motion, view: tuple[int, int]) -> list[Cargo]:
-    """A spot that seems to bounce back at the edge of the view is one that left and another that came in."""
-    if not cargo.is_spot or len(cargo.ends) < 5:
-        return [cargo]
-    middle = cargo.middle
-    before, after = middle[2:-2] - middle[:-4], middle[4:] - middle[2:-2]
-    ahead = middle[2:-2] + 2 * before
-    leaving = ((ahead < view[0]) | (ahead > view[1])) & (np.minimum(np.abs(before), np.abs(after)) > 0.5 * motion.speed)
-    turns = np.flatnonzero(leaving & (before * after < 0))
-    if not len(turns):
-        return [cargo]
-    frame = cargo.start + int(turns[0]) + 3
-    parts = [part for part in (_joined(cargo, None, frame), _joined(None, cargo, frame)) if part]
-    for part in parts:
-        part.length, part.profile = cargo.length, cargo.profile
-    return [*parts[:-1], *without_rebounds(parts[-1], motion, view)] if len(parts) > 1 else [cargo]
-
-
-def doubts(cargoes: list[Cargo], motion: Motion, view: tuple[int, int], gap: int) -> dict[Cargo, np.ndarray]:
-    """For each row of each cargo, the chance that it became another between the row before and this one."""
-    chances = {cargo: np.zeros(len(cargo.ends)) for cargo in cargoes}
-    for a, b, gains in _meetings(cargoes, motion, view, gap):
-        for frame, gain in gains:
-            for cargo in (a, b):
-                if cargo.start < frame < cargo.stop:
-                    row = frame - cargo.start
-                    chances[cargo][row] = max(chances[cargo][row], 1 / (1 + math.exp(min(-gain / 2, 50))))
-    return chances
+def near_exchanges(cargoes: list[Cargo], motion: Motion, view: tuple[int, int], gap: int) -> list[Doubt]:
+    """The doubt that each exchange leaves which was not made. Two need not touch for that."""
+    return [
+        Doubt(frame, cargo.ends[frame - cargo.start].mean(), float(expit(gain / 2)))
+        for a, b, gains in _meetings(cargoes, motion, view, gap)
+        for frame, gain in gains
+        for cargo in (a, b)
+        if cargo.start < frame < cargo.stop
+    ]
 
 
 def _lenient(motion: Motion) -> Motion:
-    """Brightness tells two cargoes apart, but a change of it alone ends no track, since cargo drifts out of focus."""
-    return motion._replace(flicker=1.0)
+    """Looks tell two cargoes apart, but end few tracks: a cargo drifts out of focus, and a dim tip is misplaced."""
+    return motion._replace(flicker=1.0, folding=max(motion.folding, 0.1))
 
 
 def track_cost(cargo: Cargo, motion: Motion) -> float:
@@ -124,8 +138,10 @@ def _joined(head: Cargo | None, tail: Cargo | None, frame: int) -> Cargo | None:
     first, second = (_table(cargo) if cargo else np.empty((0, 5)) for cargo in (head, tail))
     sigma = max(cargo.sigma for cargo in (head, tail) if cargo)
     rows = np.concatenate([first[first[:, 0] < frame], second[second[:, 0] >= frame]])
-    if not len(rows):
-        return None
+    return _cargo_of(rows, sigma) if len(rows) else None
+
+
+def _cargo_of(rows: np.ndarray, sigma: float) -> Cargo:
     seen = rows[:, 0].astype(int)
     frames = np.arange(seen[0], seen[-1] + 1)
     level, score = np.zeros(len(frames)), np.full(len(frames), np.nan)
@@ -187,7 +203,32 @@ def _may_join(head: np.ndarray, tail: np.ndarray, motion: Motion, view: tuple[in
         before, after = (head[-1, 1] - head[-2, 1]) / (head[-1, 0] - head[-2, 0]), tail[1, 1] - tail[0, 1]
         if has_left(motion, view, (head[-1, 1] + head[-1, 2]) / 2, before, after):
             return False
-    return elapsed <= gap + 1 and abs(move) <= motion.reach * (1 + elapsed) / 2
+    return elapsed <= gap + 1 and abs(move) <= motion.reach * (1 + elapsed) / 2 and not _is_leap(head, tail, motion)
+
+
+@compiled
+def _leaps(track: np.ndarray, motion: Motion) -> list[int]:
+    return [i for i in range(1, len(track)) if _is_leap(track[:i], track[i:], motion)]
+
+
+@inner
+def _is_leap(head: np.ndarray, tail: np.ndarray, motion: Motion) -> bool:
+    """Whether neither a pause nor the pace of either part gets it from the one to the other."""
+    elapsed, move = tail[0, 0] - head[-1, 0], (tail[0, 1] + tail[0, 2] - head[-1, 1] - head[-1, 2]) / 2
+    least = most = 0.0
+    for part in (head[-_PACE_FRAMES:], tail[:_PACE_FRAMES]):
+        way, frames = 0.0, 0
+        for k in range(1, len(part)):
+            if part[k, 0] == part[k - 1, 0] + 1:  # A step across a gap may itself be a leap.
+                way, frames = way + part[k, 1] - part[k - 1, 1], frames + 1
+        reach = 1.5 * elapsed * way / max(frames, 2)
+        least, most = min(least, reach), max(most, reach)
+    if len(head) > 1 and head[-1, 0] == head[-2, 0] + 1:  # It may have just set off.
+        reach = min(elapsed, 2) * (head[-1, 1] - head[-2, 1])
+        least, most = min(least, reach), max(most, reach)
+    length = min(head[-1, 2] - head[-1, 1], tail[0, 2] - tail[0, 1])
+    slack = _LEAP_STEPS * motion.speed + length * (length > SPOT_SIGMAS * motion.sigma)
+    return not least - slack < move < most + slack
 
 
 @compiled
@@ -200,11 +241,13 @@ def _cost(head: np.ndarray, tail: np.ndarray, motion: Motion) -> float:
     for k in range(count):
         row = head[k] if k < len(head) else tail[k - len(head)]
         level, length = level + math.log(row[3] + 1e-3) / count, length + (row[2] - row[1]) / count
-    cost, step, heading, last = _TRACK_COST, np.nan, 0.0, head[0] if len(head) else tail[0]
+    # A part of very few rows can be given up, at the price of their evidence.
+    cost, step, heading = min(_TRACK_COST, count * SURE / 2), np.nan, 0.0
+    last = head[0] if len(head) else tail[0]
     for k in range(count):
         row = head[k] if k < len(head) else tail[k - len(head)]
-        cost += _INDEPENDENT * student(math.log(row[3] + 1e-3) - level, motion.flicker)
-        cost += _INDEPENDENT * student(row[2] - row[1] - length, 1.3 * motion.folding * length + 2 * motion.jitter)
+        cost += INDEPENDENT * student(math.log(row[3] + 1e-3) - level, motion.flicker)
+        cost += INDEPENDENT * student(row[2] - row[1] - length, 1.3 * motion.folding * length + 2 * motion.jitter)
         if k:
             elapsed = int(row[0] - last[0])
             before, step = step, (row[1] + row[2] - last[1] - last[2]) / 2 / elapsed

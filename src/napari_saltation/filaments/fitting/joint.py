@@ -8,10 +8,20 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from napari_saltation.filaments.fitting.camshift import camshift_tracks, find_patches
-from napari_saltation.filaments.fitting.cargo import Cargo, median
+from napari_saltation.filaments.fitting.cargo import SPOT_SIGMAS, Cargo, Doubt, median
+from napari_saltation.filaments.fitting.edges import part_at_edges
 from napari_saltation.filaments.fitting.ends import refine
-from napari_saltation.filaments.fitting.exchanges import doubts, track_cost, untangle, welded, without_rebounds
-from napari_saltation.filaments.fitting.motion import learn_motion
+from napari_saltation.filaments.fitting.exchanges import (
+    near_exchanges,
+    track_cost,
+    untangle,
+    welded,
+    without_leaps,
+    without_relays,
+)
+from napari_saltation.filaments.fitting.layout import Layout
+from napari_saltation.filaments.fitting.meetings import settle_meetings
+from napari_saltation.filaments.fitting.motion import LEAST_FOLDING, learn_motion
 from napari_saltation.filaments.fitting.resting import foreground
 from napari_saltation.filaments.fitting.search import SURE, follow_cargo
 from napari_saltation.filaments.settings import FollowSettings
@@ -34,22 +44,18 @@ class Mark:
     high: float
 
 
-class JointFit:
-    """The cargoes of one kymograph, and the light that they leave unexplained."""
+class JointFit(Layout):
+    """The cargoes that explain a kymograph. `variance` and `doubt` have a value for each row of each."""
 
     def __init__(
         self, light: np.ndarray, sigma: float, settings: FollowSettings, marks: Sequence[Mark], tick: Callable[[], None]
     ) -> None:
         self.sigma, self._settings, self._tick = sigma, settings, tick
         self.foreground = foreground(light, sigma)
-        self.light = self.foreground.light
         self.resting = self.foreground.resting_stretches()
         for mark in marks:
             self._wake(mark)
-        self.residual = self.light.copy()
-        self.cargoes: list[Cargo] = []
-        self._cover = np.zeros(light.shape, np.int16)
-        self._view = 0, light.shape[1] - 1
+        super().__init__(self.foreground.light)
         self.variance: dict[Cargo, np.ndarray] = {}
 
         hypotheses = self._camshift()
@@ -65,21 +71,25 @@ class JointFit:
             self._improve()
             self._add(self._camshift())
             self._refit_groups()
-        else:
-            self._add(self._camshift())
-            self._untangle()
-        self.cargoes = [part for cargo in self.cargoes for part in without_rebounds(cargo, self.motion, self._view)]
+            settle_meetings(self, self.motion, tick)
+        doubts = [] if self._is_plain() else self._finish()
         for mark in marks:
             if self.under_each([mark]) == [None]:
                 self._add_marked(mark)
         for cargo in self.cargoes * (1 if len(self.cargoes) == 1 else 3):
-            self._lift(cargo)
+            self.lift(cargo)
             cargo.learn_profile(self.residual)
             self.variance[cargo] = refine(cargo, self.residual, self.motion.flicker)
-            self._lay(cargo)
+            self.lay(cargo)
         for cargo in self.cargoes:
-            self.variance[cargo] += (_OVERLAP_ERROR * sigma) ** 2 * np.minimum(self.crowding(cargo) * 2, 1)
-        self.doubt = doubts(self.cargoes, self.motion, self._view, settings.max_gap)
+            # A fold is hard to see under another filament, and moves the midpoint.
+            unseen_fold = (self.motion.folding - LEAST_FOLDING) * cargo.length / 4 * (not cargo.is_spot)
+            self.variance[cargo] += (_OVERLAP_ERROR * sigma + unseen_fold) ** 2 * np.minimum(
+                self.crowding(cargo) * 2, 1
+            )
+        doubts += near_exchanges(self.cargoes, self.motion, self.view, settings.max_gap)
+        table = np.array(sorted(doubts)).reshape(-1, len(Doubt._fields))
+        self.doubt = {cargo: cargo.doubt_of(table) for cargo in self.cargoes}
 
     def under_each(self, marks: Sequence[Mark]) -> list[Cargo | None]:
         """The cargo that each mark means. Marks on cargoes that lie together mean different ones, if they can."""
@@ -99,21 +109,16 @@ class JointFit:
             return _FAR_PX
         return abs((low + high) / 2 - place) + (mark.high > mark.low) * abs(high - low - mark.high + mark.low) / 2
 
-    def crowding(self, cargo: Cargo) -> np.ndarray:
-        """In each frame, the share of it that other cargoes cover."""
-        places = np.rint(cargo.ends[:, :1] + np.diff(cargo.ends) * np.linspace(0.05, 0.95, 5)).astype(int)
-        others = self._cover[cargo.frames[:, None], places.clip(0, self.light.shape[1] - 1)] - (cargo in self.cargoes)
-        return (others > 0).mean(axis=1)
-
     def _wake(self, mark: Mark) -> None:
         """A resting thing that the user marked is a cargo, and no part of the background."""
-        place = int(np.clip(round((mark.low + mark.high) / 2), 0, self.light.shape[1] - 1))
+        light = self.foreground.light
+        place = int(np.clip(round((mark.low + mark.high) / 2), 0, light.shape[1] - 1))
         near = slice(max(place - 2, 0), place + 3)
         for stretch in self.resting:
             if stretch.start <= place < stretch.stop:
-                if self.light[mark.frame, near].mean() < 0.3 * self.foreground.resting[near].mean():
+                if light[mark.frame, near].mean() < 0.3 * self.foreground.resting[near].mean():
                     wide = slice(max(stretch.start - int(2 * self.sigma), 0), stretch.stop + int(2 * self.sigma))
-                    self.light[:, wide] += self.foreground.resting[wide]
+                    light[:, wide] += self.foreground.resting[wide]
                     self.resting.remove(stretch)
                 return
 
@@ -123,13 +128,6 @@ class JointFit:
     def _is_plain(self) -> bool:
         """Whether one cargo is all there is, and it was held throughout."""
         return not self.cargoes or (len(self.cargoes) == 1 and self.cargoes[0].seen.sum() == len(self.light))
-
-    def _lay(self, cargo: Cargo, sign: int = 1) -> None:
-        cargo.shine(self.residual, -sign)
-        cargo.cover(self._cover, sign)
-
-    def _lift(self, cargo: Cargo) -> None:
-        self._lay(cargo, -1)
 
     def _follow(self, cargo: Cargo, row: int, *, known: bool = False, vouched: bool = False) -> None:
         """Follow it from that row, and keep the track if it is likely, or if the user has `vouched` for it.
@@ -144,17 +142,21 @@ class JointFit:
         cargo, odds = follow_cargo(cargo, row, self.residual, self.light, self.motion, self._settings.max_gap)
         # Light that is only ever on other cargoes is their misfit, and no cargo of its own.
         clear = cargo.seen & (self.crowding(cargo) < (0.3 if cargo.is_spot else 0.9))
-        least = min(_LEAST_ODDS, len(self.light)) + _LEAST_ODDS_A_FRAME * len(clear)
-        likely = min(odds, cargo.score[clear].sum()) >= least and clear.mean() >= 0.15
+        likely = min(odds, cargo.score[clear].sum()) >= self._least_odds(cargo) and clear.mean() >= 0.15
         if likely or (vouched and (odds > 0 or cargo.level[0] > SURE)):
-            self.cargoes.append(cargo)
-            self._lay(cargo)
+            self.add(cargo)
+
+    def _least_odds(self, cargo: Cargo) -> float:
+        return min(_LEAST_ODDS, len(self.light)) + _LEAST_ODDS_A_FRAME * len(cargo.ends)
 
     def _add(self, hypotheses: list[Cargo]) -> None:
         """Carry on each of Camshift's tracks whose light is still unexplained."""
         for cargo in hypotheses:
             places = np.rint(cargo.middle).astype(int).clip(0, self.light.shape[1] - 1)
-            free = (self.residual[cargo.frames, places] > 0.4 * cargo.level) & (self._cover[cargo.frames, places] == 0)
+            free = (self.residual[cargo.frames, places] > 0.4 * cargo.level) & (self.cover[cargo.frames, places] == 0)
+            # A faint spot on a bright resting thing is only its flicker.
+            if np.diff(cargo.ends).mean() < SPOT_SIGMAS * self.sigma:
+                free &= cargo.level > 0.4 * self.foreground.resting[places]
             if free.mean() > 0.5:
                 cargo.score[~free] = np.nan
                 self._follow(cargo, int(np.flatnonzero(free)[free.sum() // 2]))
@@ -184,15 +186,27 @@ class JointFit:
         cargoes = sorted(self.cargoes, key=lambda cargo: -np.nansum(cargo.score))
         brief = {cargo for cargo in cargoes if cargo.seen.sum() < min(_BRIEF_FRAMES, len(self.light) / 4)}
         for cargo in brief:
-            self._remove(cargo)
+            self.remove(cargo)
         for cargo in cargoes:
             if cargo not in brief:
-                self._remove(cargo)
+                self.remove(cargo)
                 self._follow(cargo, self._surest_row(cargo))
 
-    def _remove(self, cargo: Cargo) -> None:
-        self._lift(cargo)
-        self.cargoes.remove(cargo)
+    def _finish(self) -> list[Doubt]:
+        """Settle who is who for the last time, and return the doubts that remain."""
+        self._add(self._camshift())
+        self._weld()
+        self.become(without_relays(self.cargoes, self.motion, self.view))
+        self._untangle()
+        self._drop_unlikely()
+        doubts = part_at_edges(self, self.motion) + settle_meetings(self, self.motion, self._tick)
+        self.become([part for cargo in self.cargoes for part in without_leaps(cargo, self.motion)])
+        self._drop_unlikely()
+        return doubts
+
+    def _drop_unlikely(self) -> None:
+        """A cut or an exchange may leave a part that is no track by itself."""
+        self.become([cargo for cargo in self.cargoes if np.nansum(cargo.score) >= self._least_odds(cargo)])
 
     def _surest_row(self, cargo: Cargo) -> int:
         lengths = cargo.ends[:, 1] - cargo.ends[:, 0]
@@ -241,7 +255,7 @@ class JointFit:
     def _refit(self, group: list[Cargo]) -> None:
         rows = [self._surest_row(cargo) for cargo in group]
         for cargo in group:
-            self._remove(cargo)
+            self.remove(cargo)
         count = len(self.cargoes)
         for cargo, row in zip(group, rows, strict=True):
             self._follow(cargo, row, known=True)
@@ -249,10 +263,9 @@ class JointFit:
         costs = [sum(track_cost(cargo, self.motion) for cargo in cargoes) for cargoes in (group, new)]
         if self._change_of_misfit(group, new) + costs[1] >= costs[0]:
             for cargo in new:
-                self._remove(cargo)
+                self.remove(cargo)
             for cargo in group:
-                self.cargoes.append(cargo)
-                self._lay(cargo)
+                self.add(cargo)
 
     def _change_of_misfit(self, old: list[Cargo], new: list[Cargo]) -> float:
         """How much worse the light fits now that `new` lie in place of `old`. Only their own frames can differ."""
@@ -268,16 +281,9 @@ class JointFit:
     def _weld(self) -> None:
         for a, b in combinations(self.cargoes, 2):
             if (whole := welded(a, b)) and a in self.cargoes and b in self.cargoes:
-                self._remove(a)
-                self._remove(b)
+                self.remove(a)
+                self.remove(b)
                 self._follow(whole, self._surest_row(whole))
 
     def _untangle(self) -> None:
-        after = untangle(self.cargoes, self.motion, self._view, self._settings.max_gap)
-        for cargo in [cargo for cargo in self.cargoes if cargo not in after]:
-            self._remove(cargo)
-        for cargo in after:
-            if cargo not in self.cargoes:
-                cargo.learn_profile(self.residual)
-                self.cargoes.append(cargo)
-                self._lay(cargo)
+        self.become(untangle(self.cargoes, self.motion, self.view, self._settings.max_gap))

@@ -8,10 +8,14 @@ import numpy as np
 from napari_saltation.core.compiled import compiled
 from napari_saltation.filaments.fitting.cargo import Cargo, median
 
+INDEPENDENT = 0.35  # Flicker and folding last some frames, so each frame counts as this share of a sample.
+LEAST_FOLDING = 0.04  # Even a rigid filament's length is measured no better than this share.
 _REVERSING = 0.08  # The share of runs that go against the one before.
 _NEW_SPEED = 0.08  # The share of a run's steps that owe nothing to the step before.
 _REACH_SPEEDS = 3  # A step may be this many times the median step of a run, or more if steady runs were faster.
 _FEWEST_STEPS = 8
+_CREEP_FRAMES = 6
+_RUNNING_SHARE = 0.25  # Cargo creeps if steps that show in one frame make less than this share of its travel.
 _CLEAR_LEVEL = 4.0  # In units of the noise.
 
 
@@ -25,6 +29,7 @@ class Motion(NamedTuple):
     flicker: float  # The scatter of the logarithm of a cargo's brightness.
     folding: float  # The scatter of a filament's length, as a share of it.
     reach: float  # The longest step.
+    sigma: float  # The blur.
 
 
 def learn_motion(cargoes: list[Cargo], sigma: float, longest_step: float | None) -> Motion:
@@ -43,6 +48,10 @@ def learn_motion(cargoes: list[Cargo], sigma: float, longest_step: float | None)
         return median(np.abs(values)) if len(values) >= _FEWEST_STEPS else otherwise
 
     speed = max(typical(after[running], 2 * sigma), sigma)
+    travel = np.nansum(np.abs(np.convolve(steps, np.ones(_CREEP_FRAMES) / _CREEP_FRAMES)))
+    if running.sum() * speed < _RUNNING_SHARE * travel - 10 * sigma:
+        # Cargo creeps by less than its blur in a frame, and the few long steps are slips of the tracks.
+        speed, running = sigma, running & False
     lengths = [np.diff(c.ends[c.seen])[:, 0] for c in cargoes if c.seen.sum() >= _FEWEST_STEPS]
     stretches = np.concatenate([[0], *(np.abs(length / median(length) - 1) for length in lengths)])
     steady = running & (np.abs(after - before) < 0.5 * np.abs(before))
@@ -53,8 +62,9 @@ def learn_motion(cargoes: list[Cargo], sigma: float, longest_step: float | None)
         max(1.5 * typical((after - before)[running] / before[running], 0.2), 0.06),
         float(np.clip(1 - (still | running).mean(), 0.03, 0.2)) if len(after) >= _FEWEST_STEPS else 0.1,
         max(flicker_of(cargoes, 0.2), 0.08),
-        float(np.clip(np.quantile(stretches, 0.8), 0.04, 0.2)),
+        float(np.clip(np.quantile(stretches, 0.8), LEAST_FOLDING, 0.2)),
         float(longest_step or max(_REACH_SPEEDS * speed, 1.5 * fastest) + 2 * sigma),
+        float(sigma),
     )
 
 

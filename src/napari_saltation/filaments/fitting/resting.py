@@ -10,6 +10,7 @@ from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.ridges import tile_maxima
 
 _LONGEST_FILAMENT_PX = 300
+_RESTING_SPOT_SIGMAS = 5  # The width of a resting spot, at most.
 _MOST_ROWS = 300  # What rests is measured on this many frames, spread over the movie.
 _LEAST_NOISE = 0.015  # As a share of the brightest light. No model of a cargo is better than this.
 _GAUSSIAN_REACH = 2.7  # Most tiles of smoothed Gaussian noise peak below this many standard deviations.
@@ -147,4 +148,7 @@ def _is_never_left(smooth: np.ndarray, excess: np.ndarray, rest: np.ndarray, str
     height = float(_quantile(excess[stretch], 0.75))
     core = np.flatnonzero(excess[stretch] > height / 2) + stretch.start
     beside = np.clip([core[0] - round(1.5 * sigma), core[-1] + round(1.5 * sigma)], 0, len(rest) - 1)
-    return bool(((smooth[:, beside] - rest[beside]).max(axis=1) > 0.4 * height).mean() > 0.6)
+    out = (smooth[:, beside] - rest[beside]).max(axis=1)
+    # A filament may pause across a resting spot for most of the movie, but the spot is sometimes seen alone.
+    is_spot = len(core) < _RESTING_SPOT_SIGMAS * sigma and (out < 0.25 * height).mean() > 0.12
+    return bool((out > 0.4 * height).mean() > 0.6 and not is_spot)

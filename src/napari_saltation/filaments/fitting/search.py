@@ -1,6 +1,7 @@
 """Follow one cargo through the light that the others leave unexplained, by beam search from a sure frame."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from napari_saltation.filaments.fitting.motion import (
 SURE = 8.0  # The most log odds that one frame can give. However bright, light may be another cargo's.
 _CHANCE = 2.0  # The log-likelihood ratio that the best of a few places reaches in noise.
 _UNSEEN_COST, _COVERED_COST = 1.5, 0.7  # Of a frame in which it does not show, in the open or under another cargo.
-_MISFIT = 0.12  # The share of another cargo's light that its model may leave behind, if cargoes flicker.
+MISFIT = 0.12  # The share of another cargo's light that its model may leave behind, if cargoes flicker.
 _LONGEST_COVER = 25  # In frames.
 _BEAM, _MARGIN, _MOST_PEAKS = 12, 16.0, 24
 _EDGE_SNR = 7.0  # An end's filter is made just wide enough for this, so that it is clear of its neighbours.
@@ -43,13 +44,28 @@ def follow_cargo(
     if len(before) > 1 and not np.isnan(before[1, _EVIDENCE]):
         first[_STEP] = (before[0, :2] - before[1, :2]).mean()
     after = _search(own_light, light, frame, 1, first, filters, *shape, motion, gap)
-    rows = np.concatenate([before[:0:-1], after])
+    track = _track(cargo, frame - len(before) + 1, np.concatenate([before[:0:-1], after]))
+    return track, before[-1, _TOTAL] + after[-1, _TOTAL]
+
+
+def carried_on(cargo: Cargo, way: int, own_light: np.ndarray, light: np.ndarray, motion: Motion) -> Cargo:
+    """The track, carried on past its last sighting, or back before its first, over gaps of up to two frames."""
+    known = np.column_stack([cargo.ends, cargo.level, cargo.score])[::way]
+    seen = np.flatnonzero(cargo.seen[::way])
+    known, level = known[: seen[-1] + 1], max(median(known[seen[-10:], _LEVEL]), 0.3)
+    step = np.diff(known[-2:, _LOW]).mean() if len(known) > 1 else np.nan
+    first = np.array([*known[-1], 0, step, 0, level, 0, 0, 0])
+    frame, shape = int(cargo.frames[::way][seen[-1]]), (cargo.profile, cargo.length, cargo.pad)
+    more = _search(own_light, light, frame, way, first, _filters(cargo, level), *shape, motion, 2)
+    rows = np.concatenate([known, more[1:, :_TOTAL]])[::way]
+    return _track(cargo, cargo.start if way > 0 else cargo.stop - len(rows), rows)
+
+
+def _track(cargo: Cargo, start: int, rows: np.ndarray) -> Cargo:
     score, index = rows[:, _EVIDENCE].copy(), np.arange(len(rows))
     seen = ~np.isnan(score)
-    low, high = (np.interp(index, index[seen], rows[seen, end]) for end in (_LOW, _HIGH))
-    start = frame - len(before) + 1
-    track = Cargo(start, np.column_stack([low, high]), rows[:, _LEVEL].copy(), score, cargo.sigma, *shape[1::-1])
-    return track, before[-1, _TOTAL] + after[-1, _TOTAL]
+    ends = np.column_stack([np.interp(index, index[seen], rows[seen, end]) for end in (_LOW, _HIGH)])
+    return replace(cargo, start=start, ends=ends, level=rows[:, _LEVEL].copy(), score=score)
 
 
 def _filters(cargo: Cargo, level: float) -> np.ndarray:
@@ -113,7 +129,7 @@ def _body(row: np.ndarray, profile: np.ndarray, length: float, pad: float, low: 
 @compiled
 def _evidence(peak: np.ndarray, usual: float, noise: float, flicker: float) -> float:
     """The log odds that a peak is a cargo of the usual level."""
-    level, noise = peak[1], math.hypot(noise, min(flicker / 2, _MISFIT) * peak[2])
+    level, noise = peak[1], math.hypot(noise, min(flicker / 2, MISFIT) * peak[2])
     odd = student(math.log(level / usual), math.hypot(flicker + 0.03, noise / usual))
     # Too much light may be another cargo on top of it, so that says little against it.
     odd = min(odd, 2.0 + math.log(level / usual) * 2) if level > usual else odd
