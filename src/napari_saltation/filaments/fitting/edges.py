@@ -59,7 +59,8 @@ def _suspect_turns(cargo: Cargo, layout: Layout, motion: Motion) -> list[int]:
         side = int(steps[runs[turn]] > 0)
         first, last = int(rows[runs[turn]]), int(rows[runs[turn + 1] + 1])
         room = ((layout.view[side] - cargo.ends[first : last + 1, side]) * (2 * side - 1)).min()
-        if room > _NEAR_STEPS * motion.speed:
+        # Two filaments can be taken for one only while the edge hides their lengths.
+        if room > (_NEAR_STEPS * motion.speed if cargo.is_spot else 0):
             continue
         back = ((cargo.middle[last] - cargo.middle[last:]) * (2 * side - 1)).max()
         if not cargo.is_spot and back < _DEEPEST_FOLD * cargo.length:
@@ -70,7 +71,7 @@ def _suspect_turns(cargo: Cargo, layout: Layout, motion: Motion) -> list[int]:
         signs = np.maximum(stray_light + 1.2 * ~part.seen, [_change_at(cargo, frame, motion) for frame in part.frames])
         if signs.max() > 1:
             frames.append(round(np.average(part.frames, weights=signs * (signs > 0.8 * signs.max()))))
-        elif last - first < _TURN_FRAMES + 2 and room < 2 * motion.speed:
+        elif cargo.is_spot and last - first < _TURN_FRAMES + 2 and room < 2 * motion.speed:
             frames.append(cargo.start + (first + last + 1) // 2)  # A cargo seldom turns without a pause.
     return frames
 

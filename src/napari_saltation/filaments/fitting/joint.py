@@ -72,7 +72,7 @@ class JointFit(Layout):
             self._add(self._camshift())
             self._refit_groups()
             settle_meetings(self, self.motion, tick)
-        doubts = [] if self._is_plain() else self._finish()
+        doubts = part_at_edges(self, self.motion) if self._is_plain() else self._finish()
         for mark in marks:
             if self.under_each([mark]) == [None]:
                 self._add_marked(mark)
