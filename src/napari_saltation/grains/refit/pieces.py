@@ -21,8 +21,8 @@ from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.linking.turns import find_turns, with_refined_bed
 from napari_saltation.grains.refit.merging import REFITTED
 
-PIECE_POINTS = 750_000
-"""With pieces this large, the memory of `saltation track` peaks near 1 GB."""
+PIECE_POINTS = 500_000
+"""With pieces this large, the memory of `saltation track` peaks near 1.2 GB."""
 
 Shelf = Callable[[pd.DataFrame], Callable[[], pd.DataFrame]]
 """Puts a table aside, and returns the function that fetches it."""
