@@ -35,7 +35,7 @@ def _vector_of(builder: Any, values: Any) -> Any:
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index], source_etype=_VECTOR)
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index])
 
 
 @intrinsic
@@ -72,7 +72,7 @@ def read(_: Any, array: Any, index: Any) -> Any:
     """The values from 4 × `index` on, of a contiguous float32 array of any shape. No bounds are checked."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=4, typ=_VECTOR)
+        return builder.load(_address(context, builder, array, *values), align=4)
 
     return _LANES(array, types.int64), build
 
