@@ -257,12 +257,12 @@ def _read(
         for s in range(grid.shape[1]):
             height = side = beside = middle = 0.0
             for k in range(_CORE + 2):
-                i = np.uint64(s * across + k)
-                above, below, one = np.uint64(corners[i]), corners[i] + np.uint64(columns), np.uint64(1)
+                at = np.uint64(s * across + k)
+                above, below, one = np.uint64(corners[at]), corners[at] + np.uint64(columns), np.uint64(1)
                 a, b = np.float32(pixels[above]), np.float32(pixels[above + one])
                 c, d = np.float32(pixels[below]), np.float32(pixels[below + one])
-                upper = a + rights[i] * (b - a)
-                value = upper + downs[i] * (c + rights[i] * (d - c) - upper)
+                upper = a + rights[at] * (b - a)
+                value = upper + downs[at] * (c + rights[at] * (d - c) - upper)
                 if k < _CORE:
                     height, side = height + filters[0, k] * value, side + filters[1, k] * value
                     middle += value * (0 < k < _CORE - 1)
