@@ -229,7 +229,7 @@ def _choose(room: _Room, count: int, look: Appearance, grid: Grid) -> tuple[int,
                 paired += 1
         spot += 1
     clear(grid, states, np.int64(0), count)
-    return known, paired
+    return int(known), int(paired)
 
 
 @inlined
