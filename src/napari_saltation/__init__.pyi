@@ -15,6 +15,7 @@ from .filaments.axon.kymograph import Kymograph as Kymograph
 from .filaments.axon.kymograph import read_kymograph as read_kymograph
 from .filaments.axon.paths import AxonPath as AxonPath
 from .filaments.axon.paths import trace_axons as trace_axons
+from .filaments.redrawing import redraw_track as redraw_track
 from .filaments.settings import FollowSettings as FollowSettings
 from .filaments.settings import TransportSettings as TransportSettings
 from .filaments.tracking.follow import follow as follow

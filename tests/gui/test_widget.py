@@ -8,6 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 from napari.layers import Points
 from napari_builtins.io import napari_write_points
+from napari_saltation.gui.base.views import PlotView, TableView
 from qtpy.QtCore import Qt
 
 from napari_saltation.core.errors import InputError
@@ -15,7 +16,6 @@ from napari_saltation.core.frames import read_frames
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.choosers import LayerChooser, MovieChooser
-from napari_saltation.gui.base.views import PlotView, TableView
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.roles import clicking_layer
 from napari_saltation.gui.layers.tables import layer_data, show_points, table_of

@@ -11,7 +11,8 @@ from pydantic.fields import FieldInfo
 
 from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.errors import InputError
-from napari_saltation.core.settings import Settings
+from napari_saltation.core.settings import Settings, unit_of
+from napari_saltation.core.units import in_metres, typed_pixel
 from napari_saltation.io.movies.opening import Opening
 from napari_saltation.io.saved import load_json
 
@@ -97,9 +98,10 @@ def calibration_options(command: Command) -> Command:
         ),
         "pixel_size": click.option(
             "--pixel-size",
-            type=lambda text: numbers[0] if len(numbers := _numbers(text)) == 1 else numbers,
-            metavar="METRES",
-            help="Size of a pixel in metres, or height,width. Overrides the file's.",
+            type=lambda text: sides[0] if len(sides := typed_pixel(text, bare=1.0)) == 1 else sides,
+            metavar="LENGTH",
+            help="Size of a pixel, as 76um, or height and width, as 76x80um. With no unit it is in metres. "
+            "Overrides the file's.",
         ),
     }
     return _gathered("calibration", options, gather)(command)
@@ -125,10 +127,6 @@ def _from_rois(name: str, given: str) -> Any:
     return getattr(read_rois(given), name) if given.lower().endswith(SUFFIXES) else given
 
 
-def _numbers(text: str) -> tuple[float, ...]:
-    return tuple(float(part) for part in text.split(","))
-
-
 def _gathered(name: str, options: dict[str, Decorator], gather: Callable[..., Any]) -> Decorator:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -146,9 +144,10 @@ def _gathered(name: str, options: dict[str, Decorator], gather: Callable[..., An
 
 def _option(name: str, info: FieldInfo) -> Decorator:
     flag = name.replace("_", "-")
-    unit = info.json_schema_extra.get("unit") if isinstance(info.json_schema_extra, dict) else ""
+    unit = unit_of(info)
     default = ",".join(map(str, info.default)) if isinstance(info.default, tuple) else info.default
-    notes = "; ".join(([f"in {unit}"] if unit else []) + ([] if default is None else [f"default: {default}"]))
+    measure = f"with its unit, or else in {unit}" if in_metres(unit) else f"in {unit}"
+    notes = "; ".join(([measure] if unit else []) + ([] if default is None else [f"default: {default}"]))
     described = f"{info.description}  [{notes}]" if notes else info.description
     if name in _DRAWN:
         described = f"{described} Or an ImageJ .roi file."
@@ -157,7 +156,8 @@ def _option(name: str, info: FieldInfo) -> Decorator:
     if typing.get_origin(info.annotation) is Literal:
         choices = click.Choice(typing.get_args(info.annotation))
         return click.option(f"--{flag}", name, type=choices, help=described)
-    return click.option(f"--{flag}", name, metavar="VALUE", help=described)  # pydantic reads the text
+    metavar = "LENGTH" if in_metres(unit) else "VALUE"
+    return click.option(f"--{flag}", name, metavar=metavar, help=described)  # pydantic reads the text
 
 
 def _load_settings(kind: type[Settings], path: Path) -> Settings:

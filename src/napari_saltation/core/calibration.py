@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.settings import Settings, setting
+from napari_saltation.core.units import typed_pixel
 
 SMALLEST_PIXEL_M = 1e-10
 
@@ -49,7 +50,8 @@ def calibration_of(
 ) -> Calibration:
     """Settle the calibration: what is `known` (a Calibration, its dict, or None), overridden by what the user gives.
 
-    `pixel_size` is in metres, as one number or as (height, width). `frame_interval` is in seconds.
+    `pixel_size` is in metres, as one number or as (height, width), or a text with its unit.
+    `frame_interval` is in seconds.
     """
     if fps is not None and frame_interval is not None:
         raise InputError("Give the frame rate or the frame interval, not both.")
@@ -61,6 +63,7 @@ def calibration_of(
             raise InputError(f"The frame rate must be a positive number of frames a second, not {fps!r}.")
         fields["frame_interval_s"] = 1 / fps
     if pixel_size is not None:
+        pixel_size = typed_pixel(pixel_size, bare=1.0) if isinstance(pixel_size, str) else pixel_size
         several = hasattr(pixel_size, "__len__") and getattr(pixel_size, "ndim", None) != 0
         sides = list(pixel_size) if several else [pixel_size]
         if len(sides) not in (1, 2):
@@ -74,6 +77,6 @@ def check_pixel_size(calibration: Calibration, largest_m: float) -> None:
     for size in filter(None, (calibration.pixel_height_m, calibration.pixel_width_m)):
         if not SMALLEST_PIXEL_M <= size <= largest_m:
             raise InputError(
-                f"The pixel size is in metres, and {size:g} is too {'large' if size > largest_m else 'small'}: "
-                "0.16 µm is 0.16e-6, and 76 µm is 76e-6."
+                f"A pixel of {size:g} m is too {'large' if size > largest_m else 'small'}. With no unit, the pixel "
+                "size is in metres: give 76 µm as 76um or 76e-6."
             )

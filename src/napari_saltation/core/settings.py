@@ -4,13 +4,19 @@ import inspect
 from typing import Any, ClassVar, Self
 
 import pydantic
+from pydantic.fields import FieldInfo
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.units import in_metres, typed_length
 
 
 def setting(default: Any, title: str, help: str, *, unit: str = "", **bounds: Any) -> Any:
     """Declare a setting. A default of None means that it is measured from the data, or not known."""
     return pydantic.Field(default, title=title, description=help, json_schema_extra={"unit": unit}, **bounds)
+
+
+def unit_of(field: FieldInfo) -> str:
+    return str(field.json_schema_extra.get("unit", "")) if isinstance(field.json_schema_extra, dict) else ""
 
 
 def _flatten(value: Any) -> Any:
@@ -41,7 +47,7 @@ class Settings(pydantic.BaseModel):
         """Write the docstring's Parameters from the declarations, so that each setting is described once."""
         rows = ["Parameters", "----------"]
         for name, field in cls.model_fields.items():
-            unit = field.json_schema_extra.get("unit") if isinstance(field.json_schema_extra, dict) else ""
+            unit = unit_of(field)
             rows += [f"{name} : default {field.default!r}{f', in {unit}' * bool(unit)}", f"    {field.description}"]
         summary, *examples = inspect.cleandoc(cls.__doc__ or "").partition("Examples\n")
         cls.__doc__ = "\n".join([summary.strip(), "", *rows, "", "".join(examples)])
@@ -50,6 +56,13 @@ class Settings(pydantic.BaseModel):
     @classmethod
     def _start_from_preset(cls, given: Any) -> Any:
         return cls.presets.get(str(given.get("preset")), {}) | given if isinstance(given, dict) else given
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _read_length(cls, given: Any, about: pydantic.ValidationInfo) -> Any:
+        """A length may be typed in any unit, as in "250 µm"."""
+        own = isinstance(given, str) and in_metres(unit_of(cls.model_fields[about.field_name or ""]))
+        return float(f"{typed_length(given, own) / own:.12g}") if own else given
 
     @classmethod
     def of(cls, base: Self | None = None, /, **changes: Any) -> Self:

@@ -1,7 +1,10 @@
 """Figures of transport. Save them with `figure.savefig`."""
 
+from numbers import Integral
+
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -13,8 +16,12 @@ from napari_saltation.core.recording import without_recording
 from napari_saltation.core.tracks import without_deleted
 from napari_saltation.filaments.analysis.transport import Transport
 from napari_saltation.filaments.axon.kymograph import Kymograph
-from napari_saltation.io.figures import COLOURS, paper_style
+from napari_saltation.io.figures import COLOURS, PAGE_INCHES, paper_style
+from napari_saltation.io.plotted import Rows, stands_for
 
+TRACK_WIDTH = 0.8
+_TRACK_COLOURS = ("#56B4E9", "#E69F00", "#2FD6A5", "#FF8FC7", "#F0E442", "#FF7043")  # These stand out on black.
+_ON_AXON_SIGMAS, _LEAST_SHARE_ON_AXON = 3, 0.3
 _STATES = {
     "anterograde": COLOURS[0],
     "retrograde": COLOURS[1],
@@ -28,27 +35,28 @@ _STATES = {
 @paper_style()
 def plot_positions(result: Transport) -> Figure:
     """Each filament's position against time, coloured by what it is doing."""
-    figure = Figure(figsize=(5, 3.4))
+    figure = Figure(figsize=(PAGE_INCHES, 3))
     axes = figure.subplots()
     for number, track in result.positions.groupby("track_id"):
         points = track[["time_s", "position_um"]].to_numpy()
         steps = np.stack([points[:-1], points[1:]], axis=1)
         colours = [_STATES[state] for state in track["state"].iloc[:-1]]
-        axes.add_collection(LineCollection(list(steps), colors=colours, capstyle="round"))
+        line = axes.add_collection(LineCollection(list(steps), colors=colours, capstyle="round"))
+        stands_for(line, Rows("positions", "time_s", f"track_id == {number!r}"))
         axes.annotate(f" {number}", tuple(points[-1]), fontsize=8, va="center", parse_math=False)
     axes.autoscale()
-    axes.set(xlabel="Time (s)", ylabel="Position along the axon (µm)")
+    axes.set(xlabel="Time (s)", ylabel="Position (µm)")
     shown = [state for state in _STATES if state and (result.positions["state"] == state).any()]
     if shown:
         handles = [Line2D([], [], color=_STATES[state], label=state) for state in shown]
-        figure.legend(handles=handles, loc="outside upper center", ncols=3, handlelength=1, columnspacing=1)
+        figure.legend(handles=handles, loc="outside upper center", ncols=5, handlelength=1, columnspacing=1)
     return figure
 
 
 @paper_style()
 def plot_kymograph(kymograph: Kymograph, tracks: pd.DataFrame | None = None) -> Figure:
     """Time runs downwards. A track's own kymograph shows its ends, and any `tracks` on this axon their midpoints."""
-    figure = Figure(figsize=(5, 3.8))
+    figure = Figure(figsize=(PAGE_INCHES, 3.5))
     axes = figure.subplots()
     time, position, (image, row_step) = kymograph.time, kymograph.position, kymograph.even_rows()
     half_frame, half_place = row_step / 2, (position[1] - position[0]) / 2
@@ -60,38 +68,51 @@ def plot_kymograph(kymograph: Kymograph, tracks: pd.DataFrame | None = None) -> 
         axes.plot(marks, time, color=COLOURS[4], linewidth=0.8)
         axes.set_title(f"Track {kymograph.track_id}", parse_math=False)
     if tracks is not None:
-        _draw_tracks(axes, kymograph, without_recording(without_deleted(tracks)))
+        draw_tracks(axes, kymograph, tracks)
     name = "Distance anterograde" if kymograph.oriented else "Position along the axon"
     axes.set(xlabel=f"{name} ({kymograph.position_unit})", ylabel=f"Time ({kymograph.time_unit})")
     return figure
 
 
-def _draw_tracks(axes: Axes, kymograph: Kymograph, tracks: pd.DataFrame) -> None:
-    axon, time = kymograph.axon, kymograph.time
-    path = KDTree(axon.points)
-    for order, (number, track) in enumerate(tracks.groupby("track_id")):
-        frames = track["frame"].to_numpy()
-        distance, place = path.query(track[["y", "x"]].to_numpy() - axon.drift[frames])
-        if (on_it := distance < 3 * axon.sigma).mean() > 0.3:
-            colour, first = COLOURS[order % len(COLOURS)], on_it.argmax()
-            axes.plot(np.where(on_it, kymograph.position[place], np.nan), time[frames], color=colour, linewidth=0.8)
-            corner = kymograph.position[place[first]], time[frames[first]]
-            axes.annotate(f" {number}", corner, color=colour, fontsize=7, va="top", parse_math=False)
+def places_on(kymograph: Kymograph, track: pd.DataFrame) -> np.ndarray | None:
+    """The position of each row on this axon, or NaN where it is off it. None if the track belongs to another."""
+    axon, frames = kymograph.axon, track["frame"].to_numpy()
+    if frames.max() >= len(axon.drift):
+        return None
+    distance, place = KDTree(axon.points).query(track[["y", "x"]].to_numpy() - axon.drift[frames])
+    on_it = distance < _ON_AXON_SIGMAS * axon.sigma
+    return np.where(on_it, kymograph.position[place], np.nan) if on_it.mean() > _LEAST_SHARE_ON_AXON else None
+
+
+def draw_tracks(axes: Axes, kymograph: Kymograph, tracks: pd.DataFrame) -> dict[int, list[Artist]]:
+    """Draw the tracks that lie on this axon, and return each one's line and label by its number."""
+    drawn: dict[int, list[Artist]] = {}
+    for order, (number, track) in enumerate(without_recording(without_deleted(tracks)).groupby("track_id")):
+        if (places := places_on(kymograph, track)) is not None:
+            # A track keeps its colour when others are edited.
+            colour = _TRACK_COLOURS[(number if isinstance(number, Integral) else order) % len(_TRACK_COLOURS)]
+            time, first = kymograph.time[track["frame"].to_numpy()], np.isfinite(places).argmax()
+            (line,) = axes.plot(places, time, color=colour, linewidth=TRACK_WIDTH, scalex=False, scaley=False)
+            label = axes.text(places[first], time[first], f" {number}", color=colour, fontsize=7, va="top")
+            label.set(parse_math=False, clip_on=True, in_layout=False)
+            drawn[number] = [line, label]
+    return drawn
 
 
 @paper_style()
 def plot_runs(result: Transport) -> Figure:
     """Histograms of the runs' speeds, lengths and durations as they were filmed, by direction."""
-    figure = Figure(figsize=(3.5, 4.5))
+    figure = Figure(figsize=(PAGE_INCHES, 2.5))
     labels = {"mean_speed_um_s": "Speed (µm/s)", "distance_um": "Length (µm)", "duration_s": "Duration (s)"}
-    for axes, (column, label) in zip(figure.subplots(len(labels)), labels.items(), strict=True):
+    for axes, (column, label) in zip(figure.subplots(1, len(labels)), labels.items(), strict=True):
         edges = np.histogram_bin_edges(
             np.r_[0, result.runs[column]].astype(float), int(np.clip(len(result.runs) ** 0.5 * 2, 8, 30))
         )
         for direction, runs in result.runs.groupby("direction"):
             counts = np.histogram(runs[column], edges)[0]
             axes.stairs(counts, edges, color=_STATES[direction], label=f"{direction} (n = {len(runs)})")
-            axes.stairs(counts, edges, color=_STATES[direction], fill=True, alpha=0.2)
+            bars = axes.stairs(counts, edges, color=_STATES[direction], fill=True, alpha=0.2)
+            stands_for(bars, Rows("runs", column, f"direction == {direction!r}"))
         axes.set(xlabel=label, ylabel="Runs")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     if len(result.runs):

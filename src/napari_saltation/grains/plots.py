@@ -8,17 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from napari_saltation.core.frames import MovieLike
-from napari_saltation.io.figures import COLOURS, paper_style
+from napari_saltation.core.headings import heading_of
+from napari_saltation.io.figures import COLOURS, PAGE_INCHES, paper_style
 
 if TYPE_CHECKING:
     from napari_saltation.grains.model import Model
 
-_UNITS = {"px": "px", "px2": "px²", "deg": "°"}
-
-
-def _label(column: str) -> str:
-    name, _, unit = column.rpartition("_")
-    return (f"{name} ({_UNITS[unit]})" if unit in _UNITS else column).replace("_", " ")
+_GATES_ACROSS = 4
 
 
 def _short(number: float) -> str:
@@ -28,10 +24,10 @@ def _short(number: float) -> str:
 @paper_style()
 def plot_gates(model: "Model") -> Figure:
     """A histogram of the grains that were learned from, for each checked quantity, with its accepted range shaded."""
-    rows = max(math.ceil(len(model.gates) / 2), 1)
-    figure = Figure(figsize=(4.5, 0.3 + 1.1 * rows))
+    rows = max(math.ceil(len(model.gates) / _GATES_ACROSS), 1)
+    figure = Figure(figsize=(PAGE_INCHES, 0.3 + 1.1 * rows))
     for place, (column, gate) in enumerate(model.gates.items(), 1):
-        axes = figure.add_subplot(rows, 2, place)
+        axes = figure.add_subplot(rows, _GATES_ACROSS, place)
         axes.stairs(gate.counts, gate.edges, fill=True, color=COLOURS[0])
         axes.axvspan(gate.low, gate.high, color=COLOURS[2], alpha=0.18, linewidth=0, zorder=0)
         # A range far wider than its histogram runs off the panel, and the title still gives its ends.
@@ -39,7 +35,7 @@ def plot_gates(model: "Model") -> Figure:
         span = last - first
         left, right = np.clip([gate.low - span / 4, gate.high + span / 4], first - span, last + span)
         axes.set(xlim=(min(left, first), max(right, last)), yticks=[])
-        axes.set_title(f"{_label(column)}: {_short(gate.low)} to {_short(gate.high)}", fontsize=8, pad=2)
+        axes.set_title(f"{heading_of(column).text}: {_short(gate.low)} to {_short(gate.high)}", fontsize=8, pad=2)
         axes.spines["left"].set_visible(False)
     figure.suptitle("Your grains, with the accepted range shaded", fontsize=9)
     return figure
@@ -59,22 +55,20 @@ def plot_kernel_comparison(comparison: pd.DataFrame) -> Figure:
     places, names = pd.factorize(sizes)
     shapes = comparison["kernel_shape"].unique()
     width = 0.8 / len(shapes)
-    figure = Figure(figsize=(4.5, 1 + 1.5 * len(panels)))
-    column_of_axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
-    for axes, (column, label) in zip(column_of_axes, panels.items(), strict=True):
+    figure = Figure(figsize=(PAGE_INCHES, 2.6))
+    row = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (column, label) in zip(row, panels.items(), strict=True):
         for rank, shape in enumerate(shapes):
             rows = (comparison["kernel_shape"] == shape).to_numpy()
             axes.bar(places[rows] + width * (rank + 0.5) - 0.4, comparison[column][rows], width, label=shape)
-        axes.set_ylabel(label)
-    top, bottom = column_of_axes[0], column_of_axes[-1]
+        axes.set(xlabel="Opening over closing (px)", ylabel=label)
+        axes.set_xticks(range(len(names)), names)
     if "f1" in comparison:
         annotated = comparison["annotated_per_frame"].iloc[0]
-        top.axhline(annotated, color="black", linestyle="--", linewidth=0.8, label="annotated")
-        bottom.set_ylim(0, 1)
-    bottom.set_xticks(range(len(names)), names)
-    bottom.set_xlabel("Opening over closing (px)")
+        row[0].axhline(annotated, color="black", linestyle="--", linewidth=0.8, label="annotated")
+        row[1].set_ylim(0, 1)
     figure.legend(
-        *top.get_legend_handles_labels(),
+        *row[0].get_legend_handles_labels(),
         loc="outside upper center",
         ncols=4,
         columnspacing=1,
@@ -87,7 +81,7 @@ def plot_kernel_comparison(comparison: pd.DataFrame) -> Figure:
 def plot_frame(movie: MovieLike, tracks: pd.DataFrame, frame: int) -> Figure:
     """One frame, with its grains ringed and their trajectories so far."""
     image = np.asarray(movie[frame], float)
-    figure = Figure(figsize=(7, 0.6 + 6.5 * image.shape[0] / image.shape[1]))
+    figure = Figure(figsize=(PAGE_INCHES, 0.6 + 6.5 * image.shape[0] / image.shape[1]))
     axes = figure.subplots()
     axes.imshow(((image - image.min()) / (np.ptp(image) or 1)) ** 0.65, cmap="gray")
     now = tracks[tracks["frame"] == frame]

@@ -7,13 +7,13 @@ from napari.layers import Layer
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QGuiApplication
 
+from napari_saltation.core.recording import Recording
 from napari_saltation.grains.analysis.settings import SaltationSettings
 from napari_saltation.gui.base.state import ViewerState
 from napari_saltation.gui.base.widget import open_widget
-from napari_saltation.gui.layers.bed import prepare_shapes
+from napari_saltation.gui.layers.bed import prepare_shapes, show_bed
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.samples import axon_image, sand_image
-from napari_saltation.gui.widgets.grains.detect import show_grains
 from napari_saltation.gui.widgets.grains.track_layers import show_trajectories
 from napari_saltation.samples.demos import SIMULATED_SAND, Demo
 
@@ -23,10 +23,10 @@ def fill(viewer: Any, subject: str, demo: Demo) -> Any:
     image = (sand_image if subject == "sand" else axon_image)(demo.movie)
     placement = Placement.of(viewer.add_layer(Layer.create(*image)))
     if subject == "sand":
-        show_grains(viewer, demo.tables["grains"], placement)
+        show_bed(viewer, Recording.of(demo.tables["tracks"]).bed, placement, demo.movie.shape[1:3], recorded=True)
         show_trajectories(viewer, demo.tables["tracks"], placement)
         ViewerState.of(viewer).settings(SaltationSettings).value = SIMULATED_SAND
-        *_, last = [open_widget(viewer, name) for name in ("Detect grains", "Trajectories", "Saltation analysis")]
+        *_, last = [open_widget(viewer, name) for name in ("Detect grains", "Saltation analysis")]
     else:
         tracking = open_widget(viewer, "Camshift tracking")
         tracking.runner.say(tracking.show_result(tracking.movie.require(), demo.tables["tracks"]))

@@ -14,6 +14,8 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.io.files import PathLike, atomically, receipt_for
 from napari_saltation.io.outputs.receipts import FIGURE_KEY
 
+PAGE_INCHES = 7.0
+"""The width of a journal's page. Panels side by side across it also suit the dock under the image."""
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 

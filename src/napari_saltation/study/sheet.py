@@ -14,6 +14,7 @@ import pandas as pd
 
 from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.units import in_metres, in_seconds
 from napari_saltation.filaments.channels import Opened, open_channel
 from napari_saltation.io.files import PathLike, atomically
 from napari_saltation.io.movies.axes import ChoiceNeeded
@@ -21,7 +22,6 @@ from napari_saltation.io.movies.movie import Movie
 from napari_saltation.io.movies.opening import Opening
 from napari_saltation.io.saved import load_json
 from napari_saltation.io.tables.sheets import Sheet, as_text, as_typed
-from napari_saltation.io.units import in_metres, in_seconds
 from napari_saltation.study.subjects import Subject
 
 REQUIRED = ("movie", "condition")

@@ -9,8 +9,8 @@ import tifffile
 
 from napari_saltation.core.calibration import Calibration, calibration_of
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.units import in_metres, in_seconds
 from napari_saltation.io.files import PathLike, atomically, check_output, receipt_for
-from napari_saltation.io.units import in_metres, in_seconds
 
 if TYPE_CHECKING:
     from napari_saltation.filaments.axon.kymograph import Kymograph

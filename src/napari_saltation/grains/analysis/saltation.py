@@ -99,7 +99,7 @@ class Saltation(Result):
             else:
                 fit = f"predicts filmed flights to {miss:.1%} of their path"
                 remarks.append(
-                    f"Hop length and height rest on the drag law for {share}. It {fit}"
+                    f"Hop length and height rest on the drag law for {share}, and it {fit}"
                     if miss <= WORST_MISS
                     else f"Hop length is unknown: {share} end unseen, and the drag law only {fit}"
                 )

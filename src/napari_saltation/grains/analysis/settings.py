@@ -35,7 +35,7 @@ class SaltationSettings(Settings):
     grain_diameter: float | None = setting(
         None,
         "Grain diameter",
-        "From the sieves, as 175e-6. Where the image resolves the grains, each has its own size, and this scales them.",
+        "From the sieves, as 175 µm. Where the image resolves the grains, each has its own size, and this scales them.",
         unit="m",
         gt=0,
         le=0.5,
@@ -46,7 +46,7 @@ class SaltationSettings(Settings):
     sheet_thickness: float | None = setting(
         None,
         "Sheet thickness",
-        "The light sheet's width at half brightness, as 1e-3. Against a backlight, the depth in which grains are seen.",
+        "The light sheet's width at half brightness, as 1 mm. Against a backlight, the depth in which grains are seen.",
         unit="m",
         gt=0,
         lt=1,

@@ -1,14 +1,17 @@
 """The base class of the widgets that measure a layer of tracks, and keep their results up to date."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+import pandas as pd
 from napari.layers import Tracks
 from qtpy.QtCore import QTimer
 
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.choosers import LayerChooser
-from napari_saltation.gui.base.views import EstimatesView, PlotView, TableView
 from napari_saltation.gui.base.widget import PluginWidget
+from napari_saltation.gui.results.editor import TrackEditor
+from napari_saltation.gui.results.plots import PlotView
+from napari_saltation.gui.results.tables import EstimatesView, TableView
 
 _SETTLE_MS = 200
 
@@ -16,32 +19,51 @@ _SETTLE_MS = 200
 class AnalysisWidget(PluginWidget):
     """Once asked to measure, it never shows a number that its controls and layers no longer give."""
 
-    def __init__(self, napari_viewer: Any, role: str, *, tooltip: str, missing: str, as_rate: bool = False) -> None:
+    editor_class: ClassVar[type[TrackEditor]]
+
+    def __init__(self, napari_viewer: Any, *, tooltip: str, missing: str, as_rate: bool = False) -> None:
         super().__init__(napari_viewer)
         self.result: Any = None
         self._following = False
-        self.tracks = self.main.add(LayerChooser(self.state, Tracks, role, tooltip=tooltip, missing=missing), "Tracks")
+        self.editor: Any = self.below.tools(self.editor_class)
+        chooser = LayerChooser(self.state, Tracks, self.editor.role, tooltip=tooltip, missing=missing)
+        self.tracks = self.main.add(chooser, "Tracks")
         self.calibration = CalibrationFields(self, self.main, self.tracks, as_rate=as_rate)
-        self.estimates, self.tables, self.plots = EstimatesView(self), TableView(self), PlotView(self)
-        self.results.add(self.estimates)
+        self.estimates, self.plots = self.add_page(EstimatesView(self.runner)), self.add_page(PlotView(self.runner))
+        self.tables = self.add_page(TableView(self.runner, shown=self.arranged))
         self._again = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._again.timeout.connect(self._measure_again)
-        self.tracks.changed.connect(self._clear)
+        self.tracks.changed.connect(self._on_layer)
+        self.editor.tracks.changed.connect(self._follow_editor)
         self.calibration.changed.connect(self.outdated)
         self.state.tracks_changed.connect(self.outdated)
+        self.tables.row_clicked.connect(self._go_to)
+        self.plots.clicked.connect(self._on_plot_click)
+        self._follow_editor()
 
     def start(self) -> None:
         """Run the measurement, and give its result to `display`."""
         raise NotImplementedError
 
+    def frames_of(self, rows: pd.DataFrame, column: str) -> pd.Series:
+        """The frame in which to see each of these rows of a result, which was picked for its value in `column`."""
+        raise NotImplementedError
+
+    @staticmethod
+    def arranged(table: pd.DataFrame) -> pd.DataFrame:
+        """A table in the order that it is first shown in."""
+        return table
+
     def measure(self) -> None:
         self._again.stop()
         self._following = True
-        self.start()
+        with self.runner.showing_errors():
+            self.start()
 
-    def display(self, result: Any, tables: dict[str, Any], figures: dict[str, Any]) -> None:
+    def display(self, result: Any, tables: dict[str, Any], figures: dict[str, Any], remarks: str = "") -> None:
         self.result = result
         titled = {name.capitalize().replace("_", " "): table for name, table in tables.items()}
+        self.estimates.remarks.setPlainText(remarks.replace(". ", ".\n\n"))
         self.estimates.display({"Estimates": titled.pop("Estimates")} if "Estimates" in titled else {})
         self.tables.display(titled)
         self.plots.display(figures)
@@ -50,16 +72,37 @@ class AnalysisWidget(PluginWidget):
         """Grey out what no longer holds, so that it cannot be saved, and measure again shortly."""
         if self._following:
             self.runner.cancel()
-            self.runner.say("")
             self.result = None
             for view in (self.estimates, self.tables, self.plots):
                 view.grey_out()
             self._again.start()
 
-    def _clear(self) -> None:
+    def closed(self) -> None:
+        self._following = False
+        self._again.stop()
+        super().closed()
+
+    def _follow_editor(self) -> None:
+        """What is measured is what is corrected. A new layer reaches this chooser by itself."""
+        if self.tracks.offers_now(self.editor.tracks.layer):
+            self.tracks.layer = self.editor.tracks.layer
+
+    def _on_layer(self) -> None:
+        if self.editor.tracks.offers_now(self.tracks.layer):
+            self.editor.tracks.layer = self.tracks.layer
         self.display(None, {}, {})
         self.outdated()
 
     def _measure_again(self) -> None:
-        with self.runner.showing_errors():
+        if self.tracks.layer is not None:
             self.measure()
+
+    def _go_to(self, rows: pd.DataFrame, column: str = "") -> None:
+        if self.result is not None and "track_id" in rows and len(rows):
+            self.editor.step_through(rows.assign(frame=self.frames_of(rows, column).to_numpy()))
+
+    def _on_plot_click(self, event: Any) -> None:
+        from napari_saltation.io.plotted import rows_under
+
+        if self.result is not None and (found := rows_under(event, self.result.tables())):
+            self._go_to(found[1], found[0].column)

@@ -1,32 +1,18 @@
 """The frame rate and the pixel size: filled in from the layer, and typed at most once for a movie."""
 
-import re
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_saltation.core.calibration import Calibration
+from napari_saltation.core.calibration import Calibration, calibration_of
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.units import length_as_text, typed_length, typed_pixel
 from napari_saltation.gui.base.forms import TextField, as_text
-from napari_saltation.gui.base.widget import Panel, PluginWidget, note
+from napari_saltation.gui.base.widget import Panel, PluginWidget
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.io.units import calibration_in
-
-
-def _metres(micrometres: float) -> float:
-    if micrometres < 0.001:
-        raise InputError(f"The pixel size is in µm here, and {micrometres:g} is too small: type 76 for 76 µm.")
-    return micrometres / 1e6
-
-
-def _length_m(text: str) -> float:
-    parts = re.fullmatch(r"\s*(\d*[.,]?\d+)\s*(\D+)", text)
-    amount = (parts[1].replace(",", "."), parts[2]) if parts else (None, None)
-    if (metres := calibration_in((None, None), amount, amount).pixel_width_m) is None:
-        raise InputError("Type the line's length with its unit, as in 50 mm or 10 um.")
-    return metres
+from napari_saltation.gui.layers.roles import discard
 
 
 class CalibrationFields(QObject):
@@ -40,20 +26,18 @@ class CalibrationFields(QObject):
         self._state, self._runner, self._chooser, self._as_rate = owner.state, owner.runner, chooser, as_rate
         self._shown = Calibration()
         self.time = TextField(tooltip="As filmed, which need not be a video's playback rate.")
-        self.width = TextField(tooltip="The size of a pixel along x.")
-        self.height = TextField(tooltip="The size of a pixel along y. Left empty, it is the same as along x.")
+        self.pixel = TextField(tooltip="With its unit, as in 76 µm. If it is not square, height x width: 76 x 80 µm.")
         panel.add(self.time, "Frame rate (1/s)" if as_rate else "Frame interval (s)")
-        panel.add_row(note("x"), self.width, note("y"), self.height, label="Pixel size (µm)")
+        panel.add(self.pixel, "Pixel size")
         self.length = TextField(tooltip="The true length of the line that you drew, with its unit.")
         self.length.native.setPlaceholderText("such as 50 mm")
         self.draw = owner.button("Draw", self._draw, "Drag a line along a ruler or a scale bar, then type its length.")
         panel.add_row(self.draw, self.length, label="or from a line")
         self.length.on_typed(self._commit_length)
         self.time.on_typed(self._commit_time)
-        self.width.on_typed(self._commit_width)
-        self.height.on_typed(self._commit_height)
-        for field in (self.time, self.width, self.height):
-            field.native.setPlaceholderText("unknown")
+        self.pixel.on_typed(self._commit_pixel)
+        self.time.native.setPlaceholderText("unknown")
+        self.pixel.native.setPlaceholderText(f"unknown: type it as {'76' if as_rate else '0.16'} µm")
         chooser.changed.connect(self._display)
         owner.state.calibration_changed.connect(self._display)
         self._display()
@@ -69,33 +53,35 @@ class CalibrationFields(QObject):
         known = self.value
         needs = {
             "frame rate" if self._as_rate else "frame interval": known.frame_interval_s,
-            "pixel size in µm": known.pixel_width_m and known.pixel_height_m,
+            "pixel size": known.pixel_width_m and known.pixel_height_m,
         }
         if missing := " and the ".join(name for name, value in needs.items() if value is None):
-            raise InputError(f"Type the {missing} above. Nothing is assumed that the movie did not record.")
+            raise InputError(
+                f"Type the {missing} to get the numbers. Nothing is assumed that the movie does not record."
+            )
 
-    def _commit(self, field: TextField, convert: Any, *names: str) -> None:
-        with self._runner.showing_errors():
-            number = field.number()
-            if self._chooser.layer is None:
-                raise InputError("Choose a layer first: the calibration belongs to its movie.")
-            self._state.calibrate(self._chooser.layer, **dict.fromkeys(names, number and convert(number)))
-        self._display()
+    def _calibrate(self, **typed: float | None) -> None:
+        self._state.calibrate(self._layer(), **typed)
 
     def _commit_time(self) -> None:
-        self._commit(self.time, lambda number: 1 / number if self._as_rate else number, "frame_interval_s")
+        with self._runner.showing_errors():
+            number = self.time.number()
+            self._calibrate(frame_interval_s=1 / number if number and self._as_rate else number)
+        self._display()
 
-    def _commit_width(self) -> None:
-        square = self.value.pixel_height_m in (None, self.value.pixel_width_m)
-        self._commit(self.width, _metres, "pixel_width_m", *["pixel_height_m"] * square)
+    def _commit_pixel(self) -> None:
+        with self._runner.showing_errors():
+            typed = calibration_of(None, pixel_size=typed_pixel(text) if (text := self.pixel.value.strip()) else None)
+            self._calibrate(pixel_height_m=typed.pixel_height_m, pixel_width_m=typed.pixel_width_m)
+        self._display()
 
-    def _commit_height(self) -> None:
-        self._commit(self.height, _metres, "pixel_height_m")
-
-    def _placement(self) -> Placement:
+    def _layer(self) -> Any:
         if self._chooser.layer is None:
             raise InputError("Choose a layer first: the calibration belongs to its movie.")
-        return Placement.of(self._chooser.layer, getattr(self._chooser, "index", None))
+        return self._chooser.layer
+
+    def _placement(self) -> Placement:
+        return Placement.of(self._layer(), getattr(self._chooser, "index", None))
 
     def _draw(self) -> None:
         ruler.start_drawing(self._state.viewer, self._placement())
@@ -107,19 +93,17 @@ class CalibrationFields(QObject):
         with self._runner.showing_errors():
             down, across = ruler.drawn_span(self._state.viewer, self._placement())
             aspect = np.divide(*self.value.pixel_m or (1, 1))  # one line cannot measure a pixel's shape
-            width = float(_length_m(text) / np.hypot(down * aspect, across))
-            self._state.calibrate(self._chooser.layer, pixel_height_m=float(width * aspect), pixel_width_m=width)
+            width = float(typed_length(text) / np.hypot(down * aspect, across))
+            self._calibrate(pixel_height_m=float(width * aspect), pixel_width_m=width)
             self.length.value = ""  # or it would seem to hold for the next line too
-            self._runner.say(
-                f"The line is {np.hypot(down, across):.1f} px and {text}: a pixel is {width * 1e6:.4g} µm."
-            )
+            discard(self._state.viewer, ruler.ROLE, self._placement())
+            self._runner.say(f"The line is {np.hypot(down, across):.1f} px and {text}: a pixel is {self.pixel.value}.")
 
     def _display(self) -> None:
         known = self.value
         interval = known.frame_interval_s
         self.time.value = as_text(1 / interval if interval and self._as_rate else interval)
-        self.width.value = as_text(known.pixel_width_m and known.pixel_width_m * 1e6)
-        self.height.value = as_text(known.pixel_height_m and known.pixel_height_m * 1e6)
+        self.pixel.value = length_as_text(*dict.fromkeys(known.pixel_m)) if known.pixel_m else ""
         if known != self._shown:
             self._shown = known
             self.changed.emit()

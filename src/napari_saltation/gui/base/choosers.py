@@ -50,6 +50,8 @@ class LayerChooser(QComboBox):
         self._missing, self._optional, self._suggest = missing, optional, suggest
         self._layers: list[Layer | None] = []
         self._chosen: Layer | None = None
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(8)
         self.activated.connect(self._on_picked)
         state.layers_changed.connect(self._refill)
         self._refill()
@@ -70,6 +72,9 @@ class LayerChooser(QComboBox):
         if self._chosen is None:
             raise InputError(self._missing)
         return self._chosen
+
+    def offers_now(self, layer: Layer | None) -> bool:
+        return layer is not None and layer in self._layers and layer in self._state.viewer.layers
 
     def is_of_another(self, movie: "ChosenMovie") -> bool:
         """Whether the chosen layer was made on another of the movies that are open."""
@@ -114,6 +119,25 @@ class ChosenMovie:
     stack: Any
     """The layer's own array, which `data` is all of or a part of."""
     revision: int
+
+    @classmethod
+    def of(cls, state: ViewerState, layer: Image, index: tuple[int | None, ...]) -> "ChosenMovie":
+        stack = layer.data[0] if layer.multiscale else layer.data
+        times = frame_times(layer, index)
+        as_it_is = layer.ndim <= 3 and (times is None or hasattr(stack, "time_frames"))
+        data = stack if as_it_is else StackView(stack, index, times)
+        check_movie(data, fewest_frames=1)
+        return cls(layer, data, index, state, stack, state.revisions[layer.unique_id])
+
+    @classmethod
+    def behind(cls, state: ViewerState, result: Layer) -> "ChosenMovie":
+        """The movie and channel that a result was made on. Only if that is not known is it the chosen movie."""
+        if isinstance(source := state.source_of(result), Image):
+            return cls.of(state, source, Placement.of(result).index)
+        chosen, index = state.movie.value
+        if (layer := next((each for each in state.viewer.layers if each.unique_id == chosen), None)) is None:
+            raise InputError("Open the movie that these tracks were made on.")
+        return cls.of(state, layer, index)
 
     @property
     def placement(self) -> Placement:
@@ -213,19 +237,7 @@ class MovieChooser(QWidget):
         layer = self.layers.require()
         if layer.unique_id in self._unanswered:
             raise InputError(f"“{layer.name}” does not say which of its axes is time. Choose one beside “Time is”.")
-        stack = layer.data[0] if layer.multiscale else layer.data
-        times = frame_times(layer, self.index)
-        as_it_is = layer.ndim <= 3 and (times is None or hasattr(stack, "time_frames"))
-        data = stack if as_it_is else StackView(stack, self.index, times)
-        check_movie(data, fewest_frames=1)
-        return ChosenMovie(layer, data, self.index, self._state, stack, self._state.revisions[layer.unique_id])
-
-    def require_for(self, result: Layer) -> ChosenMovie:
-        """Turn to the movie and channel that a result was made on. Only if that is not known does the choice stand."""
-        if isinstance(source := self._state.source_of(result), Image):
-            self._unanswered.discard(source.unique_id)
-            self._choice.value = MovieChoice(source.unique_id, Placement.of(result).index)
-        return self.require()
+        return ChosenMovie.of(self._state, layer, self.index)
 
     def _note_clash(self) -> None:
         """napari has one world for all layers, in which a movie in pixels is a speck beside one in micrometres."""

@@ -10,6 +10,8 @@ from pydantic.fields import FieldInfo
 from qtpy.QtCore import QObject
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.settings import unit_of
+from napari_saltation.core.units import length_as_text, typed_length
 from napari_saltation.gui.base.observable import Observable
 
 _NO_LIMIT = 10**9
@@ -59,9 +61,10 @@ class SettingField(QObject):
         self._empty = empty
         self.name, self._settings, self._measured, self._showing_errors = name, settings, measured, showing_errors
         self._info = info = type(settings.value).model_fields[name]
-        unit = (info.json_schema_extra or {}).get("unit")
+        unit = unit_of(info)
+        self._is_length = unit == "m"  # Nobody types a grain in metres, so these are typed with their unit.
         self.title = info.title
-        self.label = f"{info.title} ({unit})" if unit else info.title
+        self.label = f"{info.title} ({unit})" if unit and not self._is_length else info.title
         self.control = self._make_control()
         self.control.tooltip = f"<p>{info.description}</p>"  # as a paragraph, a tooltip wraps
         self.setParent(self.control.native)
@@ -110,6 +113,8 @@ class SettingField(QObject):
             if not value or value == self._empty:
                 value = self._info.default
         with self._showing_errors():
+            if self._is_length and isinstance(value, str):
+                value = typed_length(value)
             try:
                 self._settings.update(**{self.name: value})
             except InputError as error:
@@ -121,7 +126,8 @@ class SettingField(QObject):
         auto = self._empty if measured is None else f"auto: {as_text(measured, 3)}"
         with self.control.changed.blocked():
             if isinstance(self.control, TextField):
-                self.control.value = "" if value == "auto" else as_text(value)
+                text = length_as_text(value) if self._is_length and value else as_text(value)
+                self.control.value = "" if value == "auto" else text
                 self.control.native.setPlaceholderText(auto if self._info.default in (None, "auto") else "")
                 return
             self.control.value = value

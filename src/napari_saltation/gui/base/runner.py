@@ -70,10 +70,23 @@ def _stop_jobs() -> None:
         job.join()
 
 
+class _Button(QPushButton):
+    def __init__(self, text: str, runner: "Runner", tooltip: str) -> None:
+        super().__init__(text, toolTip=f"<p>{tooltip}</p>")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)  # on macOS too, so that what was being typed counts
+        self._runner = runner
+
+    def mousePressEvent(self, event: Any) -> None:
+        """If leaving a field has just had its text refused, the old value must not run in its place."""
+        if not self._runner.just_failed:
+            super().mousePressEvent(event)
+
+
 class Runner(QWidget):
     """Runs one job at a time, and beside it one preview, of which only the latest matters."""
 
     running_changed = Signal(bool)
+    said = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -125,6 +138,24 @@ class Runner(QWidget):
         self._label.setVisible(bool(text))
         fault = "border-left: 3px solid #e3a008; border-radius: 0; padding-left: 4px;"
         self._label.setStyleSheet(fault if failed else "")
+        self.said.emit()
+
+    def button(self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False) -> QPushButton:
+        """Make a button that is disabled during a run. An InputError from its action is shown as a message."""
+
+        def act() -> None:
+            with self.showing_errors():
+                action()
+
+        button = _Button(text, self, tooltip)
+        button.clicked.connect(act)
+        self.running_changed.connect(button.setDisabled)
+        if main:
+            button.setStyleSheet(
+                "QPushButton:enabled { background: #2f6fb5; color: white; font-weight: bold; }"
+                "QPushButton:hover { background: #3d82cf; }"
+            )
+        return button
 
     @contextmanager
     def showing_errors(self) -> Iterator[None]:

@@ -1,10 +1,10 @@
 """The base class of every dock widget."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from npe2 import PluginManager
-from qtpy.QtCore import QCoreApplication, QEvent, QObject, QPoint, QSize, Qt, QTimer
+from qtpy.compat import isalive
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
 from qtpy.QtGui import QIcon, QPixmap
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
@@ -27,16 +27,20 @@ from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_save
 from napari_saltation.gui.base.forms import SettingField
 from napari_saltation.gui.base.runner import Runner
 from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.layers.helpers import HelperLayers
+from napari_saltation.gui.results.dock import ResultsDock
+from napari_saltation.gui.results.page import Page
 from napari_saltation.gui.workarounds import without_proxy
 from napari_saltation.io.saved import load_json, save_json
 
 Control = TypeVar("Control")
+Shown = TypeVar("Shown", bound=Page)
 
 PLUGIN = "napari-saltation"
 
 
-def open_widget(viewer: Any, name: str) -> Any:
-    """Dock the widget with this name in napari.yaml as a tab, or bring it to the front, and return it."""
+def open_widget(viewer: Any, name: str, *, behind: QWidget | None = None) -> Any:
+    """Dock the widget with this name in napari.yaml as a tab, and return it. It comes to the front, or `behind` one."""
     manifest = PluginManager.instance().get_manifest(PLUGIN)
     # napari's menus and its `add_plugin_dock_widget` title the same widget differently.
     titles = [f"{name} ({plugin})" for plugin in (manifest.display_name, PLUGIN)]
@@ -46,9 +50,18 @@ def open_widget(viewer: Any, name: str) -> Any:
         entry = next(entry for entry in manifest.contributions.widgets or () if entry.display_name == name)
         widget = entry.get_callable()(viewer)
         viewer.window.add_dock_widget(widget, name=titles[0], area="right", tabify=True)
-    widget.parent().show()
-    widget.parent().raise_()
+    front = (behind or widget).parent()
+    front.show()
+    front.raise_()
     return widget
+
+
+def measure_behind(owner: "PluginWidget", name: str) -> None:
+    """Have the analysis widget of this name fill the results, without taking the user from the one that they are in."""
+    if isinstance(owner.parent(), QDockWidget):
+        analysis = open_widget(owner.viewer, name, behind=owner)
+        analysis.set_in_front(analysis.isVisible() and not analysis.visibleRegion().isEmpty())
+        analysis.measure()
 
 
 def note(text: str = "") -> QLabel:
@@ -116,22 +129,18 @@ class Panel(QWidget):
         return False
 
 
-class _Button(QPushButton):
-    def __init__(self, text: str, runner: Runner, tooltip: str) -> None:
-        super().__init__(text, toolTip=f"<p>{tooltip}</p>")
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)  # on macOS too, so that what was being typed counts
-        self._runner = runner
-
-    def mousePressEvent(self, event: Any) -> None:
-        """If leaving a field has just had its text refused, the old value must not run in its place."""
-        if not self._runner.just_failed:
-            super().mousePressEvent(event)
-
-
 class PluginWidget(QWidget):
-    """It shows its `purpose`, the panels `main`, `more` and `results`, the runner, and what comes next."""
+    """It shows its `purpose`, the panels `main`, `more` and `last`, the runner, and what comes next."""
+
+    front_changed = Signal(bool)
 
     purpose: ClassVar[str]
+    results_title: ClassVar[str] = "Results"
+    """Widgets with the same title share one dock of results, which is `below`."""
+    helper_roles: ClassVar[tuple[str, ...]] = ()
+    """The layers that leave the viewer while this widget is not in front."""
+    mark_roles: ClassVar[tuple[str, ...]] = ()
+    """The layers of the user's own marks, which are only hidden then."""
     next_widget: ClassVar[str | None] = None
     """The name, in napari.yaml, of the widget that comes after this one."""
     optional_widgets: ClassVar[tuple[str, ...]] = ()
@@ -143,8 +152,14 @@ class PluginWidget(QWidget):
         self.state = ViewerState.of(self.viewer)
         self.runner = Runner()
         self.state.layer_removed.connect(self.runner.layer_removed)
+        self.button = self.runner.button
+        self.below = ResultsDock.of(self.viewer, self.results_title)
+        self._pages: list[Page] = []
+        self.in_front = False
+        self.set_in_front(True)
+        self.runner.said.connect(self._pass_on_message)
         self.fields: dict[str, SettingField] = {}
-        self.main, self.more, self.results = Panel(), Panel(), Panel()
+        self.main, self.more, self.last = Panel(), Panel(), Panel()
         self.fold = QCollapsible(expandedIcon=_blank_icon(), collapsedIcon=_blank_icon())  # its own ignore the theme
         self.fold.toggleButton().setIconSize(QSize(0, 0))
         self.fold.toggleButton().setStyleSheet("text-align: left; background: transparent; padding-left: 0;")
@@ -160,13 +175,11 @@ class PluginWidget(QWidget):
         page = QWidget()
         column = QVBoxLayout(page)
         column.setContentsMargins(0, 0, 4, 0)
-        for part in (note(self.purpose), self.main, self.fold, self.results):
+        for part in (note(self.purpose), self.main, self.fold, self.last):
             column.addWidget(part)
         column.addStretch(1)
         self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.scroller.setWidget(page)
-        self._reveal_timer = QTimer(self, singleShot=True, interval=50)
-        self._reveal_timer.timeout.connect(self._scroll)
 
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 4, 4, 6)
@@ -199,26 +212,32 @@ class PluginWidget(QWidget):
 
     def docked(self, dock: QDockWidget) -> None:
         dock.setWindowTitle(dock.windowTitle().partition(" ")[0])  # on its tab, where more would be cut short
+        dock.visibilityChanged.connect(self.set_in_front)
 
     def closed(self) -> None:
         self.runner.cancel()
+        if isalive(self.below):  # It is not if the whole window is closing.
+            self.set_in_front(False)
+            while self._pages:
+                self.below.remove(self._pages.pop())
 
-    def button(self, text: str, action: Callable[[], Any], tooltip: str, *, main: bool = False) -> QPushButton:
-        """Make a button that is disabled during a run. An InputError from its action is shown as a message."""
+    def set_in_front(self, in_front: bool) -> None:
+        if in_front != self.in_front:
+            self.in_front = in_front
+            self.state.part(HelperLayers).set_in_front(self, in_front)
+            self.below.set_in_front(self, in_front)
+            self.front_changed.emit(in_front)
 
-        def act() -> None:
-            with self.runner.showing_errors():
-                action()
+    def _pass_on_message(self) -> None:
+        """A widget that works behind another, to fill the results, speaks through their dock."""
+        if self._pages and isalive(self.below):
+            self.below.pass_on(self.runner, "" if self.in_front else self.runner.message)
 
-        button = _Button(text, self.runner, tooltip)
-        button.clicked.connect(act)
-        self.runner.running_changed.connect(button.setDisabled)
-        if main:
-            button.setStyleSheet(
-                "QPushButton:enabled { background: #2f6fb5; color: white; font-weight: bold; }"
-                "QPushButton:hover { background: #3d82cf; }"
-            )
-        return button
+    def add_page(self, page: Shown) -> Shown:
+        """Give the results dock a tab, for as long as this widget is open."""
+        self._pages.append(page)
+        self.below.add(page)
+        return page
 
     def add_settings(self, panel: Panel, kind: type[Settings], *names: str, empty: str = "auto") -> None:
         """Add fields for these settings or, with no names, for all those that have none yet.
@@ -258,22 +277,11 @@ class PluginWidget(QWidget):
             label="Settings",
         )
 
-    def reveal(self, control: QWidget) -> None:
-        """Scroll to a result, once the dock has made room for it."""
-        self._revealed = control
-        self._reveal_timer.start()
-
     def _title_fold(self) -> None:
         """A setting that is out of sight, and left from another movie, must not act unnoticed."""
         changed = [field.title for field in self._folded if field.is_changed]
         which = f" ({changed[0] if len(changed) == 1 else len(changed)} changed)" if changed else ""
         self.fold.setText(f"{'▾' if self.fold.toggleButton().isChecked() else '▸'} More settings{which}")
-
-    def _scroll(self) -> None:
-        for _ in range(4):  # a change of size climbs one nested layout at a time
-            QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
-        top = self._revealed.mapTo(self.scroller.widget(), QPoint()).y()
-        self.scroller.verticalScrollBar().setValue(top)
 
     def _link(self, name: str, text: str) -> QPushButton:
         button = QPushButton(text, toolTip=f"Open the {name} widget.")

@@ -37,6 +37,12 @@ def discard(viewer: Any, role: str, placement: Placement) -> None:
         viewer.layers.remove(layer)
 
 
+def discard_all(viewer: Any, *roles: str) -> None:
+    """The same for every movie."""
+    for layer in [layer for layer in viewer.layers if layer.metadata.get(ROLE) in roles]:
+        viewer.layers.remove(layer)
+
+
 def retire(layer: Layer) -> None:
     """Leave an edited layer to the user: no later run touches it."""
     layer.metadata[ROLE] += " (edited)"

@@ -14,13 +14,14 @@ from qtpy.QtWidgets import QComboBox, QTableWidget, QTableWidgetItem
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_open_several, ask_to_save
-from napari_saltation.gui.base.views import PlotView, TableView
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import find
 from napari_saltation.gui.layers.tables import is_edited, show_tracks, table_of
 from napari_saltation.gui.reader import movie_data
-from napari_saltation.gui.widgets.filaments.checking import TRACKS
+from napari_saltation.gui.results.plots import PlotView
+from napari_saltation.gui.results.tables import TableView
+from napari_saltation.gui.widgets.filaments.track_editor import TRACKS
 from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES, show_trajectories
 from napari_saltation.io.movies.formats import SUFFIXES
 from napari_saltation.study.sheet import REQUIRED, keywords, read_cells, read_sheet, write_cells
@@ -69,6 +70,7 @@ class SheetEditor(QTableWidget):
 
 class StudyWidget(PluginWidget):
     purpose = "List your movies with their conditions, and measure and compare them all."
+    results_title = "Study results"
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -92,7 +94,10 @@ class StudyWidget(PluginWidget):
         self.check_button = self.button("Open this movie", self._open_row, "Show the chosen row's movie and tracks.")
         self.keep_button = self.button("Save corrections", self._save_corrections, "Keep your edits in the study.")
         self.main.add_row(self.check_button, self.keep_button)
-        self.tables, self.plots = self.results.add(TableView(self)), self.results.add(PlotView(self, height=420))
+        self.tables, self.plots = (
+            self.add_page(TableView(self.runner, "Estimates", _in_words)),
+            self.add_page(PlotView(self.runner)),
+        )
         self.subject.currentTextChanged.connect(self._on_subject)
         self.sheet.cellChanged.connect(self._outdated)
         self._on_subject()
@@ -243,6 +248,15 @@ class StudyWidget(PluginWidget):
 
         self._outdated()
         self.runner.run(work, lambda _: f"Saved {', '.join(path.name for path in edited)}. Press Run to use them.")
+
+
+def _in_words(estimates: pd.DataFrame) -> pd.DataFrame:
+    """Each estimate in everyday units, after what it is an estimate for."""
+    from napari_saltation.core.estimates import readable
+
+    known = estimates.dropna(subset="value").reset_index(drop=True)
+    about = known.filter(["movie", "condition", "reference"]).rename(columns={"reference": "less"})
+    return pd.concat([about, readable(known), known.filter(["p_value"])], axis=1)
 
 
 def _from(sheet: Path | None, path: Path) -> str:

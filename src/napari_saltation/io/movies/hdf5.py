@@ -9,9 +9,10 @@ from typing import Any
 import h5py
 import numpy as np
 
+from napari_saltation.core.units import in_seconds
 from napari_saltation.io.movies.chunks import Chunks, axis_letters
 from napari_saltation.io.movies.stack import Stack, StackReader
-from napari_saltation.io.units import calibration_in, in_seconds
+from napari_saltation.io.units import calibration_in
 
 
 class Hdf5Reader(StackReader):

@@ -9,8 +9,9 @@ import numpy as np
 from tifffile import RESUNIT, TiffFile
 
 from napari_saltation.core.calibration import Calibration
+from napari_saltation.core.units import in_seconds
 from napari_saltation.io.movies.metamorph import metamorph_calibration
-from napari_saltation.io.units import Amount, calibration_in, in_seconds
+from napari_saltation.io.units import Amount, calibration_in
 
 # What screens, printers and scanners use, and so what programs write when they do not know.
 _COMMON_DPI = (72, 96, 120, 144, 150, 180, 240, 300, 600)

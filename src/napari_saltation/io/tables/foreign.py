@@ -10,8 +10,8 @@ import pandas as pd
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.points import COORDINATES, as_points
+from napari_saltation.core.units import in_metres
 from napari_saltation.io.tables import imagej, mtrackj
-from napari_saltation.io.units import in_metres
 
 # What other programs call our columns, the best first, in lower case and without punctuation.
 _NAMES = {

@@ -8,7 +8,7 @@ import pandas as pd
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.points import as_points
-from napari_saltation.io.units import in_seconds
+from napari_saltation.core.units import in_seconds
 
 _ROUNDING_FRAMES = 0.2  # its table keeps three decimals of a second, and a movie's interval is measured
 

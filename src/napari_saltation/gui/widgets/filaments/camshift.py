@@ -1,110 +1,92 @@
-"""The Camshift tracking widget: from clicks on filaments to a Tracks layer."""
+"""The Camshift tracking widget: from a movie, with clicks or none, to tracks and their numbers."""
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from napari.layers import Points, Shapes
+from napari.layers import Layer, Shapes
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.core.recording import Recording
+from napari_saltation.core.tracks import without_deleted
 from napari_saltation.filaments.settings import FollowSettings
-from napari_saltation.gui.base.choosers import ChosenMovie, LayerChooser, MovieChooser
-from napari_saltation.gui.base.widget import PluginWidget
-from napari_saltation.gui.layers.bed import prepare_shapes
-from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import add, clicking_layer, find
-from napari_saltation.gui.layers.tables import show_tracks
-from napari_saltation.gui.widgets.filaments.checking import TRACKS, Checking
-from napari_saltation.gui.widgets.filaments.kymographs import Kymographs
+from napari_saltation.gui.base.calibration import CalibrationFields
+from napari_saltation.gui.base.choosers import ChosenMovie, MovieChooser
+from napari_saltation.gui.base.dialogs import ask_to_open
+from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behind
+from napari_saltation.gui.layers import ruler
+from napari_saltation.gui.layers.tables import layer_data, show_tracks, table_of
+from napari_saltation.gui.widgets.filaments.kymograph_view import Plotted
+from napari_saltation.gui.widgets.filaments.overlay import COLOURS, Overlay
+from napari_saltation.gui.widgets.filaments.seeds import SEED_SHAPES, SEEDS, Seeds
+from napari_saltation.gui.widgets.filaments.track_editor import (
+    FILAMENT_RESULTS,
+    READY_MADE,
+    TRACKS,
+    FilamentEditor,
+    plotted,
+)
 
-_SEEDS, _SHAPES = "seeds", "seed shapes"
+_STYLE = {"tail_length": 60, "tail_width": 3, "blending": "translucent"}
 
 
 class CamshiftWidget(PluginWidget):
-    purpose = "Click each filament, on any frame, and press Track. With no seeds, the moving ones are found."
+    purpose = "Press Track for the moving filaments and their numbers. To follow only some, click them first."
     next_widget = "Transport analysis"
+    results_title = FILAMENT_RESULTS
+    mark_roles = (SEEDS, SEED_SHAPES, ruler.ROLE)
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.movie = self.main.add(MovieChooser(self.state), "Movie")
-        self.seeds = LayerChooser(
-            self.state,
-            (Points, Shapes),
-            _SEEDS,
-            tooltip="A Points layer with a point on each filament, or a Shapes layer of lines and boxes.",
-            optional=True,
-            suggest=True,
-            also=(_SHAPES,),
-        )
-        self.main.add(self.seeds, "Seeds")
-        self.click_button = self.button("Click filaments", self._start_clicking, "Mark each with one click.")
-        self.draw_button = self.button(
-            "Draw lines or boxes",
-            self._start_drawing,
-            "Draw a line along each filament, or take napari's rectangle tool and draw a box round it. "
-            "A line from end to end tells apart two filaments that overlap.",
-        )
-        self.main.add_row(self.click_button, self.draw_button)
+        self.calibration = CalibrationFields(self, self.main, self.movie)
+        self.seeds = Seeds(self, self.movie)
         self.add_settings(self.main, FollowSettings, "preset")
         for row, name in enumerate(("automatic", "published Camshift alone")):
             self.fields["preset"].control.native.setItemText(row, name)
         self.track_button = self.main.add(
             self.button("Track", self._track, "Follow each filament forwards and backwards.", main=True)
         )
-        self.kymographs = self.main.add(Kymographs(self, self.movie))
+        self.path_button = self.button(
+            "Along a path", self._read_along_paths, "Show the kymograph of the selected path in a Shapes layer."
+        )
+        self.file_button = self.button(
+            "Track a file…", self._track_file, "Track a ready-made kymograph, with time running down."
+        )
+        self.main.add_row(self.path_button, self.file_button, label="Kymograph")
         self.add_settings(self.more, FollowSettings, "max_step_px", empty="any")
         self.add_settings(self.more, FollowSettings)
         self.add_settings_file(self.more, FollowSettings)
-        self.checking = self.results.add(Checking(self, self.movie))
+        self.legend = self.last.add(legend("On the movie", COLOURS))
+        self.legend.hide()
+        self.editor = self.below.tools(FilamentEditor)
+        self._overlay: Overlay | None = None
+        self.editor.tracks_changed.connect(self._overlay_tracks)
+        self.front_changed.connect(self._overlay_tracks)
+        self.state.slider_moved.connect(self._draw)
+        self.state.calibration_changed.connect(self._draw)
         self.movie.changed.connect(self._on_movie)
+        self._overlay_tracks()
 
     def _on_movie(self) -> None:
         self.state.measured(FollowSettings).value = {}
         if not self.state.removing:  # which may have stopped a run, and said so
             self.runner.say("")
 
-    def closed(self) -> None:
-        super().closed()
-        self.checking.remove_overlay()  # which would stay on one frame
+    def _overlay_tracks(self) -> None:
+        layer = self.editor.tracks.layer if self.in_front else None
+        if self._overlay and layer is not self._overlay.layer:
+            self._overlay.remove()
+        self._overlay = None if layer is None else Overlay(self.viewer, without_deleted(table_of(layer)), layer)
+        self.legend.setVisible(layer is not None)
 
-    def _start_clicking(self) -> None:
-        style = {"size": 7, "face_color": "transparent", "border_color": "#4fd1ff", "border_width": 0.15}
-        self.seeds.layer = clicking_layer(self.viewer, _SEEDS, self.movie.require().placement, **style)
-        self.runner.say("Click once on each filament, in a frame where it is clear. Then press Track.")
-
-    def _start_drawing(self) -> None:
-        movie = self.movie.require()
-        self.runner.run(lambda _: prepare_shapes(), lambda _: self._draw_on(movie.placement), uses=[movie.layer])
-
-    def _draw_on(self, placement: Placement) -> None:
-        if (layer := find(self.viewer, _SHAPES, placement)) is None:
-            style = {"ndim": placement.ndim, "edge_color": "#4fd1ff", "face_color": "transparent"}
-            layer = add(self.viewer, "shapes", [], _SHAPES, placement, **placement.transform(), **style)
-        self.viewer.layers.selection.active = self.seeds.layer = layer
-        layer.mode = "add_line"
-
-    def _read_seeds(self, movie: ChosenMovie) -> Any:
-        layer = self.seeds.layer
-        if layer is None or not len(layer.data):
-            return None
-        if self.seeds.is_of_another(movie):
-            raise InputError(
-                f"“{layer.name}” was marked on another movie. Choose that movie, or press Click filaments to "
-                "mark this one."
-            )
-        if isinstance(layer, Points):
-            return movie.placement.clicks(layer)
-        shapes = [movie.placement.pixels(layer, vertices) for vertices in layer.data]
-        if layer.ndim > 2:
-            return shapes
-        frame = movie.placement.current_frame(self.viewer)  # a 2-D shape is on every frame
-        return [np.c_[np.full(len(vertices), frame), vertices] for vertices in shapes]
+    def _draw(self) -> None:
+        if self._overlay:
+            self._overlay.draw()
 
     def _track(self) -> None:
         movie, settings = self.movie.require(), self.state.settings(FollowSettings).value
-        seeds, interval = self._read_seeds(movie), movie.calibration.frame_interval_s
+        seeds, interval = self.seeds.read(movie), movie.calibration.frame_interval_s
 
         def work(progress: Progress) -> pd.DataFrame:
             from napari_saltation.filaments.tracking.follow import follow
@@ -115,14 +97,62 @@ class CamshiftWidget(PluginWidget):
 
     def show_result(self, movie: ChosenMovie, tracks: pd.DataFrame) -> str:
         """Show what `follow` found in this movie, and return a sentence about it."""
+        self.state.measured(FollowSettings).value = dict(Recording.of(tracks).scene)
+        layer = show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **_STYLE)
+        return self._measure(layer, tracks)
+
+    def _measure(self, layer: Layer, tracks: pd.DataFrame) -> str:
         from napari_saltation.filaments.tracking.follow import summary
 
-        style = {"tail_length": 60, "tail_width": 3, "blending": "translucent"}
-        self.checking.tracks.layer = show_tracks(
-            self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **style
-        )
-        self.checking.forget()
-        self.checking.present()
-        self.state.measured(FollowSettings).value = dict(Recording.of(tracks).scene)
+        self.viewer.layers.selection.active = self.editor.tracks.layer = layer
         self.state.tracks_changed.emit()
+        if len(tracks):
+            measure_behind(self, self.next_widget)
         return " ".join([summary(tracks), *Recording.of(tracks).notes])
+
+    def _read_along_paths(self) -> None:
+        movie, settings = self.movie.require(), self.state.settings(FollowSettings).value
+        layer = self.viewer.layers.selection.active
+        if not isinstance(layer, Shapes) or not layer.selected_data:
+            raise InputError("Draw a path along the axon in a Shapes layer, and select it.")
+        paths = {f"Path {k}": movie.placement.pixels(layer, layer.data[k])[:, -2:] for k in sorted(layer.selected_data)}
+        units: Any = {"frame_interval": movie.calibration.frame_interval_s, "pixel_size": movie.calibration.pixel_m}
+
+        def work(progress: Progress) -> Plotted:
+            from napari_saltation.filaments.axon.kymograph import read_kymograph
+
+            return plotted(
+                {
+                    name: read_kymograph(movie.data, path, settings=settings, progress=progress, **units)
+                    for name, path in paths.items()
+                }
+            )
+
+        def done(read: Plotted) -> None:
+            self.editor.kymographs.show_kymographs(read)
+            self.below.turn_to(self.editor.kymographs)
+
+        self.runner.run(work, done, uses=[movie.layer])
+
+    def _track_file(self) -> None:
+        if not (path := ask_to_open(self, "Kymographs (*.tif *.tiff *.png *.jpg)")):
+            return
+        settings = self.state.settings(FollowSettings).value
+
+        def work(progress: Progress) -> tuple[Any, pd.DataFrame]:
+            from napari_saltation.filaments.axon.ready_made import as_kymograph
+            from napari_saltation.filaments.tracking.follow_kymograph import follow_kymograph
+
+            kymograph = as_kymograph(path, settings)
+            return kymograph, follow_kymograph(kymograph, settings=settings, progress=progress)
+
+        def done(result: tuple[Any, pd.DataFrame]) -> str:
+            kymograph, tracks = result
+            if tracks.empty:
+                return "Found no moving filament."
+            data, properties, kind = layer_data(tracks, tracks=True, **_STYLE)
+            properties["metadata"][READY_MADE] = kymograph
+            layer = self.viewer.add_layer(Layer.create(data, properties | {"name": f"{path.stem} tracks"}, kind))
+            return self._measure(layer, tracks)
+
+        self.runner.run(work, done)

@@ -18,7 +18,7 @@ class Overlay:
     """One frame at a time, since a Shapes layer of every frame takes seconds to make."""
 
     def __init__(self, viewer: Any, tracks: pd.DataFrame, layer: Layer) -> None:
-        self._viewer, self._layer = viewer, layer
+        self._viewer, self.layer = viewer, layer
         placement = self.placement
         self._tracks = without_recording(tracks)
         self._rows = self._tracks.groupby("frame").indices
@@ -39,7 +39,7 @@ class Overlay:
     @property
     def placement(self) -> Placement:
         """That of the tracks' layer as it is now, since it follows the image."""
-        return Placement.of(self._layer)
+        return Placement.of(self.layer)
 
     def remove(self) -> None:
         for role in (LINES, NUMBERS):

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
+import pandas as pd
 from napari.layers import Image, Layer
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QComboBox
@@ -11,13 +12,15 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.filaments.settings import TransportSettings
 from napari_saltation.gui.base.analysis import AnalysisWidget
-from napari_saltation.gui.base.choosers import LayerChooser, MovieChooser
+from napari_saltation.gui.base.choosers import ChosenMovie, LayerChooser, MovieChooser
+from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, clicking_layer, find
-from napari_saltation.gui.widgets.filaments.checking import TRACKS
+from napari_saltation.gui.widgets.filaments.track_editor import FILAMENT_RESULTS, FilamentEditor
 
 _BODY, _UNKNOWN, _CLICKED = "cell body", "not given", "where I click"
 _SECOND = "second channel"
+_DIRECTION_NEEDS = " For anterograde and retrograde, give the cell body's side under Transport analysis."
 _PLOT_TITLES = {
     "positions": "Position against time",
     "histograms": "Runs by direction",
@@ -30,12 +33,14 @@ class _CellBodies(dict[Hashable, str]):
 
 
 class TransportWidget(AnalysisWidget):
-    purpose = "Find each filament's runs, pauses and reversals, and check them on its kymograph."
+    purpose = "Find each filament's runs, pauses and reversals, with 95% intervals. The results follow your edits."
+    results_title = FILAMENT_RESULTS
+    editor_class = FilamentEditor
+    mark_roles = (_BODY, ruler.ROLE)
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(
             napari_viewer,
-            TRACKS,
             tooltip="The filaments' tracks.",
             missing="There are no tracks yet. Make them with Camshift tracking, or open a table of them.",
         )
@@ -54,8 +59,10 @@ class TransportWidget(AnalysisWidget):
             LayerChooser(self.state, Image, _SECOND, tooltip=tooltip, optional=True), "Second channel"
         )
         self.second.changed.connect(self.outdated)
-        self.results.add(self.tables).row_clicked.connect(self._on_row)
-        self.results.add(self.plots)
+        tooltip = "Plot the picked track's own kymograph, with the filament's two ends drawn on it."
+        self.kymograph_button = self.main.add(
+            self.button("Ends of the picked track", self._show_own_kymograph, tooltip)
+        )
         self.state.settings(TransportSettings).changed.connect(self.outdated)
         self.state.layer_edited.connect(self._on_edit)
         self._sides = self.state.part(_CellBodies)
@@ -84,7 +91,7 @@ class TransportWidget(AnalysisWidget):
         if side == _CLICKED:
             with self.runner.showing_errors():
                 clicking_layer(self.viewer, _BODY, Placement.of(self.tracks.require()), size=12, symbol="star")
-                self.runner.say("Click on the cell body, or towards it, and then press Analyse.")
+                self.runner.say("Click on the cell body, or towards it, and the runs are measured again.")
 
     def _side(self) -> Any:
         if (side := self.cell_body.currentText()) != _CLICKED:
@@ -111,25 +118,25 @@ class TransportWidget(AnalysisWidget):
             result = transport(measured, settings=settings, progress=progress)
             return result, {_PLOT_TITLES[name]: figure for name, figure in result.figures().items()}
 
-        def done(outcome: tuple[Any, Any]) -> str:
+        def done(outcome: tuple[Any, Any]) -> None:
             result, figures = outcome
             self._analysed = tracks, settings, figures
-            if self.estimates.current is None:
-                self.reveal(self.estimates)
             names = "estimates", "filaments", "runs", "pauses", "events", "positions"
-            self.display(result, {name: result.tables()[name] for name in names}, figures)
-            return result.summary() + " Click a filament's row to see its kymograph."
+            remarks = result.summary() + _DIRECTION_NEEDS * (settings.cell_body is None)
+            self.display(result, {name: result.tables()[name] for name in names}, figures, remarks)
 
         self.runner.run(work, done, uses=[layer])
 
-    def _on_row(self, row: int) -> None:
-        with self.runner.showing_errors():
-            self.show_kymograph(self.tables.current["track_id"].iloc[row])
+    def frames_of(self, rows: pd.DataFrame, column: str) -> pd.Series:
+        if named := [name for name in ("frame", "start_frame") if name in rows]:
+            return rows[named[0]]
+        return self.result.positions.groupby("track_id")["frame"].min()[rows["track_id"]]
 
-    def show_kymograph(self, number: int) -> None:
+    def _show_own_kymograph(self) -> None:
         if self.result is None:
-            return
-        (tracks, settings, figures), movie = self._analysed, self.movie.require_for(self.tracks.require())
+            raise InputError("Press Analyse first.")
+        (tracks, settings, figures), number = self._analysed, self.editor.chosen_one()
+        movie = ChosenMovie.behind(self.state, self.tracks.require())
 
         def work(progress: Progress) -> Any:
             from napari_saltation.filaments.analysis.track_kymograph import kymograph
@@ -137,11 +144,10 @@ class TransportWidget(AnalysisWidget):
 
             return plot_kymograph(kymograph(movie.data, tracks, number, progress=progress, settings=settings))
 
-        def done(figure: Any) -> str:
+        def done(figure: Any) -> None:
             name = f"Kymograph of track {number}"
             self.plots.display(figures | {name: figure})
             self.plots.menu.setCurrentText(name)
-            self.reveal(self.tables)
-            return self.result.summary()
+            self.below.turn_to(self.plots)
 
         self.runner.run(work, done, uses=[movie.layer])

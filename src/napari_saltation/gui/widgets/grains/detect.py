@@ -14,14 +14,16 @@ from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.refit.settings import RefitSettings
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
-from napari_saltation.gui.base.views import save_table
-from napari_saltation.gui.base.widget import legend
+from napari_saltation.gui.base.widget import legend, measure_behind
+from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.bed import show_bed
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import discard, find, show_stack
 from napari_saltation.gui.layers.tables import show_points, withdraw
+from napari_saltation.gui.results.tables import save_table
 from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget, ring_size
 from napari_saltation.gui.widgets.grains.models import ModelChooser
+from napari_saltation.gui.widgets.grains.track_editor import SAND_RESULTS, TrajectoryEditor
 from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES, show_trajectories
 
 if TYPE_CHECKING:
@@ -70,18 +72,23 @@ def _masks(detector: "Detector", shape: tuple[int, ...], frames: range) -> Any:
 
 
 class DetectWidget(PreviewWidget):
-    purpose = "Find the moving grains and their trajectories. The defaults are measured from the movie."
+    purpose = "Press Track for the trajectories and the numbers. The defaults are measured from the movie."
     next_widget = "Saltation analysis"
     optional_widgets = ("Train SVM", "Trajectories")
+    results_title = SAND_RESULTS
+    helper_roles = (REJECTED, MASKS)
+    mark_roles = (ruler.ROLE,)
     uses_model = True
     preview_roles = (PREVIEW, REJECTED_PREVIEW)
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
+        self.editor = self.below.tools(TrajectoryEditor)
+        self.calibration = CalibrationFields(self, self.main, self.movie, as_rate=True)
         self.add_settings(self.main, DetectSettings, "preset", "polarity", "grain_size")
         self.models = ModelChooser(self)
         self.main.add(self.preview_box).setText("Preview this frame")
-        tooltip = "Detect the grains, link them into trajectories, and fit them again where they crowd."
+        tooltip = "Detect the grains, link them into trajectories, and measure those."
         self.track_button = self.button("Track", self.track, tooltip, main=True)
         self.save_tracks_button = self.button("Save tracks…", self._save_tracks, "Save every point, with your edits.")
         self.main.add_row(self.track_button, self.save_tracks_button)
@@ -98,9 +105,8 @@ class DetectWidget(PreviewWidget):
         self.add_settings(self.more, DetectSettings, "channel", "noise", "bed")
         self.add_settings(self.more, DetectSettings, "frames", "region", empty="all")
         self.add_settings(self.more, RefitSettings, "refit")
-        self.calibration = CalibrationFields(self, self.more, self.movie, as_rate=True)
         self.add_settings_file(self.more, DetectSettings)
-        self.legend: QLabel = self.results.add(legend("Rejected by", STAGE_COLOURS))
+        self.legend: QLabel = self.last.add(legend("Rejected by", STAGE_COLOURS))
         self.legend.hide()
         self.rejected.toggled.connect(self.legend.setVisible)
 
@@ -124,8 +130,9 @@ class DetectWidget(PreviewWidget):
             if tracks.empty:
                 return " ".join([_NO_GRAINS, *recording.notes])
             show_bed(self.viewer, recording.bed, placement, job.movie.data.shape[1:3], recorded=True)
-            show_trajectories(self.viewer, job.movie.calibrated(tracks), placement)
+            self.editor.tracks.layer = show_trajectories(self.viewer, job.movie.calibrated(tracks), placement)
             self.state.tracks_changed.emit()
+            measure_behind(self, self.next_widget)
             return " ".join([f"{sentence}.", *recording.notes])
 
         self.runner.run(work, done, uses=[job.movie.layer])
@@ -133,7 +140,7 @@ class DetectWidget(PreviewWidget):
     def _save_tracks(self) -> None:
         if (layer := find(self.viewer, TRAJECTORIES, self.movie.require().placement)) is None:
             raise InputError("This movie has no trajectories to save yet. Press Track first.")
-        save_table(self, self.state.table(layer), "tracks")
+        save_table(self.runner, self.state.table(layer), "tracks")
 
     def detect(self) -> None:
         job, keep_rejected, masks = self.job(), self.rejected.isChecked(), self.masks.isChecked()
@@ -175,7 +182,7 @@ class DetectWidget(PreviewWidget):
     def _save(self) -> None:
         if (layer := find(self.viewer, GRAINS, self.movie.require().placement)) is None:
             raise InputError("This movie has no grains to save yet. Press Detect only first.")
-        save_table(self, self.state.table(layer), "grains")
+        save_table(self.runner, self.state.table(layer), "grains")
 
     def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
         candidates = detector.recording.attach(view.grains.copy())

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from napari.layers import Layer
-from qtpy.QtWidgets import QCheckBox, QDockWidget
+from qtpy.QtWidgets import QCheckBox
 
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
@@ -169,12 +169,12 @@ class PreviewWidget(DetectorWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.preview_box = QCheckBox(toolTip="Show this widget's result on the current frame, as you change things.")
-        self._in_front = True
         self._shown_on: Placement | None = None
         self._asked: Any = None
         self._drawing = False
         for signal in (self.preview_box.toggled, self.movie.changed, self.settings.changed, self.model.changed):
             signal.connect(self.refresh)
+        self.front_changed.connect(self.refresh)
         self.state.slider_moved.connect(self._on_slider)
         self.state.calibration_changed.connect(self._on_slider)  # a new scale puts another frame under the slider
         self.state.pixels_changed.connect(self._on_pixels)
@@ -189,7 +189,7 @@ class PreviewWidget(DetectorWidget):
 
     @property
     def _wanted(self) -> bool:
-        return self.preview_box.isChecked() and self._in_front
+        return self.preview_box.isChecked() and self.in_front
 
     def refresh(self) -> None:
         self._asked = None
@@ -236,16 +236,3 @@ class PreviewWidget(DetectorWidget):
         """Whoever deletes a preview does not want it back at the next step of the slider."""
         if self._shown_on and not self._drawing and layer.metadata.get(ROLE) in self.preview_roles:
             self.preview_box.setChecked(False)
-
-    def _on_visibility(self, in_front: bool) -> None:
-        if in_front != self._in_front:
-            self._in_front = in_front
-            self.refresh()
-
-    def docked(self, dock: QDockWidget) -> None:
-        super().docked(dock)
-        dock.visibilityChanged.connect(self._on_visibility)
-
-    def closed(self) -> None:
-        self._on_visibility(False)
-        super().closed()

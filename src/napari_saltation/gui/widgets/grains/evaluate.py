@@ -2,34 +2,29 @@
 
 from typing import Any
 
-import pandas as pd
-
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.choosers import PixelWitness
 from napari_saltation.gui.base.forms import TextField
-from napari_saltation.gui.base.views import TableView
 from napari_saltation.gui.base.widget import legend
 from napari_saltation.gui.layers.roles import keeping_selection
 from napari_saltation.gui.layers.tables import show_points
+from napari_saltation.gui.results.tables import TableView
 from napari_saltation.gui.widgets.grains.annotations import ANNOTATED, CLICKED, Annotations
 from napari_saltation.gui.widgets.grains.detector import DetectorWidget, ring_size
 from napari_saltation.gui.widgets.grains.models import ModelChooser
 
 OUTCOMES = "hits and misses"
 OUTCOME_COLOURS = {"hit": "#3fd0ff", "miss": "#ffd23f", "false alarm": "#ff5a5a"}
-_HEADINGS = {"stage": "stage", "precision": "precision", "recall": "recall", "f1": "F1"}
-
-
-def _in_brief(scores: pd.DataFrame) -> pd.DataFrame:
-    brief = scores[list(_HEADINGS)].rename(columns=_HEADINGS).round(3)
-    return brief.assign(**{"ms a frame": scores["time_per_frame_ms"].round(2)})
 
 
 class EvaluateWidget(DetectorWidget):
     purpose = "Mark every grain in a few frames, and see how many the detector finds, misses and invents."
     next_widget = "Detect grains"
+    results_title = "Evaluation"
+    helper_roles = (OUTCOMES,)
+    mark_roles = (ANNOTATED, CLICKED)
     uses_model = True
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -51,8 +46,8 @@ class EvaluateWidget(DetectorWidget):
         self.more.add(self.distance, "Match distance (px)")
         self.add_settings(self.more, DetectSettings, "preset")
         self.copy_button = self.more.add(self.annotations.copy_button())
-        self.table = self.results.add(TableView(self, _in_brief))
-        self.legend = self.results.add(legend("In the image", OUTCOME_COLOURS))
+        self.table = self.add_page(TableView(self.runner, "Scores"))
+        self.legend = self.last.add(legend("In the image", OUTCOME_COLOURS))
         self.legend.hide()
         for source in (self.movie, self.annotations.chooser, self.model, self.settings):
             source.changed.connect(self._outdated)

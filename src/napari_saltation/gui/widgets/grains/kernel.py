@@ -11,7 +11,8 @@ from qtpy.QtWidgets import QWidget
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.choosers import PixelWitness
-from napari_saltation.gui.base.views import PlotView, TableView
+from napari_saltation.gui.results.plots import PlotView
+from napari_saltation.gui.results.tables import TableView
 from napari_saltation.gui.widgets.grains.annotations import ANNOTATED, CLICKED, Annotations
 from napari_saltation.gui.widgets.grains.background import show_mask
 from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget
@@ -64,14 +65,16 @@ def _in_brief(comparison: pd.DataFrame) -> pd.DataFrame:
         for operation in _OPERATIONS
     }
     brief = pd.DataFrame(
-        {"shape": comparison["kernel_shape"], **sizes, "count": comparison["grains_per_frame"].round(1)}
+        {"shape": comparison["kernel_shape"], **sizes, "grains a frame": comparison["grains_per_frame"]}
     )
-    return brief.assign(F1=comparison["f1"].round(3)) if "f1" in comparison else brief
+    return brief.assign(F1=comparison["f1"]) if "f1" in comparison else brief
 
 
 class KernelWidget(PreviewWidget):
     purpose = "Clean the foreground: opening erases specks, and closing fills gaps."
     next_widget = "Detect grains"
+    results_title = "Kernel sweep"
+    mark_roles = (ANNOTATED, CLICKED)
     preview_roles = ("mask",)
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -86,18 +89,18 @@ class KernelWidget(PreviewWidget):
 
         self.annotations = Annotations(
             self,
-            self.results,
+            self.last,
             ANNOTATED,
             "Annotations",
             "Optional: every grain of a few frames, so that the sweep can give F1.",
             also=(CLICKED,),
         )
         self.compare_button = self.button("Sweep the 12 kernels", self.compare_kernels, "Try each kernel of the paper.")
-        self.results.add(self.compare_button)
-        self.table = self.results.add(TableView(self, _in_brief))
+        self.last.add(self.compare_button)
+        self.table = self.add_page(TableView(self.runner, "Kernels", _in_brief))
         self.table.grid.setToolTip("Click a row to use its kernel.")
         self.table.row_clicked.connect(self.apply_row)
-        self.plot = self.results.add(PlotView(self))
+        self.plot = self.add_page(PlotView(self.runner, "Chart"))
         self._compared: PixelWitness | None = None
         self.movie.changed.connect(self._forget_comparison)
         self.state.pixels_changed.connect(self._on_new_pixels)
@@ -139,13 +142,13 @@ class KernelWidget(PreviewWidget):
             self.table.display({"Kernel sweep": result[0]})
             self.plot.display({"Kernel sweep": result[1]})
             self._compared = PixelWitness(job.movie, job.frame)
-            self.reveal(self.table)
-            return "Click a row to use its kernel. The count is of grains a frame."
+            self.below.turn_to(self.table)
+            return "Click a row to use its kernel."
 
         self.runner.run(work, done, uses=[job.movie.layer])
 
-    def apply_row(self, position: int) -> None:
-        row = self.table.current.iloc[position]
+    def apply_row(self, shown: pd.DataFrame) -> None:
+        row = self.table.current.loc[shown.index[0]]
         sizes = {
             operation: (int(row[f"{operation}_width_px"]), int(row[f"{operation}_height_px"]))
             for operation in _OPERATIONS

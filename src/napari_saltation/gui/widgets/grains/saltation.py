@@ -11,11 +11,13 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.core.recording import Recording
 from napari_saltation.grains.analysis.settings import SaltationSettings
 from napari_saltation.gui.base.analysis import AnalysisWidget
-from napari_saltation.gui.layers import bed
+from napari_saltation.gui.base.widget import legend
+from napari_saltation.gui.layers import bed, ruler
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE
 from napari_saltation.gui.layers.tables import recording_of
-from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES
+from napari_saltation.gui.widgets.grains.track_editor import SAND_RESULTS, TrajectoryEditor
+from napari_saltation.gui.widgets.grains.track_layers import SPLASH_COLOURS, splash_marks
 
 if TYPE_CHECKING:
     from napari_saltation.grains.analysis.saltation import Saltation
@@ -30,24 +32,20 @@ PLOT_TITLES = {
     "velocity": "Velocity by height",
     "wind": "Wind and drag",
 }
-
-
-def _fullest_first(table: pd.DataFrame) -> pd.DataFrame:
-    """The first flights began before the movie did, so in their own order the table would open on empty rows."""
-    if "track_id" not in table or "frame" in table:
-        return table
-    return table.iloc[table.isna().sum(axis=1).to_numpy().argsort(kind="stable")]
+_MASS_NEEDS = " The transport rate needs the diameter, density and sheet thickness, under Saltation analysis."
 
 
 class SaltationWidget(AnalysisWidget):
     purpose = "Estimate the numbers of a paper, with 95% intervals. The results follow your edits."
+    results_title = SAND_RESULTS
+    editor_class = TrajectoryEditor
+    mark_roles = (ruler.ROLE,)
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(
             napari_viewer,
-            TRAJECTORIES,
             tooltip="Any Tracks layer in which a track is one flight.",
-            missing="There are no tracks to measure. Link the grains in Trajectories first.",
+            missing="There are no tracks to measure. Press Track in Detect grains first.",
             as_rate=True,
         )
         weighing = "grain_diameter", "grain_density", "sheet_thickness"
@@ -60,11 +58,9 @@ class SaltationWidget(AnalysisWidget):
         self.main.add_row(self.bed_button, self.measure_button)
         self.add_settings(self.more, SaltationSettings)
         self.add_settings_file(self.more, SaltationSettings)
-        self.results.add(self.plots).plot_height = 340
-        self.results.add(self.tables).shown = _fullest_first
+        self.last.add(legend("On the movie", SPLASH_COLOURS))
         self.plots.drawn.connect(self._offer_window)
         self._window_selector: Any = None
-        self.tables.row_clicked.connect(self._go_to_row)
         self.state.settings(SaltationSettings).changed.connect(self.outdated)
         self.state.layer_edited.connect(self._on_edit)
 
@@ -84,7 +80,9 @@ class SaltationWidget(AnalysisWidget):
         if title == PLOT_TITLES["flux"]:
             look = {"facecolor": "grey", "alpha": 0.3}
             axes = self.plots.current.axes[0]
-            self._window_selector = SpanSelector(axes, choose, "horizontal", minspan=-1, props=look)  # A click counts.
+            self._window_selector = SpanSelector(
+                axes, choose, "horizontal", minspan=-1, props=look, button=1
+            )  # A click counts.
             self.plots.canvas.setToolTip("Drag across the times to average over. Click to average over all.")
 
     def _adjust_bed(self) -> None:
@@ -110,20 +108,23 @@ class SaltationWidget(AnalysisWidget):
         self.calibration.require()
         tracks, settings = self.state.table(layer), self.state.settings(SaltationSettings).value
         if Bed.chosen(settings.bed, Recording.of(tracks).bed) is None:
-            raise InputError("These tracks have no bed. Press Adjust bed, and drag the line onto its surface.")
+            raise InputError(
+                "These tracks have no bed. In Saltation analysis, press Adjust bed, and drag the line onto its surface."
+            )
 
-        def work(progress: Progress) -> "tuple[Saltation, dict[str, Any]]":
+        def work(progress: Progress) -> "tuple[Saltation, dict[str, Any], pd.DataFrame]":
             from napari_saltation.grains.analysis.saltation import saltation
 
             result = saltation(tracks, settings=settings, progress=progress)
             progress("Plotting", 0, 0)
-            return result, result.figures()
+            return result, result.figures(), splash_marks(tracks, result.hops)
 
-        def done(measured: "tuple[Saltation, dict[str, Any]]") -> str:
-            result, figures = measured
-            if self.estimates.current is None:
-                self.reveal(self.estimates)
-            self.display(result, result.tables(), {PLOT_TITLES[name]: figure for name, figure in figures.items()})
+        def done(measured: "tuple[Saltation, dict[str, Any], pd.DataFrame]") -> None:
+            result, figures, marks = measured
+            unweighed = result.profiles["mass_flux_kg_m2_s"].isna().all()
+            remarks = f"{result.summary()}.{_MASS_NEEDS * bool(unweighed)}"
+            self.display(result, result.tables(), {PLOT_TITLES[name]: each for name, each in figures.items()}, remarks)
+            self.editor.show_splashes(result.collisions, marks)
             used = Recording.of(result.hops)
             self.state.measured(SaltationSettings).value = {
                 "bed": used.bed and used.bed.line,
@@ -131,19 +132,18 @@ class SaltationWidget(AnalysisWidget):
                 "frames": used.frames,
                 "region": used.region,
             }
-            unweighed = result.profiles["mass_flux_kg_m2_s"].isna().all()
-            return f"{result.summary()}." + " Mass needs the diameter, density and sheet thickness." * bool(unweighed)
 
         self.runner.run(work, done, uses=[layer])
 
-    def _go_to_row(self, row: int) -> None:
-        table = _fullest_first(self.tables.current)
-        if self.result is None or self.tracks.layer is None or "track_id" not in table:
-            return
-        if "frame" in table:
-            Placement.of(self.tracks.layer).go_to(self.viewer, table["frame"].iloc[row])
-            return
-        hops = self.result.hops
-        last_frame = hops["last_frame"][hops["track_id"] == table["track_id"].iloc[row]].iloc[0]
-        Placement.of(self.tracks.layer).go_to(self.viewer, last_frame)
-        self.runner.say(f"Track {table['track_id'].iloc[row]} ends in this frame, {last_frame}.")
+    def frames_of(self, rows: pd.DataFrame, column: str) -> pd.Series:
+        if "frame" in rows:
+            return rows["frame"]
+        lifts = column.startswith("liftoff") or (not column and "origin" in rows and rows["impact_time_s"].isna().all())
+        return self.result.hops.set_index("track_id")["first_frame" if lifts else "last_frame"][rows["track_id"]]
+
+    @staticmethod
+    def arranged(table: pd.DataFrame) -> pd.DataFrame:
+        """The first flights began before the movie did, so in their own order the table would open on empty rows."""
+        if "track_id" not in table or "frame" in table:
+            return table
+        return table.iloc[table.isna().sum(axis=1).to_numpy().argsort(kind="stable")]

@@ -1,46 +1,61 @@
-"""A table of tracks as layers: one that holds it all, and two that only show its unlinked and bridged points."""
+"""A table of grains' tracks as layers: one that holds it all, and three that mark parts of it."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from napari.layers import Layer
 
+from napari_saltation.core.recording import without_recording
+from napari_saltation.core.tracks import flag
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import discard, find
-from napari_saltation.gui.layers.tables import edit_table, recording_of, show_points, show_tracks
+from napari_saltation.gui.layers.roles import add, find, keeping_selection
+from napari_saltation.gui.layers.tables import show_points, show_tracks
 
-TRAJECTORIES, UNLINKED, BRIDGED, PICKED = "trajectories", "unlinked", "bridged", "picked tracks"
-TRACKS_STYLE = {"tail_length": 60, "blending": "translucent"}
-_OWNER = "tracks layer"
-
-
-def _role(name: str, tracks: Layer) -> str:
-    """One movie can have several layers of tracks, and each keeps its own points."""
-    return f"{name} of {tracks.unique_id}"
+TRAJECTORIES, UNLINKED, BRIDGED, SPLASHES = "trajectories", "unlinked", "bridged", "impacts and lift-offs"
+SPLASH_COLOURS = {"impact": "#ff5a5a", "rebound": "#3fd0ff", "ejected": "#ffd23f"}
+_SPLASH_SYMBOLS = {"impact": "triangle_down", "rebound": "triangle_up", "ejected": "star"}
+_TAIL_FRAMES = 60
 
 
-def show_trajectories(viewer: Any, tracks: pd.DataFrame, placement: Placement, edit_of: Layer | None = None) -> Layer:
-    """Show newly linked tracks, or put the user's edit of a layer in its place."""
-    linked, bridged = tracks["in_trajectory"].to_numpy(bool), tracks["bridged"].to_numpy(bool)
-    if edit_of is None:
-        layer = show_tracks(viewer, tracks, TRAJECTORIES, placement, **TRACKS_STYLE)
-    else:
-        layer = edit_table(viewer, edit_of, tracks, TRAJECTORIES)
-        tracks = recording_of(layer).attach(tracks.copy(deep=False))
-
-    owners = {each.unique_id: each for each in viewer.layers}
-    for points in [each for each in viewer.layers if _OWNER in each.metadata]:
-        if points.metadata[_OWNER] not in owners:
-            viewer.layers.remove(points)
-        elif not owners[points.metadata[_OWNER]].visible:
-            points.visible = False
-    for name, rows, style in (
-        (UNLINKED, tracks[~linked], {"border_color": "#9aa0a6", "symbol": "square"}),
-        (BRIDGED, tracks.loc[bridged, ["frame", "y", "x"]], {"border_color": "#ff5fd2", "symbol": "diamond"}),
-    ):
-        visible = getattr(find(viewer, _role(name, layer), placement), "visible", name == BRIDGED)
-        points = show_points(viewer, rows, _role(name, layer), placement, name=name, **style)
-        points.metadata[_OWNER], points.visible, points.editable = layer.unique_id, visible, False
-    discard(viewer, PICKED, placement)
+def show_trajectories(viewer: Any, tracks: pd.DataFrame, placement: Placement) -> Layer:
+    layer = show_tracks(viewer, tracks, TRAJECTORIES, placement, tail_length=_TAIL_FRAMES, blending="translucent")
     viewer.layers.selection.active = layer
     return layer
+
+
+def show_gaps_and_strays(viewer: Any, tracks: pd.DataFrame, placement: Placement) -> None:
+    """Mark the points that were bridged. The detections in no trajectory get a layer too, hidden at first."""
+    for role, marked, style in (
+        (UNLINKED, ~flag(tracks, "in_trajectory", True), {"border_color": "#9aa0a6", "symbol": "square"}),
+        (BRIDGED, flag(tracks, "bridged", False), {"border_color": "#ff5fd2", "symbol": "diamond"}),
+    ):
+        visible = getattr(find(viewer, role, placement), "visible", role == BRIDGED)
+        with keeping_selection(viewer):
+            points = show_points(viewer, tracks.loc[marked, ["frame", "y", "x"]], role, placement, **style)
+        points.visible, points.editable = visible, False
+
+
+def splash_marks(tracks: pd.DataFrame, hops: pd.DataFrame) -> pd.DataFrame:
+    """Each impact at its grain's last point, and each rebound and ejected grain at its first, in order of frame."""
+    hops = without_recording(hops)
+    impacts = hops[hops["impact_time_s"].notna()].assign(frame=hops["last_frame"], kind="impact")
+    leaving = hops[hops["origin"].isin(list(SPLASH_COLOURS))].assign(frame=hops["first_frame"], kind=hops["origin"])
+    marks = pd.concat([part[["track_id", "frame", "kind"]] for part in (impacts, leaving)])
+    return marks.merge(without_recording(tracks)[["track_id", "frame", "y", "x"]]).sort_values("frame")
+
+
+def show_splashes(viewer: Any, marks: pd.DataFrame, placement: Placement) -> None:
+    """Draw the marks of the last few frames, since each happens in one frame and would only flash."""
+    now = placement.current_frame(viewer)
+    shown = marks.iloc[slice(*marks["frame"].searchsorted([now - _TAIL_FRAMES, now], "right"))]
+    if (layer := find(viewer, SPLASHES, placement)) is None:
+        style = {"size": 9, "border_color": "black", "border_width": 0.1, **placement.transform(2)}
+        with keeping_selection(viewer):
+            layer = add(viewer, "points", np.empty((0, 2)), SPLASHES, placement, **style)
+        layer.editable = False
+    layer.data = shown[["y", "x"]].to_numpy(float)
+    layer.selected_data = set()
+    if len(shown):
+        layer.face_color = [SPLASH_COLOURS[kind] for kind in shown["kind"]]
+        layer.symbol = [_SPLASH_SYMBOLS[kind] for kind in shown["kind"]]

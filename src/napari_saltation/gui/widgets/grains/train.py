@@ -8,11 +8,11 @@ from napari.layers import Layer
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
-from napari_saltation.gui.base.views import PlotView
 from napari_saltation.gui.base.widget import legend, note
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import keeping_selection
 from napari_saltation.gui.layers.tables import show_points, withdraw
+from napari_saltation.gui.results.plots import PlotView
 from napari_saltation.gui.widgets.grains.annotations import ANNOTATED, CLICKED, NOT_GRAINS, Annotations
 from napari_saltation.gui.widgets.grains.detect import GRAINS
 from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget, ring_size
@@ -33,6 +33,9 @@ class TrainWidget(PreviewWidget):
     purpose = "Click some grains in a few frames, and the detector will keep what looks like them."
     next_widget = "Detect grains"
     optional_widgets = ("Evaluate detector",)
+    results_title = "Training"
+    helper_roles = (SNAPPED, UNMATCHED, LEAST_SURE)
+    mark_roles = (CLICKED, NOT_GRAINS, ANNOTATED)
     preview_roles = (VERDICTS,)
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -60,8 +63,8 @@ class TrainWidget(PreviewWidget):
         self.main.add_row(self.train_button, self.save_button)
         self.add_settings(self.more, TrainSettings)
         self.add_settings(self.more, DetectSettings, "preset")
-        self.report = self.results.add(note())
-        self.plot = self.results.add(PlotView(self, height=380))
+        self.report = self.last.add(note())
+        self.plot = self.add_page(PlotView(self.runner, "Accepted ranges"))
 
         self._live = LiveTrainer()
         self.state.layer_removed.connect(self._forget_candidates)

@@ -5,20 +5,24 @@ from typing import Any
 import pandas as pd
 from napari.layers import Points
 
+from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.gui.base.choosers import LayerChooser
-from napari_saltation.gui.base.views import save_table
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.roles import discard_all
+from napari_saltation.gui.layers.tables import table_of
+from napari_saltation.gui.results.tables import save_table
 from napari_saltation.gui.widgets.grains.precompiling import start_compiling
-from napari_saltation.gui.widgets.grains.track_editor import TrackEditor
-from napari_saltation.gui.widgets.grains.track_layers import show_trajectories
+from napari_saltation.gui.widgets.grains.track_editor import SAND_RESULTS, TrajectoryEditor
+from napari_saltation.gui.widgets.grains.track_layers import BRIDGED, UNLINKED, show_gaps_and_strays, show_trajectories
 
 
 class TrajectoriesWidget(PluginWidget):
-    purpose = "Link grains into flights. Speeds and noise are learned from the grains themselves."
+    purpose = "Link grains into flights. Their gaps are marked on the movie, and the tools under it correct them."
     next_widget = "Saltation analysis"
+    results_title = SAND_RESULTS
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -34,10 +38,19 @@ class TrajectoriesWidget(PluginWidget):
         self.add_settings(self.more, LinkSettings)
         self.add_settings_file(self.more, LinkSettings)
         start_compiling("uint8")
-        self.editor = TrackEditor(self, self.results)
-        self.save_button = self.results.add(
+        self.editor = self.below.tools(TrajectoryEditor)
+        self.editor.tracks_changed.connect(self._mark_gaps)
+        self.front_changed.connect(self._mark_gaps)
+        self.save_button = self.main.add(
             self.button("Save tracks…", self._save, "Save every detection, linked or not, with your edits.")
         )
+        self._mark_gaps()
+
+    def _mark_gaps(self) -> None:
+        if self.in_front and (layer := self.editor.tracks.layer) is not None:
+            show_gaps_and_strays(self.viewer, table_of(layer), Placement.of(layer))
+        else:
+            discard_all(self.viewer, BRIDGED, UNLINKED)
 
     def _link_grains(self) -> None:
         layer = self.grains.require()
@@ -52,11 +65,12 @@ class TrajectoriesWidget(PluginWidget):
         def done(result: tuple[pd.DataFrame, str]) -> str:
             tracks = self.state.as_now(result[0], layer)
             self.editor.tracks.layer = show_trajectories(self.viewer, tracks, Placement.of(layer))
-            self.editor.forget()
             self.state.tracks_changed.emit()
             return f"{result[1]}."
 
         self.runner.run(work, done, uses=[layer])
 
     def _save(self) -> None:
-        save_table(self, self.state.table(self.editor.tracks.require()), "tracks")
+        if self.editor.tracks.layer is None:
+            raise InputError("There are no tracks to save yet. Press Link first.")
+        save_table(self.runner, self.state.table(self.editor.tracks.layer), "tracks")

@@ -1,0 +1,1 @@
+"""The dock under the image, where results are read, checked and corrected."""
