@@ -60,6 +60,7 @@ def finish(qtbot):
     """`finish(widget)` waits for its work to end, and returns its message."""
 
     def wait(widget):
+        qtbot.wait(1)  # Some work starts once the event loop has turned.
         qtbot.waitUntil(lambda: not widget.runner.busy, timeout=300_000)
         return widget.runner.message
 
@@ -90,3 +91,19 @@ def choose_file(monkeypatch):
             monkeypatch.setattr(f"qtpy.QtWidgets.QFileDialog.{dialog}", lambda *_: (str(path), ""))
 
     return choose
+
+
+@pytest.fixture
+def mouse():
+    """`mouse(view, *places)` clicks at one place in a plot's first panel, or drags through several."""
+    from matplotlib.backend_bases import MouseEvent
+
+    def use(view, *places, button=1, **options):
+        canvas = view.canvas
+        canvas.draw()
+        points = canvas.figure.axes[0].transData.transform(places)
+        moves = [("motion_notify_event", point) for point in points[1:]]
+        for name, point in (("button_press_event", points[0]), *moves, ("button_release_event", points[-1])):
+            canvas.callbacks.process(name, MouseEvent(name, canvas, *point, button=button, **options))
+
+    return use

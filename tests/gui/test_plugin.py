@@ -36,6 +36,7 @@ def test_every_widget_opens_once_fits_a_dock_and_explains_itself(window):
         assert widget.minimumSizeHint().height() < LAPTOP_DOCK_PX[1], name
         for kind in (QAbstractSpinBox, QCheckBox, QComboBox, QLineEdit, QPushButton):
             assert all(explained(control, widget) for control in widget.findChildren(kind)), name
+            assert all(explained(control, widget.below) for control in widget.below.findChildren(kind)), name
 
 
 @pytest.mark.parametrize(("key", "kind"), [("sand", "sand"), ("neurofilaments", "axon")])

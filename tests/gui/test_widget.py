@@ -8,7 +8,6 @@ import pytest
 from matplotlib.figure import Figure
 from napari.layers import Points
 from napari_builtins.io import napari_write_points
-from napari_saltation.gui.base.views import PlotView, TableView
 from qtpy.QtCore import Qt
 
 from napari_saltation.core.errors import InputError
@@ -19,6 +18,8 @@ from napari_saltation.gui.base.choosers import LayerChooser, MovieChooser
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.roles import clicking_layer
 from napari_saltation.gui.layers.tables import layer_data, show_points, table_of
+from napari_saltation.gui.results.plots import PlotView
+from napari_saltation.gui.results.tables import TableView
 
 ONE_POINT = pd.DataFrame({"frame": [1], "y": [2.0], "x": [3.0]})
 
@@ -34,8 +35,8 @@ class Example(PluginWidget):
         self.add_settings(self.more, DetectSettings)
         self.add_settings_file(self.more, DetectSettings)
         self.go = self.main.add(self.button("Go", self.movie.require, "Go."))
-        self.table = self.results.add(TableView(self))
-        self.plot = self.results.add(PlotView(self))
+        self.table = self.add_page(TableView(self.runner))
+        self.plot = self.add_page(PlotView(self.runner))
 
 
 @pytest.fixture
@@ -178,6 +179,7 @@ def test_a_drawn_line_and_its_length_give_the_pixel_size(viewer, widget, type_in
     assert "with its unit" in widget.runner.message
     type_in(widget.calibration.length, "2 mm")
     assert widget.calibration.value.pixel_m == pytest.approx((2e-4, 2e-4))
+    assert "ruler" not in viewer.layers
 
 
 def test_multiscale_and_colour(viewer, widget):
@@ -200,10 +202,10 @@ def test_a_chooser_turns_to_new_results_and_skips_our_other_layers(viewer, widge
 
 def test_calibration_comes_from_the_layer_and_is_typed_once(viewer, widget, type_in):
     add_movie(viewer, scale=(2, 0.076, 0.076), units=("ms", "mm", "mm"))
-    assert (widget.calibration.time.value, widget.calibration.width.value) == ("500", "76")
+    assert (widget.calibration.time.value, widget.calibration.pixel.value) == ("500", "76 µm")
     grains = show_points(viewer, ONE_POINT, "grains", widget.movie.require().placement)
     type_in(widget.calibration.time, "4000")
-    type_in(widget.calibration.width, "50")
+    type_in(widget.calibration.pixel, "0.05 mm")
     assert dict(widget.state.calibration(grains)) == {
         "frame_interval_s": 0.00025,
         "pixel_height_m": 50e-6,

@@ -151,14 +151,15 @@ def estimates_table(rows: Iterable[Estimate]) -> pd.DataFrame:
 
 
 def readable(estimates: pd.DataFrame) -> pd.DataFrame:
-    """The same rows as text, in everyday units, and rounded to what their intervals support."""
+    """The same rows as text, in everyday units, and rounded to what their intervals support, or to two digits."""
     rows = []
     for name, value, low, high, n in estimates[list(Estimate._fields)].itertuples(index=False):
         label, unit, scale, *_ = quantity_named(name)
         value, low, high = scale * value, scale * low, scale * high
         size = next((each for each in (high - low, abs(value) / 10) if each > 1e-9 * abs(value)), 1.0)
         digits = max(1 - int(np.floor(np.log10(size))), 0)
-        shown = f"{value:,.{digits}f}{' ' * (unit not in ('', '°', '%'))}{unit}" if np.isfinite(value) else "unknown"
+        own = int(np.clip(1 - np.floor(np.log10(abs(value))), digits, digits + 2)) if abs(value) > 0 else digits
+        shown = f"{value:,.{own}f}{' ' * (unit not in ('', '°', '%'))}{unit}" if np.isfinite(value) else "unknown"
         rows.append((label, shown, f"{low:,.{digits}f} to {high:,.{digits}f}" * bool(np.isfinite(low)), f"{n:,}"))
     return pd.DataFrame(rows, columns=["Quantity", "Value", f"{CONFIDENCE:.0%} interval", "n"])
 

@@ -20,7 +20,7 @@ from napari_saltation.io.figures import COLOURS, PAGE_INCHES, paper_style
 from napari_saltation.io.plotted import Rows, stands_for
 
 TRACK_WIDTH = 0.8
-_TRACK_COLOURS = ("#56B4E9", "#E69F00", "#2FD6A5", "#FF8FC7", "#F0E442", "#FF7043")  # These stand out on black.
+_TRACK_COLOURS = ("#FF5722", "#1E9BFF", "#00B875", "#F03FB0", "#D99800", "#9B6BFF")  # These show on black and on white.
 _ON_AXON_SIGMAS, _LEAST_SHARE_ON_AXON = 3, 0.3
 _STATES = {
     "anterograde": COLOURS[0],

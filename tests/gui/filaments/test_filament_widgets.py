@@ -24,7 +24,8 @@ def click(viewer, image, frame, y, x):
     position, layer = image.data_to_world((frame, y, x)), viewer.layers.selection.active
     viewer.dims.set_point(0, position[0])
     for kind, send in (("mouse_press", mouse_press_callbacks), ("mouse_release", mouse_release_callbacks)):
-        send(layer, read_only_mouse_event(type=kind, position=position, pos=np.zeros(2)))
+        for listener in (layer, viewer):
+            send(listener, read_only_mouse_event(type=kind, position=position, pos=np.zeros(2)))
 
 
 def tracked(viewer, movie, finish, **placed):
@@ -32,6 +33,7 @@ def tracked(viewer, movie, finish, **placed):
     widget = CamshiftWidget(viewer)
     widget.track_button.click()
     assert finish(widget).startswith("Followed")
+    finish(widget.editor)
     return widget
 
 
@@ -39,7 +41,7 @@ def test_a_click_in_a_real_viewer_becomes_a_track_on_the_image(window, film, fin
     movie, truth = film
     image = window.add_image(movie, **PLACED)
     widget = open_widget(window, "Camshift tracking")
-    widget.click_button.click()
+    widget.seeds.click_button.click()
     click(window, image, 12, truth.y[12] + 1, truth.x[12] - 2)
     widget.track_button.click()
     assert finish(widget) == "Followed 1 filament."
@@ -60,7 +62,7 @@ def test_a_click_in_a_real_viewer_becomes_a_track_on_the_image(window, film, fin
 def test_a_seed_on_nothing_is_said_plainly(viewer, film, finish):
     image = viewer.add_image(film[0])
     widget = CamshiftWidget(viewer)
-    widget.click_button.click()
+    widget.seeds.click_button.click()
     click(viewer, image, 0, 2, 200)
     widget.track_button.click()
     assert "lies on nothing" in finish(widget)
@@ -72,10 +74,10 @@ def test_a_box_seeds_one_channel_of_a_hyperstack(viewer, film, finish):
     viewer.add_image(np.stack([movie * 0, movie], axis=1))
     widget = CamshiftWidget(viewer)
     widget.movie.positions[1].setValue(1)
-    widget.draw_button.click()
+    widget.seeds.draw_button.click()
     finish(widget)
     corners = [(3, 1, truth.y[3] + dy, truth.x[3] + dx) for dy, dx in ((-9, -30), (-9, 30), (9, 30), (9, -30))]
-    widget.seeds.layer.add_rectangles(np.array(corners))
+    widget.seeds.chooser.layer.add_rectangles(np.array(corners))
     widget.track_button.click()
     finish(widget)
     assert np.abs(table_of(viewer.layers["filaments"]).x - truth.x).max() < 1
@@ -86,13 +88,16 @@ def test_a_click_mends_a_lost_track(viewer, film, finish):
     movie[10:16] = movie[10:16, :1, :1]
     image = viewer.add_image(movie, **PLACED)
     widget = CamshiftWidget(viewer)
-    widget.click_button.click()
+    widget.seeds.click_button.click()
     click(viewer, image, 0, truth.y[0], truth.x[0])
     widget.track_button.click()
     assert "Lost: track 0 after frame 9" in finish(widget)
-    widget.checking.correct_button.click()
+    finish(widget.editor)
+    widget.editor.pick([0])
+    widget.editor.redraw_button.click()
     click(viewer, image, 20, truth.y[20], truth.x[20])
-    assert finish(widget) == "Corrected track 0 from frame 20. Followed 1 filament."
+    assert finish(widget.editor) == "Followed track 0 again from frame 20."
+    assert len(viewer.layers["seeds"].data) == 1
     assert table_of(viewer.layers["filaments"]).frame.tolist() == [*range(10), *range(16, 30)]
 
 
@@ -110,7 +115,8 @@ def test_transport_uses_the_layers_calibration_and_saves(viewer, film, finish, c
     velocity = ns.read_table(tmp_path / "filaments.csv").net_velocity_um_s[0]
     assert velocity == pytest.approx(-0.16 * truth.along_px.diff().mean() / 2, rel=0.02)
 
-    widget.tables.row_clicked.emit(0)
+    widget.editor.pick([0])
+    widget.kymograph_button.click()
     finish(widget)
     choose_file(tmp_path / "kymograph.svg")
     widget.plots.save_button.click()
@@ -121,9 +127,9 @@ def test_transport_asks_for_a_calibration_that_is_not_known(viewer, film, finish
     tracked(viewer, film[0], finish)
     widget = TransportWidget(viewer)
     widget.analyse_button.click()
-    assert "Type the frame interval and the pixel size in µm" in finish(widget)
+    assert "Type the frame interval and the pixel size" in finish(widget)
     type_in(widget.calibration.time, "5")
-    type_in(widget.calibration.width, "0.16")
+    type_in(widget.calibration.pixel, "0.16 um")
     widget.analyse_button.click()
     finish(widget)
     assert widget.tables.current.duration_s[0] == 29 * 5
@@ -145,7 +151,7 @@ def test_a_second_movie_gets_neither_the_seeds_nor_the_kymograph(viewer, film, f
     movie, truth = film
     image = viewer.add_image(movie, **PLACED)
     tracking, widget = CamshiftWidget(viewer), TransportWidget(viewer)
-    tracking.click_button.click()
+    tracking.seeds.click_button.click()
     click(viewer, image, 0, truth.y[0], truth.x[0])
     for step, button in ((tracking, tracking.track_button), (widget, widget.analyse_button)):
         button.click()
@@ -153,7 +159,9 @@ def test_a_second_movie_gets_neither_the_seeds_nor_the_kymograph(viewer, film, f
     viewer.add_image(movie * 0, **PLACED)
     tracking.track_button.click()
     assert "marked on another movie" in finish(tracking)
-    widget.show_kymograph(0)
+    finish(widget.editor)
+    widget.editor.pick([0])
+    widget.kymograph_button.click()
     finish(widget)
     assert widget.plots.current.axes[0].images[0].get_array().max() > 0
 
@@ -165,14 +173,16 @@ def test_saved_tracks_are_corrected_by_one_click_which_can_be_undone(viewer, fil
     viewer.add_layer(Tracks.create(*layer_data(cut_short, tracks=True)))
     widget = CamshiftWidget(viewer)
     qtbot.waitUntil(lambda: "track numbers" in viewer.layers)
-    widget.checking.correct_button.click()
+    widget.editor.pick([0])
+    widget.editor.redraw_button.click()
     click(viewer, image, 20, truth.y[20], truth.x[20])
-    assert finish(widget).startswith("Corrected")
+    assert finish(widget.editor).startswith("Followed")
     click(viewer, image, 25, 2, 2)
-    assert not widget.runner.busy
-    assert len(widget.checking.table.current) == 30
-    widget.checking.undo_button.click()
-    assert len(table_of(widget.checking.tracks.layer)) == 10
+    assert not widget.editor.runner.busy
+    assert len(widget.editor.table.current) == 30
+    widget.editor.undo_button.click()
+    finish(widget.editor)
+    assert len(table_of(widget.editor.tracks.layer)) == 10
 
 
 def test_windows_are_drawn_only_while_the_widget_is_open(window, film, finish, qtbot):
@@ -180,11 +190,12 @@ def test_windows_are_drawn_only_while_the_widget_is_open(window, film, finish, q
     widget = open_widget(window, "Camshift tracking")
     widget.track_button.click()
     finish(widget)
+    qtbot.waitUntil(lambda: "track numbers" in window.layers)
     window.window.remove_dock_widget(widget)
     assert "track numbers" not in window.layers
     widget = open_widget(window, "Camshift tracking")
     qtbot.waitUntil(lambda: "track numbers" in window.layers)
-    assert len(widget.checking.table.current) == 30
+    assert len(widget.editor.table.current) == 30
 
 
 def test_the_side_of_the_cell_body_stays_with_its_movie(viewer):
@@ -197,34 +208,78 @@ def test_the_side_of_the_cell_body_stays_with_its_movie(viewer):
     assert widget.cell_body.currentText() == "left"
 
 
-def test_a_track_is_trimmed_cut_joined_and_deleted(viewer, film, finish):
-    checking = tracked(viewer, film[0], finish).checking
+def test_a_track_is_picked_trimmed_cut_joined_and_deleted_on_the_kymograph(viewer, film, finish, mouse):
+    editor = tracked(viewer, film[0], finish).editor
+    view = editor.kymographs
+    line = view.current.axes[0].lines[0].get_xydata()
 
-    def measured():
-        return table_of(checking.tracks.layer).query("in_trajectory").groupby("track_id").size().tolist()
+    def press(button):
+        button.click()
+        finish(editor)
+        assert (
+            len(view.current.axes[0].lines) == table_of(editor.tracks.layer).query("in_trajectory").track_id.nunique()
+        )
+        return table_of(editor.tracks.layer).query("in_trajectory").groupby("track_id").size().tolist()
 
-    viewer.dims.set_point(0, 24)
-    checking.trim_end_button.click()
-    viewer.dims.set_point(0, 10)
-    checking.cut_button.click()
-    assert measured() == [10, 15]
-    checking.other_id.setValue(2)
-    checking.join_button.click()
-    assert measured() == [25]
-    checking.delete_button.click()
-    assert measured() == []
-    checking.undo_button.click()
-    assert measured() == [25]
+    mouse(view, line[24])
+    assert (editor.picks, editor.frame) == ([0], 24)
+    assert press(editor.trim_end_button) == [25]
+    mouse(view, line[10])
+    assert press(editor.cut_button) == [10, 15]
+    mouse(view, line[2])
+    mouse(view, line[20], modifiers=["shift"])
+    assert press(editor.join_button) == [25]
+    mouse(view, line[2])
+    assert press(editor.delete_button) == []
+    assert [press(editor.undo_button) for _ in range(4)] == [[25], [10, 15], [25], [30]]
 
 
-def test_an_axons_kymograph_is_shown_saved_and_tracked_again(viewer, film, finish, choose_file, tmp_path):
+def test_a_drag_on_the_kymograph_moves_the_slider_or_redraws_the_track(viewer, film, finish, mouse):
+    editor = tracked(viewer, film[0], finish).editor
+    view, before = editor.kymographs, table_of(editor.tracks.layer)
+    line = view.current.axes[0].lines[0].get_xydata()
+    mouse(view, line[3], line[15])
+    assert editor.frame == 15
+    assert view.canvas.height() - view.time_line.y() == pytest.approx(
+        view.current.axes[0].transData.transform(line[15])[1], abs=1
+    )
+    editor.pick([0])
+    editor.redraw_button.click()
+    mouse(view, *line[10:21] + np.array([12, 0]))
+    assert finish(editor) == "Redrew track 0 from frame 10 to 20."
+    after = table_of(editor.tracks.layer)
+    assert after.frame[after.method == "drawn"].tolist() == list(range(10, 21))
+    moved = np.hypot(after.y - before.y, after.x - before.x)
+    assert moved.to_numpy() == pytest.approx(12 * (after.method == "drawn").to_numpy(), abs=2.5)
+
+
+def test_an_axons_kymograph_is_saved_and_tracked_again(viewer, film, finish, choose_file, tmp_path):
     widget = tracked(viewer, film[0], finish, **PLACED)
-    widget.kymographs.show_button.click()
-    finish(widget)
-    assert len(widget.kymographs.plots.current.axes[0].lines) == 1
+    view = widget.editor.kymographs
+    view.contrast.setValue((0, 1000))
+    assert view.current.axes[0].images[0].get_clim()[1] == np.nanmax(view.kymograph.image)
     choose_file(tmp_path / "axon.tif")
-    widget.kymographs.save_button.click()
-    widget.kymographs.open_button.click()
+    view.save_button.click()
+    widget.file_button.click()
     assert finish(widget).startswith("Followed 1 filament")
+    finish(widget.editor)
     tracks = table_of(viewer.layers["axon tracks"])
     assert np.abs(tracks.x.diff() - film[1].along_px.diff()).max() < 1
+    assert (view.menu.currentText(), len(view.current.axes[0].lines)) == ("axon tracks", 1)
+
+
+def test_seeds_on_other_frames_are_counted_and_shown(viewer, film, qtbot):
+    image = viewer.add_image(film[0])
+    widget = CamshiftWidget(viewer)
+    widget.seeds.click_button.click()
+    for frame, x in ((3, 50), (3, 90), (12, 130)):
+        click(viewer, image, frame, 40, x)
+    qtbot.waitUntil(lambda: widget.seeds.count.text() == "3 seeds, on frames 3, 12.")
+    assert viewer.layers["seeds on other frames"].data[:, 1].tolist() == [50, 90]
+    viewer.dims.set_point(0, 3)
+    qtbot.waitUntil(lambda: viewer.layers["seeds on other frames"].text.values.tolist() == ["12"])
+
+    widget.set_in_front(False)
+    qtbot.waitUntil(lambda: not viewer.layers["seeds"].visible and len(viewer.layers) == 2)
+    widget.set_in_front(True)
+    qtbot.waitUntil(lambda: viewer.layers["seeds"].visible and len(viewer.layers) == 3)

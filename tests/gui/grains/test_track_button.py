@@ -5,6 +5,7 @@ import pandas as pd
 
 import napari_saltation as ns
 from napari_saltation.grains.linking.settings import LinkSettings
+from napari_saltation.gui.base.widget import open_widget
 from napari_saltation.gui.layers.tables import table_of
 from napari_saltation.gui.widgets.grains.detect import DetectWidget
 from napari_saltation.gui.widgets.grains.precompiling import start_compiling
@@ -47,3 +48,27 @@ def test_compiling_starts_once_for_the_chosen_movies_type(viewer, monkeypatch):
     assert (asked[0], asked[-1]) == ("uint8", "uint16")
     assert start_compiling("uint8") is start_compiling("uint8")
     assert start_compiling("uint8").wait(timeout=900) == 0
+
+
+def test_one_press_gives_the_estimates_and_helper_layers_go_with_their_widget(window, sand, finish, qtbot):
+    window.add_image(sand[0], name="sand", scale=(1 / 3000, 76, 76), units=("s", "um", "um"))
+    widget = open_widget(window, "Detect grains")
+    widget.track_button.click()
+    finish(widget)
+    results = widget.below
+    qtbot.waitUntil(lambda: results.tabs.isTabVisible(0) and results.parent() is not None, timeout=60_000)
+    assert results.tabs.currentWidget().title == "Estimates"
+    assert widget.in_front
+
+    def shows(*more):
+        qtbot.waitUntil(lambda: {layer.name for layer in window.layers} == {"sand", "bed", "trajectories", *more})
+
+    shows("impacts and lift-offs")
+    linker = open_widget(window, "Trajectories")
+    shows("impacts and lift-offs", "bridged", "unlinked")
+    window.window.remove_dock_widget(linker)
+    shows("impacts and lift-offs")
+    for name in ("Saltation analysis", "Detect grains"):
+        window.window.remove_dock_widget(open_widget(window, name))
+    shows()
+    assert results.parent().isHidden()

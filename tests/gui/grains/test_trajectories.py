@@ -7,6 +7,7 @@ from matplotlib.backend_bases import MouseEvent
 from napari.layers import Layer
 from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
+from qtpy.QtCore import Qt
 
 import napari_saltation as ns
 from napari_saltation.gui.layers.tables import table_of
@@ -27,6 +28,7 @@ def linker(viewer, qtbot, finish):
     qtbot.addWidget(widget := TrajectoriesWidget(viewer))
     widget.link_button.click()
     assert finish(widget) == "2 trajectories hold 54 of 55 detections, with 6 points bridged."
+    qtbot.waitUntil(lambda: "bridged" in viewer.layers)
     return widget
 
 
@@ -34,10 +36,11 @@ def linker(viewer, qtbot, finish):
 def analyser(viewer, linker, qtbot, finish, type_in):
     qtbot.addWidget(widget := SaltationWidget(viewer))
     type_in(widget.calibration.time, "1000")
-    type_in(widget.calibration.width, "100")
+    type_in(widget.calibration.pixel, "100 um")
     type_in(widget.fields["bed"], "100")
     widget.measure_button.click()
-    assert finish(widget).startswith("2 hops, 2 lift-offs")
+    finish(widget)
+    assert widget.estimates.remarks.toPlainText().startswith("2 hops, 2 lift-offs")
     return widget
 
 
@@ -60,7 +63,7 @@ def test_clicks_pick_tracks(viewer, linker):
     assert linker.editor.picked.text() == "0"
     click(viewer, 25, 38, 140, ["Shift"])
     assert linker.editor.picked.text() == "0, 1"
-    assert len(viewer.layers["picked tracks"].data) == 2 * 29
+    assert len(viewer.layers["picked tracks"].data) == 2 * (29 + 16)  # each one's path, and its ring
     click(viewer, 25, 5, 5)
     assert linker.editor.picked.text() == ""
     assert "picked tracks" not in viewer.layers
@@ -77,19 +80,19 @@ def test_edits_can_all_be_undone(viewer, linker, finish):
     for picked, button, sizes in steps:
         editor.picked.setText(picked)
         button.click()
-        finish(linker)
+        finish(editor)
         assert editor.tracks.layer.features.groupby("track_id").size().to_list() == sizes
     for _ in steps:
         editor.undo_button.click()
-        assert finish(linker) == "Undone."
+        assert finish(editor) == "Undone."
     pd.testing.assert_frame_equal(table_of(editor.tracks.layer), before)
 
 
 def test_linking_again_keeps_the_edits(viewer, linker, finish, choose_file, tmp_path):
     linker.editor.picked.setText("0")
-    for button in (linker.editor.delete_button, linker.link_button):
+    for part, button in ((linker.editor, linker.editor.delete_button), (linker, linker.link_button)):
         button.click()
-        finish(linker)
+        finish(part)
     edited = table_of(viewer.layers["trajectories (edited)"])
     assert ((~edited.bridged).sum(), edited.in_trajectory.sum()) == (55, 30)
     choose_file(tmp_path / "tracks.csv")
@@ -102,9 +105,10 @@ def test_linking_again_keeps_the_edits(viewer, linker, finish, choose_file, tmp_
 def test_a_tracks_layer_from_elsewhere_can_be_edited(viewer, qtbot, finish):
     viewer.add_tracks([[track, frame, track, frame] for track in (3, 8) for frame in range(9)])
     qtbot.addWidget(widget := TrajectoriesWidget(viewer))
+    qtbot.waitUntil(lambda: "bridged" in viewer.layers)
     widget.editor.picked.setText("3")
     widget.editor.delete_button.click()
-    assert finish(widget) == "Deleted track 3."
+    assert finish(widget.editor) == "Deleted track 3."
     assert set(widget.editor.tracks.require().features.track_id) == {8}
 
 
@@ -112,7 +116,7 @@ def test_measurements_follow_an_edit(linker, analyser, qtbot):
     assert analyser.result.hops.liftoff_speed_m_s[1] == pytest.approx(0.5)
     linker.editor.picked.setText("0")
     linker.editor.delete_button.click()
-    qtbot.waitUntil(lambda: analyser.runner.message.startswith("1 hops"), timeout=60_000)
+    qtbot.waitUntil(lambda: analyser.estimates.remarks.toPlainText().startswith("1 hops"), timeout=60_000)
     assert analyser.estimates.current.set_index("quantity").n["transport_rate_kg_m_s"] == 1
     assert analyser.tables.current.track_id.to_list() == [1]
 
@@ -122,7 +126,7 @@ def test_measurements_follow_the_bed(viewer, analyser, qtbot, finish):
     finish(analyser)
     viewer.layers["bed"].data = [(np.array([[140, 0], [140, 200]]), "line")]
     assert not analyser.tables.isEnabled()
-    qtbot.waitUntil(lambda: analyser.runner.message.startswith("2 hops, 0 lift-offs"), timeout=60_000)
+    qtbot.waitUntil(lambda: analyser.estimates.remarks.toPlainText().startswith("2 hops, 0 lift-offs"), timeout=60_000)
 
 
 def test_a_drag_on_the_flux_plot_sets_the_window_and_a_click_clears_it(analyser, qtbot):
@@ -143,14 +147,14 @@ def test_a_drag_on_the_flux_plot_sets_the_window_and_a_click_clears_it(analyser,
 def test_what_is_missing_is_asked_for(viewer, linker, qtbot, finish):
     qtbot.addWidget(widget := SaltationWidget(viewer))
     widget.measure_button.click()
-    assert "Type the frame rate and the pixel size in µm" in finish(widget)
+    assert "Type the frame rate and the pixel size" in finish(widget)
     assert widget.result is None
 
 
 def test_deleted_tracks_are_saved_with_the_layer_and_stay_deleted(viewer, linker, finish, tmp_path):
     linker.editor.picked.setText("0")
     linker.editor.delete_button.click()
-    finish(linker)
+    finish(linker.editor)
     viewer.layers.remove("unlinked")
     write_tracks(str(tmp_path / "tracks.csv"), *viewer.layers["trajectories"].as_layer_data_tuple()[:2])
     reopened = Layer.create(*read_layer(str(tmp_path / "tracks.csv"))[0])
@@ -175,7 +179,45 @@ def test_plots_leave_with_their_tracks(viewer, analyser):
     assert analyser.plots.current is analyser.tables.current is None
 
 
-def test_a_pixel_size_in_metres_is_refused_and_the_message_stays(analyser, type_in):
-    type_in(analyser.calibration.width, "76e-6")
-    assert "type 76 for 76 µm" in analyser.runner.message
+def test_a_pixel_size_with_no_unit_is_refused_and_the_message_stays(analyser, type_in):
+    type_in(analyser.calibration.pixel, "76e-6")
+    assert "with its unit" in analyser.runner.message
     assert analyser.calibration.value.pixel_width_m == 100e-6
+
+
+def test_a_length_is_typed_with_its_unit(analyser, type_in):
+    field = analyser.fields["grain_diameter"]
+    type_in(field, "0.25 mm")
+    type_in(field, "0.3")
+    assert "with its unit" in analyser.runner.message
+    assert field.control.value == "250 µm"
+    assert analyser.state.settings(ns.SaltationSettings).value.grain_diameter == 250e-6
+
+
+def test_a_bar_and_a_row_lead_to_their_grain(viewer, analyser, mouse):
+    analyser.plots.menu.setCurrentText("Lift-off and impact")
+    for track, speed in enumerate(analyser.result.hops.liftoff_speed_m_s):
+        viewer.dims.set_point(0, 20 * SCALE[0])
+        mouse(analyser.plots, (speed, 0.5))
+        assert (analyser.editor.picks, analyser.editor.frame) == ([track], 0)
+
+    grid, column = analyser.tables.grid, analyser.tables.current.columns.get_loc("liftoff_angle_deg")
+    for order, track in ((Qt.SortOrder.DescendingOrder, 1), (Qt.SortOrder.AscendingOrder, 0)):
+        grid.sortByColumn(column, order)
+        grid.clicked.emit(grid.model().index(0, 0))
+        assert analyser.editor.picks == [track]
+
+
+def test_next_to_check_offers_a_broken_flight_for_joining(viewer, linker, finish):
+    editor = linker.editor
+    viewer.dims.set_point(0, 16 * SCALE[0])
+    editor.pick([1])
+    for button in (editor.cut_button, editor.next_button):
+        button.click()
+        message = finish(editor)
+    assert message.endswith("track 1 may go on as track 3.")
+    assert (editor.picks, editor.frame) == ([1, 3], 15)
+    for button in (editor.join_button, editor.next_button):
+        button.click()
+        message = finish(editor)
+    assert message == "None is in doubt."

@@ -216,13 +216,12 @@ class PluginWidget(QWidget):
 
     def closed(self) -> None:
         self.runner.cancel()
-        if isalive(self.below):  # It is not if the whole window is closing.
-            self.set_in_front(False)
-            while self._pages:
-                self.below.remove(self._pages.pop())
+        self.set_in_front(False)
+        while self._pages and isalive(self.below):
+            self.below.remove(self._pages.pop())
 
     def set_in_front(self, in_front: bool) -> None:
-        if in_front != self.in_front:
+        if in_front != self.in_front and isalive(self.below):  # It is not if the whole window is closing.
             self.in_front = in_front
             self.state.part(HelperLayers).set_in_front(self, in_front)
             self.below.set_in_front(self, in_front)

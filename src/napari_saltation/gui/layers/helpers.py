@@ -4,45 +4,40 @@ from typing import Any
 from weakref import WeakSet
 
 from napari.layers import Layer
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QTimer
 
 from napari_saltation.gui.layers.placement import KEY
 from napari_saltation.gui.layers.roles import ROLE, find, follow_image, keeping_selection
 
 
-class HelperLayers(QObject):
+class HelperLayers:
     """A layer with one of a widget's `helper_roles` is put away, and one with its `mark_roles` is hidden."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._widgets: WeakSet[Any] = WeakSet()
+        self._helper_roles: set[str] = set()
+        self._mark_roles: set[str] = set()
         self._in_front: WeakSet[Any] = WeakSet()
         self._put_away: list[Layer] = []
         self._hidden: WeakSet[Layer] = WeakSet()
-        self._settled = QTimer(self, singleShot=True)
-        self._settled.timeout.connect(self._tidy)
+        self._state: Any = None
 
     def set_in_front(self, widget: Any, in_front: bool) -> None:
-        if not self._widgets:
-            widget.state.layer_added.connect(self._tidy_soon)  # A run can end after its widget has gone behind.
-        self._widgets.add(widget)
+        if self._state is None:
+            self._state = widget.state
+            self._state.layer_added.connect(self._tidy_soon)  # A run can end after its widget has gone behind.
+        self._helper_roles.update(widget.helper_roles)
+        self._mark_roles.update(widget.mark_roles)
         (self._in_front.add if in_front else self._in_front.discard)(widget)
         self._tidy_soon()
 
     def _tidy_soon(self) -> None:
-        self._settled.start()
-
-    def _unwanted(self, kind: str) -> set[str]:
-        known, wanted = (
-            {role for widget in widgets for role in getattr(widget, kind)}
-            for widgets in (self._widgets, self._in_front)
-        )
-        return known - wanted
+        QTimer.singleShot(0, self._tidy)  # By then, the widget that takes this one's place has come to the front.
 
     def _tidy(self) -> None:
-        if (widget := next(iter(self._widgets), None)) is None:
+        if (viewer := self._state.viewer) is None:
             return
-        viewer, helpers, marks = widget.viewer, self._unwanted("helper_roles"), self._unwanted("mark_roles")
+        wanted = {role for widget in self._in_front for role in (*widget.helper_roles, *widget.mark_roles)}
+        helpers, marks = self._helper_roles - wanted, self._mark_roles - wanted
         with keeping_selection(viewer):
             for layer in [layer for layer in self._put_away if layer.metadata[ROLE] not in helpers]:
                 self._put_away.remove(layer)
