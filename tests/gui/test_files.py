@@ -122,3 +122,12 @@ def test_a_folder_without_frames_is_left_to_other_readers(tmp_path):
     assert reader.get_reader(str(tmp_path)) is None
     tifffile.imwrite(tmp_path / "1.tif", FRAMES[0])
     assert reader.get_reader(str(tmp_path)) is reader.read_movie
+
+
+def test_the_channels_of_one_plane_lie_together_and_blend(tmp_path):
+    stack = np.broadcast_to(FRAMES[:, None, None], (6, 2, 2, 20, 24))
+    tifffile.imwrite(tmp_path / "two.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
+    looks = [
+        (each["colormap"], each["blending"] == "additive") for _, each, _ in reader.read_movie(tmp_path / "two.tif")
+    ]
+    assert looks == [("green", False), ("magenta", True)] * 3

@@ -12,14 +12,17 @@ from qtpy.QtCore import Qt
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import read_frames
+from napari_saltation.core.recording import Recording
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.choosers import LayerChooser, MovieChooser
 from napari_saltation.gui.base.widget import PluginWidget
+from napari_saltation.gui.layers.pages import MOST_ROWS_SHOWN
 from napari_saltation.gui.layers.roles import clicking_layer
 from napari_saltation.gui.layers.tables import layer_data, show_points, table_of
 from napari_saltation.gui.results.plots import PlotView
 from napari_saltation.gui.results.tables import TableView
+from napari_saltation.io.tables.storage import read_table
 
 ONE_POINT = pd.DataFrame({"frame": [1], "y": [2.0], "x": [3.0]})
 
@@ -228,8 +231,6 @@ def test_results_follow_an_image_that_is_scaled_later(viewer, widget):
 
 
 def test_tables_and_plots_are_saved(widget, finish, choose_file, tmp_path):
-    from napari_saltation.io.tables.storage import read_table
-
     widget.table.display({"Points": ONE_POINT})
     choose_file(tmp_path / "points")
     widget.table.save_button.click()
@@ -301,13 +302,27 @@ def test_changed_settings_are_named_on_the_fold(widget, type_in):
     assert widget.fold.text().endswith("More settings")
 
 
-def test_a_movie_in_another_scale_is_pointed_out(viewer, widget):
-    add_movie(viewer, scale=(1, 76, 76), name="sample")
-    assert widget.movie.clash.isHidden()
-    add_movie(viewer)
-    assert "“sample” has another scale" in widget.movie.clash.text()
-    viewer.layers.remove("sample")
-    assert widget.movie.clash.isHidden()
+@pytest.mark.parametrize("units", [("pixel",) * 3, ("ms", "mm", "mm")])
+def test_movies_in_different_scales_are_shown_one_at_a_time(viewer, widget, qtbot, units):
+    sand = add_movie(viewer, (6, 16, 20), scale=(1 / 2048, 76, 76), units=("s", "um", "um"))
+    grains = show_points(viewer, ONE_POINT, "grains", widget.movie.require().placement)
+    other = add_movie(viewer, (9, 16, 20), scale=(2, 1, 1), units=units)
+
+    def shows(movie, *more):
+        qtbot.waitUntil(lambda: [layer for layer in viewer.layers if layer.visible] == [movie, *more])
+        assert viewer.dims.nsteps[0] == len(movie.data)
+        viewer.dims.set_current_step(0, 4)
+        assert widget.movie.require().placement.current_frame(viewer) == 4
+
+    shows(other)
+    widget.movie.layers.layer = sand
+    shows(sand, grains)
+    shows(sand, grains, viewer.add_points(ndim=3, scale=sand.scale, units=sand.units))
+    del viewer.layers[-1]
+    widget.movie.layers.layer = other
+    shows(other)
+    viewer.layers.remove(other)
+    shows(sand, grains)
 
 
 def test_a_saved_result_is_not_taken_for_the_users_marks(viewer, widget):
@@ -325,3 +340,14 @@ def test_naparis_own_writer_gives_a_point_placed_by_hand_no_measurements(viewer,
     napari_write_points(str(tmp_path / "grains.csv"), *grains.as_layer_data_tuple()[:2])
     saved = pd.read_csv(tmp_path / "grains.csv")
     assert saved[["frame", "y", "x", "area_px2"]].fillna(0).to_numpy().tolist() == [[1, 2, 3, 9], [4, 5, 6, 0]]
+
+
+@pytest.mark.parametrize("rows", [3, MOST_ROWS_SHOWN + 1])
+def test_naparis_own_writer_keeps_the_settings(viewer, widget, tmp_path, rows):
+    table = pd.DataFrame({"frame": np.arange(rows), "y": 2.5, "x": 3.0, "snr": np.float32(7), "bridged": False})
+    recording = Recording(shape=(rows, 16, 20), settings={"detect": {"threshold": 5.0}})
+    grains = viewer.add_layer(Points.create(*layer_data(recording.attach(table))))
+    napari_write_points(str(tmp_path / "grains.csv"), *grains.as_layer_data_tuple()[:2])
+    pd.testing.assert_frame_equal(saved := read_table(tmp_path / "grains.csv"), table)
+    assert Recording.of(saved) == recording
+    assert list(viewer.add_layer(Points.create(*grains.as_layer_data_tuple())).features) == list(table)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from napari_saltation.core.frames import MovieLike
 from napari_saltation.core.headings import heading_of
+from napari_saltation.grains.training.gates import LEVELS
 from napari_saltation.io.figures import COLOURS, PAGE_INCHES, paper_style
 
 if TYPE_CHECKING:
@@ -22,20 +23,25 @@ def _short(number: float) -> str:
 
 
 @paper_style()
-def plot_gates(model: "Model") -> Figure:
-    """A histogram of the grains that were learned from, for each checked quantity, with its accepted range shaded."""
+def plot_gates(model: "Model", white: float = np.inf) -> Figure:
+    """A histogram of the grains that were learned from, for each checked quantity, with its accepted range shaded.
+
+    A range is shown only as far as the movie can go, which for a level is `white`.
+    """
     rows = max(math.ceil(len(model.gates) / _GATES_ACROSS), 1)
     figure = Figure(figsize=(PAGE_INCHES, 0.3 + 1.1 * rows))
     for place, (column, gate) in enumerate(model.gates.items(), 1):
         axes = figure.add_subplot(rows, _GATES_ACROSS, place)
         axes.stairs(gate.counts, gate.edges, fill=True, color=COLOURS[0])
-        axes.axvspan(gate.low, gate.high, color=COLOURS[2], alpha=0.18, linewidth=0, zorder=0)
+        most = white if column in LEVELS else 1 if column == "saturation" else np.inf
+        high = min(gate.high, most)
+        axes.axvspan(gate.low, high, color=COLOURS[2], alpha=0.18, linewidth=0, zorder=0)
         # A range far wider than its histogram runs off the panel, and the title still gives its ends.
         first, last = gate.edges[0], gate.edges[-1]
         span = last - first
-        left, right = np.clip([gate.low - span / 4, gate.high + span / 4], first - span, last + span)
+        left, right = np.clip([gate.low - span / 4, min(high + span / 4, most)], first - span, last + span)
         axes.set(xlim=(min(left, first), max(right, last)), yticks=[])
-        axes.set_title(f"{heading_of(column).text}: {_short(gate.low)} to {_short(gate.high)}", fontsize=8, pad=2)
+        axes.set_title(f"{heading_of(column).text}: {_short(gate.low)} to {_short(high)}", fontsize=8, pad=2)
         axes.spines["left"].set_visible(False)
     figure.suptitle("Your grains, with the accepted range shaded", fontsize=9)
     return figure

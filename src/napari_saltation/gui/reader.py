@@ -28,6 +28,7 @@ from napari_saltation.io.movies.movie import Movie
 from napari_saltation.io.tables.storage import FOREIGN_SUFFIXES, SUFFIXES, read_table
 
 _MOST_LAYERS = 8  # from one file: more channels, planes and positions than this become sliders
+_CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow")
 _SAME_RATE = 0.005  # the share by which two intervals may differ: no speed is measured so well
 
 
@@ -50,9 +51,18 @@ def read_movie(path: str) -> list[LayerData]:
             return [_with_sliders(name, sizes, choices, movies)]
     projections = [choice | {"plane": "max"} for choice in choices if choice.get("plane") == 0]
     opened = [*zip(choices, movies, strict=True), *((choice, open_movie(path, **choice)) for choice in projections)]
+    # The channels of one picture lie together, so that they blend.
+    pictures = list(dict.fromkeys(str(choice | {"channel": 0}) for choice, _ in opened))
+    opened.sort(key=lambda each: pictures.index(str(each[0] | {"channel": 0})))
     labels = (", ".join(f"{axis} {index}" for axis, index in choice.items()) for choice, _ in opened)
     names = (f"{name} ({label.replace('plane max', 'maximum')})" if label else name for label in labels)
-    return [movie_data(movie, title) for (_, movie), title in zip(opened, names, strict=True)]
+    layers = [movie_data(movie, title) for (_, movie), title in zip(opened, names, strict=True)]
+    for (choice, _), (_, properties, _) in zip(opened, layers, strict=True):
+        if "channel" in choice and not properties["rgb"]:
+            colour = _CHANNEL_COLOURS[choice["channel"] % len(_CHANNEL_COLOURS)]
+            # The first hides whatever lies below, such as another plane, and the others add their light to it.
+            properties |= {"colormap": colour, "blending": "additive" if choice["channel"] else "translucent_no_depth"}
+    return layers
 
 
 def _movies_in(path: str, choice: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Movie]]:

@@ -8,7 +8,7 @@ import pandas as pd
 from napari_saltation.grains.model import COLOUR, GEOMETRY, Gate, around
 
 _BINS = 20
-_LEVELS = ("red", "green", "blue", "value", "brightness")
+LEVELS = ("red", "green", "blue", "value", "brightness")
 
 
 def checked_columns(grains: pd.DataFrame) -> tuple[str, ...]:
@@ -50,7 +50,7 @@ def _allow_for(column: str, low: float, high: float, grains: pd.DataFrame) -> tu
     """Widen a range by what clicks on clear, lone grains cannot show."""
     if column in GEOMETRY:  # a touching grain is a piece of a blob, or two in one
         return 0.0, 2 * high
-    if column in _LEVELS:  # a fainter grain tends to the background, and two in one shine twice as much
+    if column in LEVELS:  # a fainter grain tends to the background, and two in one shine twice as much
         contrast = float(np.quantile(grains["contrast"], 0.5))
         floor = 0.0 if grains[column].min() >= 0 else -np.inf
         return max(low - contrast / 2, floor), high + contrast

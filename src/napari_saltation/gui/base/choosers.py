@@ -16,7 +16,7 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike, StackView, check_movie
 from napari_saltation.core.recording import Recording
 from napari_saltation.gui.base.state import MovieChoice, ViewerState
-from napari_saltation.gui.base.widget import Panel, note
+from napari_saltation.gui.base.widget import Panel
 from napari_saltation.gui.layers.frame_times import frame_times, time_axis_of
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.projection import add_projection
@@ -134,10 +134,9 @@ class ChosenMovie:
         """The movie and channel that a result was made on. Only if that is not known is it the chosen movie."""
         if isinstance(source := state.source_of(result), Image):
             return cls.of(state, source, Placement.of(result).index)
-        chosen, index = state.movie.value
-        if (layer := next((each for each in state.viewer.layers if each.unique_id == chosen), None)) is None:
+        if state.chosen_layer is None:
             raise InputError("Open the movie that these tracks were made on.")
-        return cls.of(state, layer, index)
+        return cls.of(state, state.chosen_layer, state.movie.value.place)
 
     @property
     def placement(self) -> Placement:
@@ -210,11 +209,6 @@ class MovieChooser(QWidget):
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.layers)
         layout.addWidget(self._axes)
-        self.clash = note()
-        layout.addWidget(self.clash)
-        self.changed.connect(self._note_clash)
-        state.layers_changed.connect(self._note_clash)
-        state.calibration_changed.connect(self._note_clash)
         self._on_choice()
         self.layers.changed.connect(self._on_layer)
         self._choice.changed.connect(self._on_choice)
@@ -238,18 +232,6 @@ class MovieChooser(QWidget):
         if layer.unique_id in self._unanswered:
             raise InputError(f"“{layer.name}” does not say which of its axes is time. Choose one beside “Time is”.")
         return ChosenMovie.of(self._state, layer, self.index)
-
-    def _note_clash(self) -> None:
-        """napari has one world for all layers, in which a movie in pixels is a speck beside one in micrometres."""
-        chosen: Any = self.layer
-        others = self._state.viewer.layers
-        stacks = [other for other in others if isinstance(other, Image) and other.ndim > 2]
-        unlike = chosen in stacks and [
-            other for other in stacks if not np.allclose(other.scale[-2:], chosen.scale[-2:])
-        ]
-        self.clash.setVisible(bool(unlike))
-        if unlike:
-            self.clash.setText(f"“{unlike[0].name}” has another scale. Delete it and its layers to see this one well.")
 
     def _on_layer(self) -> None:
         layer = self.layer
@@ -290,8 +272,7 @@ class MovieChooser(QWidget):
         return set_position
 
     def _on_choice(self) -> None:
-        source, index = self._choice.value
-        layer = next((layer for layer in self._state.viewer.layers if layer.unique_id == source), None)
+        layer, index = self._state.chosen_layer, self.index
         if layer is not None:
             self.layers.layer = layer
         self._axes.setVisible(layer is not None and len(index) > 1)

@@ -21,6 +21,7 @@ from napari_saltation.gui.layers.colours import follow_colormap
 from napari_saltation.gui.layers.frame_times import frame_times
 from napari_saltation.gui.layers.placement import KEY, Placement, conversion
 from napari_saltation.gui.layers.roles import ROLE, follow_image, with_role
+from napari_saltation.gui.layers.spotlight import Spotlight
 from napari_saltation.gui.layers.tables import recording_of, save_whole, stamp, table_of
 from napari_saltation.gui.workarounds import make_canvas_current, without_proxy
 
@@ -77,11 +78,20 @@ class ViewerState:
         events.removing.connect(self._on_removing)
         events.removed.connect(self._on_removed, position="last")
         viewer.dims.events.point.connect(self._on_slider, position="last")
+        viewer.dims.events.range.connect(self._on_ranges, position="last")
         self.tracks_changed.connect(self._show_linked_beds)
+        self._spotlight = Spotlight()
+        for change in (self.movie.changed, self.layers_changed, self.calibration_changed):
+            change.connect(self._light_soon)
 
     @property
     def viewer(self) -> Any:
         return self._viewer()
+
+    @property
+    def chosen_layer(self) -> Image | None:
+        """The layer of the movie that the widgets work on."""
+        return next((layer for layer in self.viewer.layers if layer.unique_id == self.movie.value.source), None)
 
     def settings(self, kind: type[Group]) -> Observable[Group]:
         return self._settings.setdefault(kind, Observable(kind()))
@@ -186,6 +196,16 @@ class ViewerState:
     def _on_pixels(self, event: Any) -> None:
         self.revisions[event.source.unique_id] += 1
         self.pixels_changed.emit(event.source)
+
+    def _light_soon(self) -> None:
+        QTimer.singleShot(0, self._light_chosen_movie)  # Once napari has finished with the layer that changed.
+
+    def _light_chosen_movie(self) -> None:
+        if self.viewer is not None:
+            self._spotlight.turn_to(self.viewer, self.chosen_layer, self.movie.value.place)
+
+    def _on_ranges(self) -> None:
+        self._spotlight.hold_sliders(self.viewer)
 
     def _on_renamed(self) -> None:
         self.layers_changed.emit()

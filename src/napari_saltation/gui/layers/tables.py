@@ -17,6 +17,7 @@ from napari_saltation.gui.layers.colours import follow_colormap, recolour, track
 from napari_saltation.gui.layers.placement import KEY, Placement
 from napari_saltation.gui.layers.roles import ROLE, find, retire
 from napari_saltation.gui.workarounds import replace_layer_data
+from napari_saltation.io.tables.storage import record_column, without_record_column
 
 Colours = tuple[str, dict[Any, str]]
 """A column, and the colour of each of its values."""
@@ -108,7 +109,7 @@ def _rows(data: np.ndarray, features: pd.DataFrame, placement: Placement | None,
         raise InputError("These points are 2-D, so they belong to no frame. Use a layer made on the movie.")
     time_axis = 1 if kind == "tracks" else placement.time_axis if placement else 0
     position = {"frame": data[:, time_axis].round().astype(int), "y": data[:, -2], "x": data[:, -1]}
-    rows = features.reset_index(drop=True)
+    rows = without_record_column(features).reset_index(drop=True)
     if kind == "tracks":
         ours = placement and "frame" in rows
         return _ordered(rows.assign(**position, **({} if ours else {"track_id": data[:, 0].astype(int)})))
@@ -265,14 +266,26 @@ def stamp(layer: Layer, **fields: Any) -> None:
 def save_whole(layer: Layer) -> None:
     """Make napari's writers save the layer's whole table, with its edits, and not only the rows on show."""
     if _BACKING in layer.metadata:
+        if (own := without_record_column(layer.features)).shape != layer.features.shape:  # as in a duplicate
+            layer.features = own
         replace_layer_data(layer, _whole_layer_data if _is_paged(layer) else _edited_layer_data)
+
+
+def _for_naparis_writer(features: pd.DataFrame, layer: Layer) -> dict[str, np.ndarray]:
+    """It saves nothing of a layer but these columns, so the last of them carries the settings, as in our own files."""
+    columns = {name: column.to_numpy() for name, column in features.items()}
+    return columns | record_column(features, recording_of(layer))
 
 
 def _edited_layer_data(layer: Points | Tracks) -> LayerData:
     data, properties, kind = type(layer).as_layer_data_tuple(layer)
     if kind == "points" and len(data):
         features = _rows(data, layer.features, layer.metadata[KEY], kind)
-        properties |= {"features": features, "properties": {name: features[name].to_numpy() for name in features}}
+        properties |= {
+            "features": features,
+            "properties": _for_naparis_writer(features, layer),
+            "feature_defaults": None,
+        }
     return data, properties, kind
 
 
@@ -281,7 +294,7 @@ def _whole_layer_data(layer: Points | Tracks) -> LayerData:
     _note_edits(layer.data, layer.features, layer.metadata, kind)
     table, backing = backing.pages.whole(), replace(backing, pages=None)
     data, content = _content(table, backing, layer.metadata[KEY], kind)
-    content["properties"] = {name: column.to_numpy() for name, column in content["features"].items()}
+    content["properties"] = _for_naparis_writer(content["features"], layer)
     content |= {"name": layer.name, "metadata": layer.metadata | {_BACKING: backing}}
     style = RINGS if kind == "points" else {"colormaps_dict": layer.colormaps_dict}
     return data, style | content | Placement.of(layer).transform(layer.ndim), kind

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
-from napari.layers import Layer, Tracks
+from napari.layers import Image, Layer, Tracks
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QHBoxLayout, QLineEdit, QPushButton, QWidget
 
@@ -17,9 +17,10 @@ from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.core.recording import Recording
 from napari_saltation.gui.base.choosers import LayerChooser
+from napari_saltation.gui.base.state import MovieChoice
 from napari_saltation.gui.layers.picks import bring_into_view, nearest_track, show_picks
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import keeping_selection
+from napari_saltation.gui.layers.roles import find, keeping_selection
 from napari_saltation.gui.layers.tables import edit_table, table_of
 from napari_saltation.gui.results.dock import ResultsDock
 
@@ -81,6 +82,8 @@ class TrackEditor(QWidget):
         self.state.layers_changed.connect(self._offer_layers)
         self.state.tracks_changed.connect(self._on_new_rows)
         self.state.slider_moved.connect(self._follow_slider)
+        self.state.movie.changed.connect(self._follow_movie)
+        self.tracks.activated.connect(self._lead_movie)
         dock.front_changed.connect(self.picked.clear)
         _listen_for_clicks(self.viewer, self)
         self._offer_layers()
@@ -118,6 +121,7 @@ class TrackEditor(QWidget):
     def go_to(self, ids: list[int], frame: int) -> None:
         """Show these tracks in this frame, picked."""
         layer = self.tracks.require()
+        self._lead_movie()
         layer.visible = True
         Placement.of(layer).go_to(self.viewer, frame)
         self.pick(ids)
@@ -234,6 +238,17 @@ class TrackEditor(QWidget):
 
     def _offer_layers(self) -> None:
         self.tracks.setVisible(self.tracks.count() > 1)
+
+    def _follow_movie(self) -> None:
+        if (movie := self.state.chosen_layer) is not None:
+            layer = find(self.viewer, self.role, Placement.of(movie, self.state.movie.value.place))
+            if self.tracks.offers_now(layer):
+                self.tracks.layer = layer
+
+    def _lead_movie(self) -> None:
+        if (layer := self.tracks.layer) is not None and isinstance(movie := self.state.source_of(layer), Image):
+            self.state.movie.value = MovieChoice(movie.unique_id, Placement.of(layer).index)
+            self.tracks.layer = layer
 
     def _on_layer(self) -> None:
         self.setEnabled(self.tracks.layer is not None)

@@ -35,6 +35,7 @@ VERSION = 1
 
 _FORMAT = "napari-saltation"
 _RECORD = re.compile(r"\s*row\W*?(\{?\W*napari[\W_]*saltation.*)", re.IGNORECASE | re.DOTALL)
+_ADDED_BY_NAPARI = re.compile(r"index|axis-\d+")
 _ROWS_AT_ONCE = 1 << 18
 
 
@@ -51,9 +52,7 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
     --------
     >>> ns.write_table(ns.detect(sand_movie(), frames=(0, 5)), "grains.parquet")
     """
-    table = without_index(table)
-    # A table of ours that was read with pandas alone still has its last column.
-    table = table.drop(columns=[name for name in table if _RECORD.match(str(name))])
+    table = without_record_column(without_index(table))  # A table that was read with pandas alone still has it.
     write_blocks([table], path, Recording.of(table))
 
 
@@ -63,14 +62,27 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: PathLike, recording: Reco
     write = _write_parquet if _is_parquet(path) else _write_csv
     remaining = iter(blocks)
     first = next(remaining).rename(columns=str)
-    types: dict[str, list[str]] = {}
-    for name, dtype in first.dtypes.items():
-        types.setdefault(str(dtype), []).append(str(name))
-    record = {_FORMAT: VERSION, "attrs": recording.to_attrs(), "types": types}
+    record = _record_of(first, recording)
     if receipt := receipt_for(path):
         record["receipt"] = receipt  # not in the attrs, which an edited copy would inherit
     with atomically(path) as draft:
         write(itertools.chain([first], remaining), draft, record)
+
+
+def _record_of(table: pd.DataFrame, recording: Recording) -> dict[str, Any]:
+    types: dict[str, list[str]] = {}
+    for name, dtype in table.dtypes.items():
+        types.setdefault(str(dtype), []).append(str(name))
+    return {_FORMAT: VERSION, "attrs": recording.to_attrs(), "types": types}
+
+
+def record_column(table: pd.DataFrame, recording: Recording) -> dict[str, np.ndarray]:
+    """The last column of our CSV files, for a table that another program's writer will save."""
+    return {f"row {_as_json(_record_of(table, recording))}": np.arange(len(table))}
+
+
+def without_record_column(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=[name for name in table if _RECORD.match(str(name))])
 
 
 def write_plain_csv(table: pd.DataFrame, path: Path) -> None:
@@ -262,7 +274,8 @@ def _read_csv(sheet: Sheet, record: dict[str, Any]) -> pd.DataFrame:
     table = sheet.read([*text, *as_text(pd.Series(text, dtype="string"))], float32)
     if not record:
         return table
-    table = table.drop(columns=list(filter(_RECORD.match, table.columns)))
+    table = without_record_column(table)
+    table = table.drop(columns=[name for name in table if _ADDED_BY_NAPARI.fullmatch(name) and name not in types])
     table.columns = as_typed(table.columns)
     for name in filter(table.__contains__, types):
         if name in text:

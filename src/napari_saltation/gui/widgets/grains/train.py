@@ -138,7 +138,8 @@ class TrainWidget(PreviewWidget):
 
     def train(self) -> None:
         job = self.job()
-        clicks = self._clicks(job)
+        clicks, kind = self._clicks(job), np.dtype(job.movie.data.dtype)
+        white = np.iinfo(kind).max if kind.kind in "iu" else np.inf
 
         def work(progress: Progress) -> tuple[Any, ...]:
             from napari_saltation.grains.plots import plot_gates
@@ -146,7 +147,7 @@ class TrainWidget(PreviewWidget):
 
             trainer = Trainer(job.movie.data, detector := job.detector(progress))
             trained = trainer.train(clicks.grains, clicks.not_grains, clicks.training, progress)
-            return trained, plot_gates(trained.model), detector
+            return trained, plot_gates(trained.model, white), detector
 
         def done(result: tuple[Any, ...]) -> str:
             trained, histograms, detector = result
