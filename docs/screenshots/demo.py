@@ -10,10 +10,7 @@ def shoot(studio):
     studio.save("demo-sand")
 
     studio = type(studio)()
-    analysis = fill(studio.viewer, "filaments", demos.filaments(silent))
-    studio.finish(analysis)
-    analysis.show_kymograph(0)
-    studio.finish(analysis)
-    analysis.reveal(analysis.plots)
+    studio.finish(analysis := fill(studio.viewer, "filaments", demos.filaments(silent)))
+    analysis.below.turn_to(analysis.editor.kymographs)
     studio.save("demo-filaments")
     studio.viewer.close()

@@ -11,23 +11,25 @@ def shoot(studio):
     tracking = studio.open("Camshift tracking")
     placement = tracking.movie.require().placement
     placement.go_to(viewer, FRAME)
-    tracking.click_button.click()
+    tracking.seeds.click_button.click()
     truth = simulate(Axon(), seed=0)[1]
-    tracking.seeds.layer.add(truth[truth.frame == FRAME][["frame", "y", "x"]].round().to_numpy())
+    marked = truth[truth.frame == FRAME + 30 * (truth.track_id == 2)]
+    tracking.seeds.chooser.layer.add(marked[["frame", "y", "x"]].round().to_numpy())
     viewer.reset_view()
     studio.save("filaments-seeds")
 
     tracking.track_button.click()
     studio.finish(tracking)
-    placement.go_to(viewer, 75)
+    tracking.editor.go_to([1], 75)
+    tracking.below.turn_to(tracking.editor.kymographs)
     studio.save("filaments-tracks")
 
     transport = studio.open("Transport analysis")
     transport.cell_body.setCurrentText("left")
-    transport.analyse_button.click()
     studio.finish(transport)
+    transport.below.turn_to(transport.estimates)
     studio.save("filaments-transport")
 
-    transport.tables.row_clicked.emit(1)
+    transport.kymograph_button.click()
     studio.finish(transport)
-    studio.save("filaments-kymograph", transport.plots)
+    studio.save("filaments-kymograph", transport.below)

@@ -30,7 +30,7 @@ def shoot(studio):
     detect = studio.open("Detect grains")
     press(detect, detect.track_button)
     studio.save("grains-detect")
-    hide("grains", "bed", "trajectories")
+    hide("bed", "trajectories")
 
     studio.open("Background")
     studio.save("grains-background")
@@ -41,7 +41,6 @@ def shoot(studio):
     train.grains.layer.selected_data = set()
     press(train, train.train_button)
     studio.save("grains-train")
-    hide("clicked grains", "snapped clicks", "unmatched clicks")
 
     evaluate = studio.open("Evaluate detector")
     evaluate.annotations.chooser.layer = None
@@ -52,9 +51,7 @@ def shoot(studio):
     press(evaluate, evaluate.evaluate_button)
     hide("annotated frames")
     studio.save("grains-evaluate")
-    hide("hits and misses")
 
     kernel = studio.open("Segmentation kernel")
-    studio.save("grains-kernel", kernel)
     press(kernel, kernel.compare_button)
-    studio.save("grains-sweep", kernel)
+    studio.save("grains-sweep")

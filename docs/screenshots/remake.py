@@ -19,7 +19,7 @@ from PIL import Image
 HERE = Path(__file__).parent
 IMAGES = HERE.parent / "images"
 LARGEST_BYTES = 300_000
-WINDOW_PX = 1366, 800
+WINDOW_PX = 1366, 768
 
 
 class Studio:
@@ -51,12 +51,18 @@ class Studio:
         self.finish(widget)
         return widget
 
+    @property
+    def busy(self) -> bool:
+        return any(widget.runner.busy for widget in self.viewer.window.dock_widgets.values())
+
     def finish(self, widget) -> str:
-        """Wait for a widget's work, which must succeed, and return its message."""
+        """Wait for all work to end. This widget's must succeed, and its message is returned."""
         give_up = time.monotonic() + 600
-        while widget.runner.busy and time.monotonic() < give_up:
-            self.pause(0.05)
-        if widget.runner.busy or widget.runner.failed:
+        for _ in range(3):  # One run can start the next, as tracking starts the analysis.
+            self.pause()
+            while self.busy and time.monotonic() < give_up:
+                self.pause(0.05)
+        if self.busy or widget.runner.failed:
             raise RuntimeError(widget.runner.message or "The widget did not finish.")
         return widget.runner.message
 

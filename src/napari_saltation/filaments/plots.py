@@ -74,28 +74,30 @@ def plot_kymograph(kymograph: Kymograph, tracks: pd.DataFrame | None = None) -> 
     return figure
 
 
-def places_on(kymograph: Kymograph, track: pd.DataFrame) -> np.ndarray | None:
-    """The position of each row on this axon, or NaN where it is off it. None if the track belongs to another."""
-    axon, frames = kymograph.axon, track["frame"].to_numpy()
-    if frames.max() >= len(axon.drift):
-        return None
-    distance, place = KDTree(axon.points).query(track[["y", "x"]].to_numpy() - axon.drift[frames])
-    on_it = distance < _ON_AXON_SIGMAS * axon.sigma
-    return np.where(on_it, kymograph.position[place], np.nan) if on_it.mean() > _LEAST_SHARE_ON_AXON else None
+def places_on(kymograph: Kymograph, tracks: pd.DataFrame) -> pd.Series:
+    """The position on this axon of each row of the tracks that belong to it, or NaN where a row is off it."""
+    axon = kymograph.axon
+    tracks = tracks[tracks["frame"] < len(axon.drift)]
+    points = tracks[["y", "x"]].to_numpy() - axon.drift[tracks["frame"]]
+    place = KDTree(axon.points).query(points, distance_upper_bound=_ON_AXON_SIGMAS * axon.sigma)[1]
+    places = pd.Series(np.append(kymograph.position, np.nan)[place], tracks.index)
+    return places[places.notna().groupby(tracks["track_id"]).transform("mean") > _LEAST_SHARE_ON_AXON]
 
 
 def draw_tracks(axes: Axes, kymograph: Kymograph, tracks: pd.DataFrame) -> dict[int, list[Artist]]:
     """Draw the tracks that lie on this axon, and return each one's line and label by its number."""
     drawn: dict[int, list[Artist]] = {}
-    for order, (number, track) in enumerate(without_recording(without_deleted(tracks)).groupby("track_id")):
-        if (places := places_on(kymograph, track)) is not None:
-            # A track keeps its colour when others are edited.
-            colour = _TRACK_COLOURS[(number if isinstance(number, Integral) else order) % len(_TRACK_COLOURS)]
-            time, first = kymograph.time[track["frame"].to_numpy()], np.isfinite(places).argmax()
-            (line,) = axes.plot(places, time, color=colour, linewidth=TRACK_WIDTH, scalex=False, scaley=False)
-            label = axes.text(places[first], time[first], f" {number}", color=colour, fontsize=7, va="top")
-            label.set(parse_math=False, clip_on=True, in_layout=False)
-            drawn[number] = [line, label]
+    rows = without_recording(without_deleted(tracks))[["track_id", "frame", "y", "x"]].reset_index(drop=True)
+    on_axon = places_on(kymograph, rows)
+    for order, (number, track) in enumerate(rows.loc[on_axon.index].assign(place=on_axon).groupby("track_id")):
+        # A track keeps its colour when others are edited.
+        colour = _TRACK_COLOURS[(number if isinstance(number, Integral) else order) % len(_TRACK_COLOURS)]
+        places, time = track["place"].to_numpy(), kymograph.time[track["frame"].to_numpy()]
+        (line,) = axes.plot(places, time, color=colour, linewidth=TRACK_WIDTH, scalex=False, scaley=False)
+        first = np.isfinite(places).argmax()
+        label = axes.text(places[first], time[first], f" {number}", color=colour, fontsize=7, va="top")
+        label.set(parse_math=False, clip_on=True, in_layout=False)
+        drawn[number] = [line, label]
     return drawn
 
 

@@ -192,7 +192,7 @@ def test_windows_are_drawn_only_while_the_widget_is_open(window, film, finish, q
     finish(widget)
     qtbot.waitUntil(lambda: "track numbers" in window.layers)
     window.window.remove_dock_widget(widget)
-    assert "track numbers" not in window.layers
+    qtbot.waitUntil(lambda: "track numbers" not in window.layers)
     widget = open_widget(window, "Camshift tracking")
     qtbot.waitUntil(lambda: "track numbers" in window.layers)
     assert len(widget.editor.table.current) == 30

@@ -66,7 +66,7 @@ def test_clicks_pick_tracks(viewer, linker):
     assert len(viewer.layers["picked tracks"].data) == 2 * (29 + 16)  # each one's path, and its ring
     click(viewer, 25, 5, 5)
     assert linker.editor.picked.text() == ""
-    assert "picked tracks" not in viewer.layers
+    assert not len(viewer.layers["picked tracks"].data)
 
 
 def test_edits_can_all_be_undone(viewer, linker, finish):

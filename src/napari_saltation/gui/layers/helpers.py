@@ -38,21 +38,24 @@ class HelperLayers:
             return
         wanted = {role for widget in self._in_front for role in (*widget.helper_roles, *widget.mark_roles)}
         helpers, marks = self._helper_roles - wanted, self._mark_roles - wanted
-        with keeping_selection(viewer):
-            for layer in [layer for layer in self._put_away if layer.metadata[ROLE] not in helpers]:
-                self._put_away.remove(layer)
-                self._bring_back(viewer, layer)
-        for layer in list(viewer.layers):
-            role = layer.metadata.get(ROLE)
-            if role in helpers:
-                viewer.layers.remove(layer)
-                self._put_away.append(layer)
-            elif role in marks and layer.visible and layer not in self._hidden:
+        for layer in viewer.layers:
+            unwanted = layer.metadata.get(ROLE) in helpers | marks
+            if unwanted and layer.visible and layer not in self._hidden:
                 layer.visible, layer.mode = False, "pan_zoom"  # Or a click would add a mark that nobody sees.
                 self._hidden.add(layer)
-            elif role not in marks and layer in self._hidden:
+            elif not unwanted and layer in self._hidden:
                 layer.visible = True
                 self._hidden.discard(layer)
+        # napari takes a tenth of a second to add or remove a layer, so the window gets a turn after each.
+        if leaving := [layer for layer in viewer.layers if layer.metadata.get(ROLE) in helpers]:
+            viewer.layers.remove(leaving[0])
+            self._put_away.append(leaving[0])
+            self._tidy_soon()
+        elif returning := [layer for layer in self._put_away if layer.metadata[ROLE] not in helpers]:
+            self._put_away.remove(returning[0])
+            with keeping_selection(viewer):
+                self._bring_back(viewer, returning[0])
+            self._tidy_soon()
 
     @staticmethod
     def _bring_back(viewer: Any, layer: Layer) -> None:

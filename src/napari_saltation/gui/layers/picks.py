@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Image, Layer, Tracks
 
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import add, discard_all, find, keeping_selection
+from napari_saltation.gui.layers.roles import ROLE, add, find, keeping_selection
 from napari_saltation.gui.layers.tables import recording_of
 
 PICKED = "picked tracks"
@@ -35,7 +35,8 @@ def nearest_track(layer: Tracks, place: np.ndarray) -> list[int]:
 def show_picks(viewer: Any, layer: Layer | None, picks: list[int]) -> None:
     """Draw each pick's whole path, with a ring where it is now."""
     if not picks or not isinstance(layer, Tracks):
-        discard_all(viewer, PICKED)
+        for drawn in (each for each in viewer.layers if each.metadata.get(ROLE) == PICKED):
+            drawn.data = np.empty((0, 2, 2))  # napari is slow to remove a layer, and another pick will follow.
         return
     placement, ids = Placement.of(layer), _ids(layer)
     ring = (8 + 0.6 * (recording_of(layer).grain_size or 0)) * np.column_stack([_RING.imag, _RING.real])

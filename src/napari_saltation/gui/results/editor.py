@@ -18,9 +18,9 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.core.recording import Recording
 from napari_saltation.gui.base.choosers import LayerChooser
 from napari_saltation.gui.base.state import MovieChoice
-from napari_saltation.gui.layers.picks import bring_into_view, nearest_track, show_picks
+from napari_saltation.gui.layers.picks import PICKED, bring_into_view, nearest_track, show_picks
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import find, keeping_selection
+from napari_saltation.gui.layers.roles import discard_all, find, keeping_selection
 from napari_saltation.gui.layers.tables import edit_table, table_of
 from napari_saltation.gui.results.dock import ResultsDock
 
@@ -264,6 +264,7 @@ class TrackEditor(QWidget):
 
     def _start_afresh(self) -> None:
         self.picked.clear()
+        discard_all(self.viewer, PICKED)
         self.tracks_changed.emit(False)
 
     def _on_picks(self) -> None:

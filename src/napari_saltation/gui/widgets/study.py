@@ -225,8 +225,8 @@ class StudyWidget(PluginWidget):
                 show_tracks(self.viewer, tracks, TRACKS, placement)
             self._files[placement.key] = placement, path
             self.viewer.reset_view()
-            editor = "Trajectories" if subject.name == "sand" else "Camshift tracking"
-            return f"Correct the tracks in {editor}, and then press Save corrections here."
+            editor = "Saltation analysis" if subject.name == "sand" else "Transport analysis"
+            return f"Open {editor} to check and correct the tracks, and then press Save corrections here."
 
         self.runner.run(work, done)
 

@@ -15,10 +15,11 @@ from napari_saltation.gui.base.choosers import ChosenMovie, MovieChooser
 from napari_saltation.gui.base.dialogs import ask_to_open
 from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behind
 from napari_saltation.gui.layers import ruler
+from napari_saltation.gui.layers.picks import PICKED
 from napari_saltation.gui.layers.tables import layer_data, show_tracks, table_of
 from napari_saltation.gui.widgets.filaments.kymograph_view import Plotted
-from napari_saltation.gui.widgets.filaments.overlay import COLOURS, Overlay
-from napari_saltation.gui.widgets.filaments.seeds import SEED_SHAPES, SEEDS, Seeds
+from napari_saltation.gui.widgets.filaments.overlay import COLOURS, LINES, NUMBERS, Overlay
+from napari_saltation.gui.widgets.filaments.seeds import ELSEWHERE, SEED_SHAPES, SEEDS, Seeds
 from napari_saltation.gui.widgets.filaments.track_editor import (
     FILAMENT_RESULTS,
     READY_MADE,
@@ -34,6 +35,7 @@ class CamshiftWidget(PluginWidget):
     purpose = "Press Track for the moving filaments and their numbers. To follow only some, click them first."
     next_widget = "Transport analysis"
     results_title = FILAMENT_RESULTS
+    helper_roles = (PICKED, LINES, NUMBERS, ELSEWHERE)
     mark_roles = (SEEDS, SEED_SHAPES, ruler.ROLE)
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -74,14 +76,16 @@ class CamshiftWidget(PluginWidget):
             self.runner.say("")
 
     def _overlay_tracks(self) -> None:
-        layer = self.editor.tracks.layer if self.in_front else None
+        layer = self.editor.tracks.layer
         if self._overlay and layer is not self._overlay.layer:
             self._overlay.remove()
-        self._overlay = None if layer is None else Overlay(self.viewer, without_deleted(table_of(layer)), layer)
+            self._overlay = None
+        if layer is not None and self.in_front:
+            self._overlay = Overlay(self.viewer, without_deleted(table_of(layer)), layer)
         self.legend.setVisible(layer is not None)
 
     def _draw(self) -> None:
-        if self._overlay:
+        if self._overlay and self.in_front:
             self._overlay.draw()
 
     def _track(self) -> None:

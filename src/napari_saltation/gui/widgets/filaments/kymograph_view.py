@@ -66,26 +66,26 @@ class KymographView(PlotView):
         self.display({name: figure for name, (_, figure) in plotted.items()})
 
     def show_tracks(self, tracks: pd.DataFrame | None) -> None:
-        from napari_saltation.filaments.plots import draw_tracks
-
         self._tracks = tracks
         for artist in (artist for artists in self._artists.values() for artist in artists):
             artist.remove()
         self._artists = {}
         if self.current is not None and tracks is not None:
+            from napari_saltation.filaments.plots import draw_tracks  # A thread has imported it by now.
+
             self._artists = draw_tracks(self._axes, self.kymograph, tracks)
             self._highlight()
 
     def show_picks(self, picks: list[int]) -> None:
         """If they are on another axon, turn to it."""
-        from napari_saltation.filaments.plots import places_on
-
         self._picks = picks
         if self.current is None:
             return
+        from napari_saltation.filaments.plots import places_on
+
         if picks and picks[0] not in self._artists and self._tracks is not None:
             track = self._tracks[self._tracks["track_id"] == picks[0]]
-            on = (name for name, each in self._kymographs.items() if len(track) and places_on(each, track) is not None)
+            on = (name for name, each in self._kymographs.items() if len(places_on(each, track)))
             self.menu.setCurrentText(next(on, self.menu.currentText()))
         self._highlight()
 

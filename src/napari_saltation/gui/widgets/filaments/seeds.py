@@ -97,8 +97,9 @@ class Seeds(QObject):
         except InputError:  # Track says what is wrong.
             seeds = None
         self.count.setVisible(seeds is not None)
-        if seeds is None or not self.parent().in_front:
+        if seeds is None:
             discard_all(self._viewer, ELSEWHERE)
+        if seeds is None or not self.parent().in_front:
             return
         middles = np.array([np.atleast_2d(seed).mean(axis=0) for seed in seeds])
         frames = np.unique(middles[:, 0]).astype(int)

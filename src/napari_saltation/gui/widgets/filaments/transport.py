@@ -14,6 +14,7 @@ from napari_saltation.filaments.settings import TransportSettings
 from napari_saltation.gui.base.analysis import AnalysisWidget
 from napari_saltation.gui.base.choosers import ChosenMovie, LayerChooser, MovieChooser
 from napari_saltation.gui.layers import ruler
+from napari_saltation.gui.layers.picks import PICKED
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, clicking_layer, find
 from napari_saltation.gui.widgets.filaments.track_editor import FILAMENT_RESULTS, FilamentEditor
@@ -36,6 +37,7 @@ class TransportWidget(AnalysisWidget):
     purpose = "Find each filament's runs, pauses and reversals, with 95% intervals. The results follow your edits."
     results_title = FILAMENT_RESULTS
     editor_class = FilamentEditor
+    helper_roles = (PICKED,)
     mark_roles = (_BODY, ruler.ROLE)
 
     def __init__(self, napari_viewer: Any) -> None:

@@ -23,7 +23,7 @@ from napari_saltation.gui.layers.tables import show_points, withdraw
 from napari_saltation.gui.results.tables import save_table
 from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget, ring_size
 from napari_saltation.gui.widgets.grains.models import ModelChooser
-from napari_saltation.gui.widgets.grains.track_editor import SAND_RESULTS, TrajectoryEditor
+from napari_saltation.gui.widgets.grains.track_editor import SAND_HELPERS, SAND_RESULTS, TrajectoryEditor
 from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES, show_trajectories
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class DetectWidget(PreviewWidget):
     next_widget = "Saltation analysis"
     optional_widgets = ("Train SVM", "Trajectories")
     results_title = SAND_RESULTS
-    helper_roles = (REJECTED, MASKS)
+    helper_roles = (*SAND_HELPERS, REJECTED, MASKS)
     mark_roles = (ruler.ROLE,)
     uses_model = True
     preview_roles = (PREVIEW, REJECTED_PREVIEW)

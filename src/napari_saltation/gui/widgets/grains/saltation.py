@@ -16,7 +16,7 @@ from napari_saltation.gui.layers import bed, ruler
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE
 from napari_saltation.gui.layers.tables import recording_of
-from napari_saltation.gui.widgets.grains.track_editor import SAND_RESULTS, TrajectoryEditor
+from napari_saltation.gui.widgets.grains.track_editor import SAND_HELPERS, SAND_RESULTS, TrajectoryEditor
 from napari_saltation.gui.widgets.grains.track_layers import SPLASH_COLOURS, splash_marks
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class SaltationWidget(AnalysisWidget):
     purpose = "Estimate the numbers of a paper, with 95% intervals. The results follow your edits."
     results_title = SAND_RESULTS
     editor_class = TrajectoryEditor
+    helper_roles = SAND_HELPERS
     mark_roles = (ruler.ROLE,)
 
     def __init__(self, napari_viewer: Any) -> None:

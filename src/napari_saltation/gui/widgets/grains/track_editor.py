@@ -6,13 +6,16 @@ from functools import partial
 import pandas as pd
 from napari.layers import Layer
 
+from napari_saltation.gui.layers.picks import PICKED
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, discard_all
 from napari_saltation.gui.results.dock import ResultsDock
 from napari_saltation.gui.results.editor import TrackEditor
-from napari_saltation.gui.widgets.grains.track_layers import SPLASHES, TRAJECTORIES, show_splashes
+from napari_saltation.gui.widgets.grains.track_layers import SPLASHES, TRAJECTORIES, add_splash_layer, draw_splashes
 
 SAND_RESULTS = "Sand results"
+SAND_HELPERS = (PICKED, SPLASHES)
+"""The layers that go with those results."""
 
 
 class TrajectoryEditor(TrackEditor):
@@ -22,11 +25,8 @@ class TrajectoryEditor(TrackEditor):
         super().__init__(dock)
         self._collisions: pd.DataFrame | None = None
         self._marks: pd.DataFrame | None = None
-        self._discarding = False
         self.tracks_changed.connect(self._forget_splashes)
-        self.state.slider_moved.connect(self._draw_splashes)
-        self.state.layer_removed.connect(self._on_removed)
-        dock.front_changed.connect(self._draw_splashes)
+        self.state.layer_added.connect(self._on_added)
 
     def doubt_finder(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
         from napari_saltation.grains.doubts import doubts_in
@@ -43,22 +43,26 @@ class TrajectoryEditor(TrackEditor):
         """What the analysis found of these tracks."""
         self._collisions, self._marks = collisions, marks
         self.forget_doubts()
+        if marks is not None:
+            add_splash_layer(self.viewer, Placement.of(self.tracks.require()))
         self._draw_splashes()
 
     def _forget_splashes(self) -> None:
+        if self.tracks.layer is None:
+            discard_all(self.viewer, SPLASHES)
         self.show_splashes(None, None)
 
-    def _on_removed(self, layer: Layer) -> None:
-        """Whoever deletes the marks does not want them back at the next step of the slider."""
-        if layer.metadata.get(ROLE) == SPLASHES and not self._discarding:
-            self._marks = None
+    def _follow_slider(self) -> None:
+        """Only `show_splashes` adds their layer, since whoever deletes it does not want it back at the next step."""
+        super()._follow_slider()
+        self._draw_splashes()
+
+    def _on_added(self, layer: Layer) -> None:
+        if layer.metadata.get(ROLE) == SPLASHES:
+            self._draw_splashes()
 
     def _draw_splashes(self) -> None:
-        if self.state.removing:
-            return
-        if self._marks is not None and self._dock.in_front and self.tracks.layer in self.viewer.layers:
-            show_splashes(self.viewer, self._marks, Placement.of(self.tracks.require()))
-            return
-        self._discarding = True
-        discard_all(self.viewer, SPLASHES)
-        self._discarding = False
+        for layer in self.viewer.layers:
+            if layer.metadata.get(ROLE) == SPLASHES:
+                ours = self.tracks.layer is not None and Placement.of(self.tracks.layer).key == Placement.of(layer).key
+                draw_splashes(layer, self._marks if ours else None, Placement.of(layer).current_frame(self.viewer))

@@ -45,15 +45,19 @@ def splash_marks(tracks: pd.DataFrame, hops: pd.DataFrame) -> pd.DataFrame:
     return marks.merge(without_recording(tracks)[["track_id", "frame", "y", "x"]]).sort_values("frame")
 
 
-def show_splashes(viewer: Any, marks: pd.DataFrame, placement: Placement) -> None:
-    """Draw the marks of the last few frames, since each happens in one frame and would only flash."""
-    now = placement.current_frame(viewer)
-    shown = marks.iloc[slice(*marks["frame"].searchsorted([now - _TAIL_FRAMES, now], "right"))]
-    if (layer := find(viewer, SPLASHES, placement)) is None:
-        style = {"size": 9, "border_color": "black", "border_width": 0.1, **placement.transform(2)}
+def add_splash_layer(viewer: Any, placement: Placement) -> None:
+    if find(viewer, SPLASHES, placement) is None:
+        style = {"size": 11, "border_color": "black", "border_width": 0.1, **placement.transform(2)}
         with keeping_selection(viewer):
-            layer = add(viewer, "points", np.empty((0, 2)), SPLASHES, placement, **style)
-        layer.editable = False
+            add(viewer, "points", np.empty((0, 2)), SPLASHES, placement, **style).editable = False
+
+
+def draw_splashes(layer: Layer, marks: pd.DataFrame | None, now: int) -> None:
+    """Draw the marks of the last few frames, since each happens in one frame and would only flash."""
+    if marks is None:
+        layer.data = np.empty((0, 2))
+        return
+    shown = marks.iloc[slice(*marks["frame"].searchsorted([now - _TAIL_FRAMES, now], "right"))]
     layer.data = shown[["y", "x"]].to_numpy(float)
     layer.selected_data = set()
     if len(shown):

@@ -15,7 +15,7 @@ from napari_saltation.gui.layers.roles import discard_all
 from napari_saltation.gui.layers.tables import table_of
 from napari_saltation.gui.results.tables import save_table
 from napari_saltation.gui.widgets.grains.precompiling import start_compiling
-from napari_saltation.gui.widgets.grains.track_editor import SAND_RESULTS, TrajectoryEditor
+from napari_saltation.gui.widgets.grains.track_editor import SAND_HELPERS, SAND_RESULTS, TrajectoryEditor
 from napari_saltation.gui.widgets.grains.track_layers import BRIDGED, UNLINKED, show_gaps_and_strays, show_trajectories
 
 
@@ -23,6 +23,7 @@ class TrajectoriesWidget(PluginWidget):
     purpose = "Link grains into flights. Their gaps are marked on the movie, and the tools under it correct them."
     next_widget = "Saltation analysis"
     results_title = SAND_RESULTS
+    helper_roles = (*SAND_HELPERS, BRIDGED, UNLINKED)
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -47,10 +48,10 @@ class TrajectoriesWidget(PluginWidget):
         self._mark_gaps()
 
     def _mark_gaps(self) -> None:
-        if self.in_front and (layer := self.editor.tracks.layer) is not None:
-            show_gaps_and_strays(self.viewer, table_of(layer), Placement.of(layer))
-        else:
+        if (layer := self.editor.tracks.layer) is None:
             discard_all(self.viewer, BRIDGED, UNLINKED)
+        elif self.in_front:
+            show_gaps_and_strays(self.viewer, table_of(layer), Placement.of(layer))
 
     def _link_grains(self) -> None:
         layer = self.grains.require()
