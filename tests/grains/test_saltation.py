@@ -271,4 +271,4 @@ def test_a_histogram_leaves_outliers_off_its_axis_and_counts_them():
         pd.DataFrame(dict.fromkeys(["hop_height_m", "hop_length_m", "hop_duration_s"], heights))
     ).axes[0]
     assert axes.patches[0].get_data().values.sum() == 999
-    assert axes.get_legend().get_texts()[0].get_text() == "Filmed (n = 1,000, 1 off the axis)"
+    assert axes.get_legend().get_texts()[0].get_text() == "Filmed (n = 1,000,\n1 off the axis)"

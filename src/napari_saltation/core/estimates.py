@@ -158,7 +158,7 @@ def readable(estimates: pd.DataFrame) -> pd.DataFrame:
         value, low, high = scale * value, scale * low, scale * high
         size = next((each for each in (high - low, abs(value) / 10) if each > 1e-9 * abs(value)), 1.0)
         digits = max(1 - int(np.floor(np.log10(size))), 0)
-        own = int(np.clip(1 - np.floor(np.log10(abs(value))), digits, digits + 2)) if abs(value) > 0 else digits
+        own = int(np.clip(1 - np.floor(np.log10(abs(value))), digits, digits + 1)) if abs(value) > 0 else digits
         shown = f"{value:,.{own}f}{' ' * (unit not in ('', '°', '%'))}{unit}" if np.isfinite(value) else "unknown"
         rows.append((label, shown, f"{low:,.{digits}f} to {high:,.{digits}f}" * bool(np.isfinite(low)), f"{n:,}"))
     return pd.DataFrame(rows, columns=["Quantity", "Value", f"{CONFIDENCE:.0%} interval", "n"])

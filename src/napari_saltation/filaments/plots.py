@@ -63,6 +63,8 @@ def plot_kymograph(kymograph: Kymograph, tracks: pd.DataFrame | None = None) -> 
     extent = position[0] - half_place, position[-1] + half_place, time[-1] + half_frame, time[0] - half_frame
     darkest, brightest = np.nanpercentile(image, [1, 99.8]) if np.isfinite(image).any() else (0, 1)
     axes.imshow(image, cmap="gray", vmin=darkest, vmax=brightest, extent=extent, aspect="auto")
+    if (in_view := position[np.isfinite(image).any(axis=0)]).size:  # A path may run on past the frame's edge.
+        axes.set(xlim=(in_view[0] - half_place, in_view[-1] + half_place), facecolor="black")
     if kymograph.ends is not None and kymograph.middle is not None:
         marks = kymograph.ends if np.isfinite(kymograph.ends).any() else kymograph.middle
         axes.plot(marks, time, color=COLOURS[4], linewidth=0.8)
@@ -91,7 +93,7 @@ def draw_tracks(axes: Axes, kymograph: Kymograph, tracks: pd.DataFrame) -> dict[
     on_axon = places_on(kymograph, rows)
     for order, (number, track) in enumerate(rows.loc[on_axon.index].assign(place=on_axon).groupby("track_id")):
         # A track keeps its colour when others are edited.
-        colour = _TRACK_COLOURS[(number if isinstance(number, Integral) else order) % len(_TRACK_COLOURS)]
+        colour = _TRACK_COLOURS[(int(number) if isinstance(number, Integral) else order) % len(_TRACK_COLOURS)]
         places, time = track["place"].to_numpy(), kymograph.time[track["frame"].to_numpy()]
         (line,) = axes.plot(places, time, color=colour, linewidth=TRACK_WIDTH, scalex=False, scaley=False)
         first = np.isfinite(places).argmax()

@@ -14,8 +14,8 @@ from napari_saltation.grains.coverage import searched
 _LAG = 4  # A velocity is taken over this many rows, which averages the jitter and still sees a swap.
 _CLEAR_GRAINS, _LEAST_CLEAR_PX = 3, 12  # A grain this far from the bed and from the edges is in plain view.
 # Each of these gives a doubt of one half.
-_KINK_IN_MEDIANS, _GAP_FRAMES, _LOOSE_POINTS = 12.0, 20.0, 10.0
-_ALONE = 0.6  # The most doubt that a loose end with no sequel gets.
+_KINK_IN_MEDIANS, _UNSEEN_SHARE, _FADED_SNR = 12.0, 0.4, 25.0
+_ALONE = 0.8  # The most doubt that a loose end with no sequel gets.
 _NEXT, _LONGEST_BREAK_FRAMES = np.arange(32), 60  # An end is compared with the flights that begin next, and soon.
 
 
@@ -24,7 +24,7 @@ class _LooseEnds(NamedTuple):
     time: np.ndarray
     place: np.ndarray
     velocity: np.ndarray
-    points: np.ndarray
+    snr: np.ndarray
 
 
 def doubts_in(tracks: pd.DataFrame, collisions: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -37,9 +37,11 @@ def doubts_in(tracks: pd.DataFrame, collisions: pd.DataFrame | None = None) -> p
     frame, bridged = rows["frame"].to_numpy(), flag(tracks, "bridged", False)
     first, end = runs(rows["track_id"].to_numpy())
     clear = max(_CLEAR_GRAINS * (recording.grain_size or 0), _LEAST_CLEAR_PX)
-    height = recording.bed.under(*place.T).height(*place.T, frame) if recording.bed else np.full(len(rows), 2 * clear)
+    y, x = place.T
+    height = recording.bed.under(y, x).height(y, x, frame) if recording.bed else np.full(len(rows), 2 * clear)
 
     time = FrameTimes.of_table(tracks).at(frame)
+    snr = tracks.reindex(columns=["snr"])["snr"].ffill().fillna(10 * _FADED_SNR).to_numpy(float)
     ends = []
     for outer, inward in ((first, 1), (end - 1, -1)):
         inner = outer + inward * np.minimum(end - first - 1, _LAG)
@@ -49,12 +51,15 @@ def doubts_in(tracks: pd.DataFrame, collisions: pd.DataFrame | None = None) -> p
         loose &= (frame[outer] > start + _LAG) & (frame[outer] < stop - 1 - _LAG) & (time[outer] != time[inner])
         outer, inner = outer[loose], inner[loose]
         velocity = (place[outer] - place[inner]) / (time[outer] - time[inner])[:, None]
-        ends.append(_LooseEnds(rows.iloc[outer], time[outer], place[outer], velocity, (end - first)[loose]))
-    parts = _breaks(*ends, clear)
+        ends.append(
+            _LooseEnds(rows.iloc[outer], time[outer], place[outer], velocity, np.minimum(snr[outer], snr[inner]))
+        )
+    parts = _breaks(ends[0], ends[1], clear)
 
-    gap_first, gap_end = (edge[bridged[runs(bridged)[0]]] for edge in runs(bridged))
-    reasons = [f"goes unseen for {length} frames" for length in gap_end - gap_first]
-    parts.append(doubts_about(rows.iloc[gap_first], _saturating((gap_end - gap_first) / _GAP_FRAMES), reasons))
+    unseen = pd.Series(bridged).groupby(rows["track_id"].to_numpy()).agg(["mean", "idxmax"]).query("mean > 0")
+    reasons = [f"goes unseen in {share:.0%} of its frames" for share in unseen["mean"]]
+    doubt = _saturating(unseen["mean"].to_numpy() / _UNSEEN_SHARE)
+    parts.append(doubts_about(rows.iloc[unseen["idxmax"]], doubt, reasons))
     parts.append(_kinks(rows, place, time, height > clear))
     if collisions is not None:
         parts.append(_toss_ups(rows.iloc[end - 1], collisions))
@@ -66,9 +71,9 @@ def _saturating(ratio: np.ndarray) -> np.ndarray:
 
 
 def _breaks(begins: _LooseEnds, ends: _LooseEnds, reach: float) -> list[pd.DataFrame]:
-    """A flight that carries on from another's end is likely the same grain. One alone may just have left the light."""
+    """A flight that carries on from another's end is likely the same grain. A faint one just left the light."""
     alone = [
-        doubts_about(each.rows, _ALONE * _saturating(each.points / _LOOSE_POINTS), f"{verb} in mid-air")
+        doubts_about(each.rows, _ALONE * _saturating(each.snr / _FADED_SNR), f"{verb} in mid-air")
         for each, verb in ((begins, "begins"), (ends, "ends"))
     ]
     if not len(begins.time) or not len(ends.time):

@@ -47,12 +47,12 @@ def _histograms(axes: Axes, label: str, table: str, series: dict[str, pd.Series]
     if not len(pooled):
         _say_empty(axes, "none filmed")
         return
-    low, high = np.quantile(pooled, [0.005, 0.995])
+    low, high = np.quantile(pooled, 0.005, method="lower"), np.quantile(pooled, 0.995, method="higher")
     bins = int(np.clip(np.sqrt(2 * len(pooled)), 12, 40))
     edges = np.asarray(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(min(low, 0), max(high, 1e-9)))
     for colour, (name, each) in zip(COLOURS, values.items(), strict=False):
         counts = np.histogram(each, edges)[0]
-        beyond = f", {len(each) - counts.sum():,} off the axis" if counts.sum() < len(each) else ""
+        beyond = f",\n{len(each) - counts.sum():,} off the axis" if counts.sum() < len(each) else ""
         bars = axes.stairs(counts, edges, fill=True, color=colour, alpha=0.2)
         stands_for(bars, Rows(table, str(series[name].name), scale=scale))
         axes.stairs(counts, edges, color=colour, label=f"{name} (n = {len(each):,}{beyond})")
@@ -105,7 +105,7 @@ def plot_collisions(collisions: pd.DataFrame) -> Figure:
     stands_for(bars, Rows("collisions", "ejecta"))
     for axis in (splash.xaxis, splash.yaxis):
         axis.set_major_locator(MaxNLocator(5, integer=True))
-    _legend_above(splash, handlelength=0, handletextpad=0).legend_handles[0].set_visible(False)
+    _legend_above(splash, handlelength=1)
     return figure
 
 

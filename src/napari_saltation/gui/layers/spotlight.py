@@ -49,7 +49,7 @@ class Spotlight:
         extent, ranges, units = viewer.layers.get_extent(layers), list(viewer.dims.range), viewer.layers.units
         for axis in range(-min(len(extent.step), len(ranges)), -2):
             factor = conversion(extent.units[axis], units[axis]) if units and extent.units else 1
-            ranges[axis] = tuple(np.multiply([*extent.world[:, axis], extent.step[axis]], factor))
+            ranges[axis] = tuple(np.multiply([*extent.world[:, axis], extent.step[axis]], factor or 1))
         self._adjusting = True
         try:
             viewer.dims.range = ranges

@@ -14,6 +14,7 @@ from napari_saltation.gui.results.page import Page
 Tools = TypeVar("Tools", bound=QWidget)
 
 _ORDER = ("Estimates", "Kymograph", "Plots", "Tables", "Tracks")
+_RESIZED_MS = 100  # By then, the canvas has given up its room.
 _HEIGHT_SHARE = 0.45  # of the window, which leaves the movie about as much
 
 
@@ -61,6 +62,8 @@ class ResultsDock(QWidget):
         # As one widget gives way to another of the same job, there is a moment with neither in front.
         self._settled = QTimer(self, singleShot=True)
         self._settled.timeout.connect(self._arrange)
+        self._refit = QTimer(self, singleShot=True, interval=_RESIZED_MS)
+        self._refit.timeout.connect(self._fit_movie)
 
     def sizeHint(self) -> QSize:
         return QSize(640, 320)
@@ -105,6 +108,10 @@ class ResultsDock(QWidget):
 
     def refresh(self) -> None:
         self._settled.start()
+
+    def _fit_movie(self) -> None:
+        if (movie := self.state.chosen_layer) is not None:
+            self.viewer.fit_to_view(layers=[movie], margin=0.01)
 
     def _on_tab_clicked(self) -> None:
         self._user_chose_a_tab = True
@@ -151,3 +158,4 @@ class ResultsDock(QWidget):
         if grow:
             height = 1 if self.tabs.isHidden() else round(_HEIGHT_SHARE * dock.parent().height())
             dock.parent().resizeDocks([dock], [height], Qt.Orientation.Vertical)
+            self._refit.start()

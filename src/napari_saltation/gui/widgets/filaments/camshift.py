@@ -28,7 +28,7 @@ from napari_saltation.gui.widgets.filaments.track_editor import (
     plotted,
 )
 
-_STYLE = {"tail_length": 60, "tail_width": 3, "blending": "translucent"}
+_STYLE: dict[str, Any] = {"tail_length": 60, "tail_width": 3, "blending": "translucent"}
 
 
 class CamshiftWidget(PluginWidget):

@@ -71,6 +71,7 @@ class SaltationWidget(AnalysisWidget):
 
     def _offer_window(self, title: str) -> None:
         """Let a drag across the flux plot set the averaging window, and a click clear it."""
+        from matplotlib.backend_bases import MouseButton
         from matplotlib.widgets import SpanSelector
 
         def choose(start: float, stop: float) -> None:
@@ -82,7 +83,7 @@ class SaltationWidget(AnalysisWidget):
             look = {"facecolor": "grey", "alpha": 0.3}
             axes = self.plots.current.axes[0]
             self._window_selector = SpanSelector(
-                axes, choose, "horizontal", minspan=-1, props=look, button=1
+                axes, choose, "horizontal", minspan=-1, props=look, button=MouseButton.LEFT
             )  # A click counts.
             self.plots.canvas.setToolTip("Drag across the times to average over. Click to average over all.")
 
