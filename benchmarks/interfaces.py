@@ -4,16 +4,22 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import tifffile
+import zarr
 from scoring import clicks, timed
+from window import Window
 
 import napari_saltation as ns
+from napari_saltation.grains.doubts import doubts_in
+from napari_saltation.gui.base.widget import open_widget
 from napari_saltation.samples import axon, sand
 
 SALTATION = Path(sys.executable).with_name("saltation")
@@ -32,39 +38,8 @@ AXONS = {
 
 
 def command(*words: object) -> float:
-    return timed(subprocess.run, [str(word) for word in words], check=True, capture_output=True)[1]
-
-
-class Window:
-    """A real napari window on a movie file. Each time runs from the press until the result is drawn."""
-
-    def __init__(self, path: Path) -> None:
-        import napari
-
-        self.viewer = napari.Viewer()
-        self.viewer.open(path, plugin="napari-saltation")
-
-    def open(self, name: str):
-        from napari_saltation.gui.base.widget import open_widget
-
-        widget = open_widget(self.viewer, name)
-        self.wait(widget)
-        return widget
-
-    def wait(self, widget) -> None:
-        from qtpy.QtWidgets import QApplication
-
-        QApplication.processEvents()
-        while widget.runner.busy:
-            time.sleep(0.002)
-            QApplication.processEvents()
-
-    def press(self, name: str, button: str, prepare: Callable = lambda widget: None) -> float:
-        prepare(widget := self.open(name))
-        seconds = timed(lambda: (getattr(widget, button).click(), self.wait(widget)))[1]
-        if widget.runner.failed:
-            raise RuntimeError(widget.runner.message)
-        return seconds
+    overwrite = ["--overwrite"] * ("-o" in words)
+    return timed(subprocess.run, [*map(str, words), *overwrite], check=True, capture_output=True)[1]
 
 
 def write(path: Path, clip: np.ndarray, order: np.ndarray, calibration: ns.Calibration) -> ns.Movie:
@@ -89,15 +64,26 @@ def sand_features(scene: sand.Sand, frames: int, folder: Path) -> Iterator[tuple
         widget.grains.layer.add(points)
 
     grains, seconds = timed(ns.detect, movie)
-    shell = command(SALTATION, "detect", path, "-o", folder / "grains.csv")
-    yield "detect", seconds, shell, window.press("Detect grains", "detect_button")
+    shell = command(SALTATION, "detect", path, "-o", folder / "grains.parquet")
+    yield "detect", seconds, shell, *window.press("Detect grains", attrgetter("detect_button"))
     shell = command(SALTATION, "train", path, folder / "points.csv", "-o", folder / "model.json")
-    yield "train", timed(ns.train, movie, points)[1], shell, window.press("Train SVM", "train_button", mark)
-    tracks, seconds = timed(ns.link, grains)
-    shell = command(SALTATION, "link", folder / "grains.csv", "-o", folder / "tracks.csv")
-    yield "link", seconds, shell, window.press("Trajectories", "link_button")
-    shell = command(SALTATION, "hops", folder / "tracks.csv", "-o", folder / "hops.csv", "--collisions", "--profiles")
-    yield "hops", timed(ns.saltation, tracks)[1], shell, window.press("Saltation analysis", "measure_button")
+    seconds = timed(ns.train, movie, points)[1]
+    yield "train", seconds, shell, *window.press("Train SVM", attrgetter("train_button"), mark)
+    shell = command(SALTATION, "link", folder / "grains.parquet", "-o", folder / "tracks.parquet")
+    yield "link", timed(ns.link, grains)[1], shell, *window.press("Trajectories", attrgetter("link_button"))
+    window.viewer.close()
+
+    window = Window(path)
+    tracks, seconds = timed(ns.track, movie)
+    shell = command(SALTATION, "track", path, "-o", folder / "tracks.parquet")
+    yield "track", seconds, shell, *window.press("Detect grains", attrgetter("track_button"))
+    shell = command(SALTATION, "hops", folder / "tracks.parquet", "-o", folder / "hops.csv", "--profiles")
+    seconds = timed(ns.saltation, tracks)[1]
+    yield "estimates", seconds, shell, *window.press("Saltation analysis", attrgetter("measure_button"))
+    seconds = timed(doubts_in, tracks)[1]
+    yield "next to check", seconds, np.nan, *window.press("Saltation analysis", attrgetter("editor.next_button"))
+    seconds = timed(ns.delete_tracks, tracks, 0)[1]
+    yield "delete a track", seconds, np.nan, *window.press("Saltation analysis", attrgetter("editor.delete_button"))
     window.viewer.close()
 
 
@@ -110,15 +96,61 @@ def axon_features(scene: axon.Axon, frames: int, folder: Path) -> Iterator[tuple
     window = Window(path)
 
     def mark(widget) -> None:
-        widget.click_button.click()
-        widget.seeds.layer.add(seeds.to_numpy())
+        widget.seeds.click_button.click()
+        widget.seeds.chooser.layer.add(seeds.to_numpy())
 
+    shell = command(SALTATION, "follow", path, "-o", folder / "filaments.csv")
+    seconds = timed(ns.follow, movie)[1]
+    yield "follow, no clicks", seconds, shell, *window.press("Camshift tracking", attrgetter("track_button"))
     tracks, seconds = timed(ns.follow, movie, seeds)
     shell = command(SALTATION, "follow", path, "--seeds", folder / "seeds.csv", "-o", folder / "filaments.csv")
-    yield "follow", seconds, shell, window.press("Camshift tracking", "track_button", mark)
+    yield "follow, clicked", seconds, shell, *window.press("Camshift tracking", attrgetter("track_button"), mark)
     shell = command(SALTATION, "transport", folder / "filaments.csv", "-o", folder / "runs.csv")
-    yield "transport", timed(ns.transport, tracks)[1], shell, window.press("Transport analysis", "analyse_button")
+    seconds = timed(ns.transport, tracks)[1]
+    yield "transport", seconds, shell, *window.press("Transport analysis", attrgetter("analyse_button"))
     window.viewer.close()
+
+
+def study(movies: int, folder: Path) -> tuple:
+    """From the movies to the report, with nothing tracked beforehand."""
+    folder, scene = Path(tempfile.mkdtemp(dir=folder)), axon.Axon(frames=100)
+    sheet = pd.DataFrame(
+        {"movie": [f"{seed}.tif" for seed in range(movies)], "condition": np.resize(["a", "b"], movies)}
+    )
+    sheet.to_csv(folder / "sheet.csv", index=False)
+    groups = {"a": [], "b": []}
+    for seed, (name, condition) in enumerate(sheet.itertuples(index=False), SEED):
+        groups[condition] += [write(folder / name, axon.simulate(scene, seed)[0], np.arange(100), scene.calibration)]
+
+    def in_python() -> None:
+        results = {name: [ns.transport(ns.follow(movie)) for movie in group] for name, group in groups.items()}
+        ns.compare(results).report(folder / "report.html")
+
+    def open_sheet(widget) -> None:
+        widget.subject.setCurrentText("filaments")
+        widget.show_sheet(folder / "sheet.csv")
+
+    shell = command(SALTATION, "study", "filaments", folder / "sheet.csv", "-o", folder / "results")
+    wait = (window := Window()).press("Study", attrgetter("run_button"), open_sheet)
+    window.viewer.close()
+    return "study", timed(in_python)[1], shell, *wait, f"{movies} movies of 100 frames"
+
+
+def formats(folder: Path, frames: int = 1000) -> pd.DataFrame:
+    """The same frames in each kind of file that we can also write."""
+    clip = sand.simulate(scene := sand.Sand(110, frames=250), SEED)[0]
+    write(folder / "movie.tif", clip, order := np.arange(frames) % len(clip), scene.calibration)
+    with h5py.File(folder / "movie.h5", "w") as file:
+        file.create_dataset("movie", data=clip[order], chunks=(1, *clip.shape[1:]))
+    zarr.create_array(folder / "movie.zarr", data=clip[order], chunks=(1, *clip.shape[1:]))
+    rows = []
+    for name, suffix in {"TIFF": "tif", "HDF5": "h5", "Zarr, compressed": "zarr"}.items():
+        seconds = timed(lambda path: ns.detect(ns.open_movie(path)), path := folder / f"movie.{suffix}")[1]
+        shell = command(SALTATION, "detect", path, "-o", folder / "grains.parquet")
+        wait = (window := Window(path)).press("Detect grains", attrgetter("detect_button"))
+        rows.append((name, seconds, shell, wait.whole, window.opening.whole))
+        window.viewer.close()
+    return pd.DataFrame(rows, columns=["format", "Python (s)", "command (s)", "widget (s)", "opening in napari (s)"])
 
 
 def waits(folder: Path) -> pd.DataFrame:
@@ -141,10 +173,12 @@ def waits(folder: Path) -> pd.DataFrame:
         "Camshift tracking",
         "Transport analysis",
     )
-    seconds["opening a widget, the slowest"] = max(timed(window.open, name)[1] for name in names)
-    widget, steps = window.open("Segmentation kernel"), iter(range(1, 300))
-    step = timed(lambda: (window.viewer.dims.set_current_step(0, next(steps)), window.wait(widget)), turns=40)
-    seconds["a preview of the next frame, drawn"] = step[1]
+    seconds["opening a widget, the slowest"] = max(
+        window.wait_for(partial(open_widget, window.viewer, name)).frozen for name in names
+    )
+    window.open("Segmentation kernel")
+    steps = [window.wait_for(partial(window.viewer.dims.set_current_step, 0, frame)) for frame in range(1, 20)]
+    seconds["a preview of the next frame, drawn"] = np.median([step.whole for step in steps])
     window.viewer.close()
     return pd.Series(seconds).rename_axis("wait").reset_index(name="seconds")
 
@@ -155,6 +189,11 @@ def run() -> dict[str, pd.DataFrame]:
         for features, movies in ((sand_features, SAND), (axon_features, AXONS)):
             list(features(*movies["100 frames"], Path(folder)))  # compiling and importing are not timed
             rows += [(*row, name) for name, movie in movies.items() for row in features(*movie, Path(folder))]
-        table = pd.DataFrame(rows, columns=["feature", "Python (s)", "command (s)", "widget (s)", "movie"])
-        table = table.sort_values("feature", key=lambda names: pd.Series(pd.factorize(names)[0]), kind="stable")
-        return {"Each feature, from a TIFF file": table.iloc[:, [0, 4, 1, 2, 3]], "Waits": waits(Path(folder))}
+        rows += [study(movies, Path(folder)) for movies in (4, 16)]
+        times = ["Python (s)", "command (s)", "widget (s)", "longest freeze (s)"]
+        table = pd.DataFrame(rows, columns=["feature", *times, "movie"])[["feature", "movie", *times]]
+        return {
+            "Each feature, from a TIFF file": table.iloc[pd.factorize(table["feature"])[0].argsort(kind="stable")],
+            "Detecting in 1,000 frames, by format": formats(Path(folder)),
+            "Waits": waits(Path(folder)),
+        }
