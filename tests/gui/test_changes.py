@@ -129,7 +129,7 @@ def test_grains_and_tracks_land_on_an_image_that_is_scaled_during_their_run(view
     link.editor.picked.setText("0")
     link.editor.delete_button.click()
     link.state.calibrate(image, frame_interval_s=0.002)
-    assert finish(link) == "Deleted track 0."
+    assert finish(link.editor) == "Deleted track 0."
     for name in ("trajectories", "unlinked"):
         assert table_of(viewer.layers[name]).attrs["calibration"] == AFTER | {"frame_interval_s": 0.002}
 

@@ -103,12 +103,13 @@ def test_previews_skip_to_the_latest(widget, finish):
 
 
 def test_compiling_is_shown_as_progress(widget, qtbot, finish):
+    from numba import njit
     from numba.core import event
 
     seen = threading.Event()
 
     def work(_):
-        with event.trigger_event("numba:compile"):
+        with event.trigger_event("numba:compile", {"dispatcher": njit(add_movie)}):
             seen.wait(60)
 
     widget.runner.run(work, lambda _: None)

@@ -1,4 +1,4 @@
-"""Our one use of numba's low-level interface. pyproject.toml holds numba to the versions that it is tested on.
+"""Ask for memory ahead of its use. pyproject.toml holds numba to the versions that this is tested on.
 
 numba has no call for this. What it saves depends on how fast the machine's memory is.
 """

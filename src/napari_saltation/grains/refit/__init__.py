@@ -1,1 +1,1 @@
-"""Go back to the pixels where grains crowd, and fit overlapping grains together along their trajectories."""
+"""Go back to the pixels where a trajectory lacks a clear detection, and fit overlapping grains together."""

@@ -32,7 +32,7 @@ def show_gaps_and_strays(viewer: Any, tracks: pd.DataFrame, placement: Placement
     ):
         visible = getattr(find(viewer, role, placement), "visible", role == BRIDGED)
         with keeping_selection(viewer):
-            points = show_points(viewer, tracks.loc[marked, ["frame", "y", "x"]], role, placement, **style)
+            points = show_points(viewer, tracks[marked], role, placement, **style)
         points.visible, points.editable = visible, False
 
 
