@@ -106,3 +106,11 @@ def test_a_beating_filament_is_found_whole_with_no_clicks(drawn):
     tracks = ns.follow(drawn(lambda t: [line_at(t)], 24))
     assert len(tracks) == 24
     assert tracks.length_px.median() == pytest.approx(60, abs=3)
+
+
+def test_a_resting_spot_that_goes_dark_does_not_leap_to_one_that_lights_up():
+    def places_at(t):
+        return [(45, 30 + 6 * min(t, 20))] if t < 34 else [(51, 168) if t >= 36 else (-99, 0)]
+
+    tracks = ns.follow(spots(places_at), [(5, 45, 60)])
+    assert tracks.frame.max() == 33

@@ -4,6 +4,7 @@ An axon may be wider than its path, may branch, or may be too faint to trace to 
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -25,6 +26,7 @@ _SIDE_STEP_SIGMAS = 0.8  # How far a spot strays across its heading in a frame.
 _CAUTION = 10.0  # A peak counts as this many times as common as it is, since the best of many is always chosen.
 _FAINTEST = 0.12  # As a share of the spot's usual height.
 _BEAM = 8
+_LEAP_SIGMAS, _RESTING_SHARE = 5.0, 0.35  # A leap is this long, and the spot is this much slower on both sides of it.
 
 
 class _Hypothesis(NamedTuple):
@@ -105,7 +107,8 @@ class SpotSearch:
             best = max([best, *new], key=lambda each: each.odds)
             beam = [each for each in beam + new if each.odds > best.odds - _LEAST_ODDS]
             beam = sorted(beam, key=lambda each: _UNSEEN_COST * abs(t - each.frame) - each.odds)[:_BEAM]
-        return self._rows(best, rows, way) if best.odds > _LEAST_ODDS else None
+        chain = _before_any_leap(best, self.sigma)
+        return self._rows(chain, rows, way) if chain[-1].odds > _LEAST_ODDS else None
 
     def _may_show(self, last: _Hypothesis, t: int) -> bool:
         """A spot that was about to leave the view, or has been unseen for too long, is gone."""
@@ -148,11 +151,7 @@ class SpotSearch:
         heading = polylines.unit(12 * self.sigma * last.heading + np.copysign(1, move @ last.heading) * move)
         return _Hypothesis(odds, t, place, (last.step + move / abs(t - last.frame)) / 2, heading, height, last)
 
-    def _rows(self, last: _Hypothesis, track: Rows, way: int) -> Rows:
-        chain = [last]
-        while parent := chain[-1].parent:
-            chain.append(parent)
-        chain.reverse()
+    def _rows(self, chain: list[_Hypothesis], track: Rows, way: int) -> Rows:
         edge, since = -(way > 0), [abs(each.frame - chain[0].frame) for each in chain]
         steps = np.arange(since[-1] + 1)
         known = np.array([[*each.place, *each.heading, each.height] for each in chain])
@@ -178,6 +177,25 @@ class SpotSearch:
         )
         rows["axon_id"][:] = track["axon_id"][edge]
         return {name: column[::way] for name, column in rows.items()}
+
+
+def _before_any_leap(last: _Hypothesis, sigma: float) -> list[_Hypothesis]:
+    """The steps that lead to `last`. A spot that rests, vanishes, and shows at rest elsewhere is two that blink."""
+    chain = [last]
+    while parent := chain[-1].parent:
+        chain.append(parent)
+    chain.reverse()
+    for count, (before, after) in enumerate(pairwise(chain), 1):
+        unseen, distance = abs(after.frame - before.frame) - 1, np.hypot(*(after.place - before.place))
+        if unseen and distance > _LEAP_SIGMAS * sigma:
+            later = chain[min(count + 3, len(chain) - 1)]
+            speeds = (
+                np.hypot(*before.step),
+                np.hypot(*(later.place - after.place)) / max(abs(later.frame - after.frame), 1),
+            )
+            if max(speeds) < _RESTING_SHARE * distance / (unseen + 1):
+                return chain[:count]
+    return chain
 
 
 def _is_peak(band: np.ndarray) -> np.ndarray:
