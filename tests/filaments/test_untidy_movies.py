@@ -114,3 +114,12 @@ def test_a_resting_spot_that_goes_dark_does_not_leap_to_one_that_lights_up():
 
     tracks = ns.follow(spots(places_at), [(5, 45, 60)])
     assert tracks.frame.max() == 33
+
+
+@pytest.mark.parametrize("clicked", [0, 39])
+def test_a_click_counts_in_a_frame_where_its_cargo_is_too_dim_to_be_held(clicked):
+    frames, places = np.ogrid[:40, :140]
+    shown = (abs(places - 30 - 2 * frames) < 10) & (frames != clicked)
+    tracks = ns.follow_kymograph(np.random.default_rng(0).poisson(20 + 40 * shown), [(clicked, 30 + 2 * clicked)])
+    assert len(tracks) >= 39
+    assert tracks.x.tolist() == pytest.approx((30 + 2 * tracks.frame).tolist(), abs=1.5)

@@ -32,6 +32,7 @@ _LEAST_ODDS, _LEAST_ODDS_A_FRAME = 12.0, 0.6  # The log odds that a track must h
 _OVERLAP_ERROR = 0.3  # In sigmas. Cargoes that lie together share their light in ways that the fit cannot settle.
 _POOR_FIT = 4.0  # A mean square, in units of the noise.
 _FAINTEST = 0.4  # In units of the noise.
+_MARK_REACH_FRAMES = 3  # A dim cargo's track may begin a little after the frame in which the user saw it.
 _BRIEF_FRAMES = 20  # A shorter track may be two cargoes that lay together, so it must be found anew in each round.
 
 
@@ -74,7 +75,7 @@ class JointFit(Layout):
             settle_meetings(self, self.motion, tick)
         doubts = part_at_edges(self, self.motion) if self._is_plain() else self._finish()
         for mark in marks:
-            if self.under_each([mark]) == [None]:
+            if all(self._distance(mark, cargo, reach=0) == _FAR_PX for cargo in self.cargoes):
                 self._add_marked(mark)
         for cargo in self.cargoes * (1 if len(self.cargoes) == 1 else 3):
             self.lift(cargo)
@@ -100,14 +101,18 @@ class JointFit(Layout):
                 chosen[row] = self.cargoes[column]
         return chosen
 
-    def _distance(self, mark: Mark, cargo: Cargo) -> float:
+    def _distance(self, mark: Mark, cargo: Cargo, reach: int = _MARK_REACH_FRAMES) -> float:
         """From a point to the cargo's middle, or from a line's ends to its ends, if the mark touches it."""
-        if not cargo.start <= mark.frame < cargo.stop:
+        frame = min(max(mark.frame, cargo.start), cargo.stop - 1)
+        if abs(frame - mark.frame) > reach:
             return _FAR_PX
-        (low, high), place = cargo.ends[mark.frame - cargo.start], (mark.low + mark.high) / 2
+        (low, high), place = cargo.ends[frame - cargo.start], (mark.low + mark.high) / 2
         if not low - 2 * self.sigma < place < high + 2 * self.sigma:
             return _FAR_PX
-        return abs((low + high) / 2 - place) + (mark.high > mark.low) * abs(high - low - mark.high + mark.low) / 2
+        miss = abs((low + high) / 2 - place) + (mark.high > mark.low) * abs(high - low - mark.high + mark.low) / 2
+        return (
+            miss + (frame != mark.frame) * _FAR_PX / 2
+        )  # Any cargo that is there in the mark's own frame comes first.
 
     def _wake(self, mark: Mark) -> None:
         """A resting thing that the user marked is a cargo, and no part of the background."""

@@ -137,7 +137,7 @@ class AxonFit:
         placed = 1 / (1 + self.fit.variance[cargo] / self.sigma**2)
         placed *= np.where(cargo.is_whole(self.fit.light), 1, _END_OUT_OF_VIEW)
         changes = np.cumsum(-np.log1p(-np.minimum(self.fit.doubt[cargo], 0.9)))
-        known = changes[mark.frame - cargo.start] if mark else np.median(changes)
+        known = changes.take(mark.frame - cargo.start, mode="clip") if mark else np.median(changes)
         return clear * placed * np.exp(-np.abs(changes - known))
 
 
