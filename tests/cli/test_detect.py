@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from click.testing import CliRunner
 
 import napari_saltation as ns
-from napari_saltation.cli.main import saltation
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.io.outputs.resume import Checkpoint
 
@@ -26,15 +24,8 @@ def expected(long_movie):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, long_movie):
-    monkeypatch.chdir(tmp_path)
+def run(invoke, long_movie):
     tifffile.imwrite("run.tif", long_movie)
-
-    def invoke(line, exit_code=0):
-        result = CliRunner().invoke(saltation, line, catch_exceptions=False)
-        assert result.exit_code == exit_code, result.output
-        return result.output
-
     return invoke
 
 

@@ -1,6 +1,5 @@
 """A command replaces only its own unedited result from the same input."""
 
-import contextlib
 import shutil
 import subprocess
 import sys
@@ -11,11 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from click.testing import CliRunner
 from PIL import Image
 
 import napari_saltation as ns
-from napari_saltation.cli.main import saltation
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.io.outputs.identity import movie_identity
 from napari_saltation.samples.axon import Axon, simulate
@@ -40,14 +37,9 @@ def inputs(sand, tmp_path_factory):
 
 
 @pytest.fixture
-def run(inputs, tmp_path):
-    def invoke(line, exit_code=0):
-        result = CliRunner().invoke(saltation, line, catch_exceptions=False)
-        assert result.exit_code == exit_code, result.output
-        return result.output
-
-    with contextlib.chdir(shutil.copytree(inputs, tmp_path / "work")):
-        yield invoke
+def run(invoke, inputs, tmp_path):
+    shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
+    return invoke
 
 
 def saved(folder="out"):

@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from click.testing import CliRunner
 
 import napari_saltation as ns
-from napari_saltation.cli.main import saltation
 from napari_saltation.grains.refit import pieces
 from napari_saltation.grains.refit.block import BlockFinder
 from napari_saltation.samples.sand import Sand, simulate
@@ -35,15 +33,8 @@ def expected(movie, small_pieces):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, movie):
-    monkeypatch.chdir(tmp_path)
+def run(invoke, movie):
     tifffile.imwrite("run.tif", movie)
-
-    def invoke(line, exit_code=0):
-        result = CliRunner().invoke(saltation, line, catch_exceptions=False)
-        assert result.exit_code == exit_code, result.output
-        return result.output
-
     return invoke
 
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_saltation as ns
+from napari_saltation.core.motion import classify_motion
 from napari_saltation.samples.sand import Sand, fly
 
 G, FPS, PIXEL, BED, WIDTH = 9.81, 2000.0, 1e-4, 300.0, 600
@@ -132,6 +133,8 @@ def test_a_grain_thrown_up_a_ripple_hops_and_one_that_rolls_up_it_creeps():
     assert bed.height(thrown.y, thrown.x).max() < 4
     hops = ns.hops(pd.concat([thrown, rolled]), **SAND, recording=ns.Recording(bed=bed))
     assert hops.track_id.to_list() == [0]
+    recording = ns.Recording(bed=bed, scene={"grain_size": SAND["grain_diameter"] / PIXEL}).calibrated(FPS, PIXEL)
+    assert list(classify_motion(pd.concat([thrown, rolled]), recording)) == ["hop"] * 17 + ["creep"] * 99
 
 
 def level(heights, speed=4.0, frames=100, **columns):

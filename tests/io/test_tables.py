@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from napari_saltation import InputError, read_table, write_table
 from napari_saltation.core.recording import Recording
-from napari_saltation.io.tables.storage import read_recording, write_blocks
+from napari_saltation.io.tables.storage import read_recording, record_column, write_blocks
 
 SUFFIXES = pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 
@@ -154,3 +154,23 @@ def test_some_columns_can_be_read_alone(tmp_path, suffix):
     some = read_table(path, columns=["frame", "x", "absent"])
     pd.testing.assert_frame_equal(some, read_table(path)[["frame", "x"]])
     assert Recording.of(some) == Recording.of(tracks())
+
+
+@pytest.mark.parametrize("channel", [[], [1]])
+def test_edits_made_with_naparis_own_reader_and_writer_are_kept(tmp_path, channel):
+    table = pd.DataFrame({"frame": [0, 0, 0], "y": [1.0, 2.0, 3.0], "x": 7.0, "snr": 5.0})
+    recording = Recording(source="run.tif")
+    moved = [[*channel, 0, 1, 7], [*channel, 0, 20.5, 9], [*channel, 4, 3, 7]]
+    layer = pd.DataFrame(moved).add_prefix("axis-").join(table.assign(**record_column(table, recording)))
+    layer.to_csv(tmp_path / "points.csv", index_label="index")
+    read = read_table(tmp_path / "points.csv")
+    pd.testing.assert_frame_equal(read, table.assign(frame=[0, 0, 4], y=[1, 20.5, 3], x=[7.0, 9, 7]))
+    assert Recording.of(read) == recording
+
+
+@SUFFIXES
+def test_only_the_columns_that_are_asked_for_are_read(tmp_path, suffix):
+    write_table(tracks(), path := tmp_path / f"tracks{suffix}")
+    read = read_table(path, columns=("x", "absent", "frame"))
+    pd.testing.assert_frame_equal(read, tracks()[["x", "frame"]])
+    assert Recording.of(read) == Recording.of(tracks())

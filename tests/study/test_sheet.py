@@ -44,6 +44,11 @@ def test_a_sheet_reads_the_same_however_it_is_saved(read, text, encoding):
     ]
 
 
+def test_an_accent_is_the_same_however_it_is_stored(read):
+    rows = read("movie,condition\nb.tif,trait\u00e9\nday 1/a.tif,traite\u0301\n")
+    assert [row.condition for row in rows] == ["traité"] * 2
+
+
 def test_a_sheet_with_no_numbers_keeps_all_its_rows(read):
     assert len(read("movie,condition\nb.tif,control\nday 1/a.tif,mean\n")) == 2
 
@@ -55,11 +60,15 @@ def test_a_sheet_with_no_numbers_keeps_all_its_rows(read):
         ("movie,condition\nb.tif,\n", "Row 2 .* no condition"),
         ("movie,condition\nb.tif,a\nb.tif,b\n", "Row 3 .* in row 2 too"),
         ("movie,condition\nb.tif,6 m/s\nday 1/a.tif,6m/s\n", "Row 3 .* '6m/s'"),
+        ("movie,condition\nb.tif,1 \u00b5M\nday 1/a.tif,1 \u03bcM\n", "Row 3 .* Use one"),
+        ("movie,condition\nb.tif,control\nday 1/a.tif,Control.\n", "Row 3 .* Use one"),
         ("movie,condition,fps\nb.tif,a,fast\n", "Row 2 .* frame rate"),
         ("movie,condition,threshold\nb.tif,a,-1\n", "Row 2 .* threshold"),
         ("movie,condition,pixelsize\nb.tif,a,1e-4\n", "very like pixel_size"),
         ("movie,condition,pixel_size (kg)\nb.tif,a,1\n", "cannot be in kg"),
         ("movie;condition;pixel_size (µm);fps\nb.tif;a;1,5;0.5\n", "Row 2 .* one number or two"),
+        ("movie;condition;pixel_size\nb.tif;a;1,5 µm\n", "Row 2 .* one number or two"),
+        ("movie,condition,pixel_size (µm)\nb.tif,a,76 px\n", "Row 2 .* pixel_size cannot be in px"),
         ("movie,group\nb.tif,a\n", "no condition column"),
         ("movie,condition\nb.tif,a,7\n", "Row 2 .* no heading"),
         ("movie,condition\n", "no movies"),
@@ -84,3 +93,24 @@ def test_a_unit_in_full_width_brackets_is_read(tmp_path):
     (tmp_path / "sheet.csv").write_text(f"{headings}\na.tif,control,0.16,0.2\n", "utf-8")
     (row,) = read_sheet(tmp_path / "sheet.csv", SUBJECTS["filaments"])
     assert (row.calibration, row.analysis) == ({"pixel_size": 0.16e-6}, {"min_speed_um_s": 0.2})
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        *(("{}", cell) for cell in ("76e-6", "76 µm", "76um", "7.6e-5 m", "0.076\u00a0mm")),
+        *(("{} (µm)", cell) for cell in ("76", "76 µm", "0.076 mm")),
+        *((heading, "76") for heading in ("{}_um", "{} µm", "{} in microns", "{} / µm")),
+    ],
+)
+def test_a_length_may_have_its_unit_in_the_heading_or_the_cell(read, heading, cell):
+    headings = ",".join(heading.format(name) for name in ("pixel_size", "bin_height"))
+    (row,) = read(f"movie,condition,{headings}\nb.tif,a,{cell},{cell}\n", subject="sand")
+    assert (row.calibration, row.analysis, row.carried) == ({"pixel_size": 76e-6}, {"bin_height": 76e-6}, {})
+
+
+def test_other_units_are_read_in_the_same_way(read):
+    headings = "movie,condition,pixel_size (µm),frame_rate_hz,fit_time,grain_density,position_mm"
+    (row,) = read(f"{headings}\nb.tif,a,76x80,3000 fps,5 ms,2650 kg/m3,12\n", subject="sand")
+    assert row.calibration == {"fps": 3000, "pixel_size": [76e-6, 80e-6]}
+    assert (row.analysis, row.carried) == ({"fit_time": 0.005, "grain_density": 2650}, {"position_mm": "12"})

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import click
 
+from napari_saltation.cli.options import DRAWN
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import COMPILING, Progress
-from napari_saltation.io.files import check_output
+from napari_saltation.io.files import TABLE_SUFFIXES, check_output
 from napari_saltation.io.outputs.claims import Outputs
 
 _INPUTS = ("movie", "movies", "tables", "points", "seeds", "not_grains", "model", "settings_file")
@@ -58,11 +59,11 @@ def progress_bar(label: str = "") -> Iterator[Progress]:
 
 def files_read() -> list[Path]:
     """The files that the running command was given to read, which no output may replace."""
+    from napari_saltation.io.rois import SUFFIXES
+
     given = click.get_current_context().params
     paths = [value if isinstance(value, tuple) else (value,) for value in map(given.get, _INPUTS)]
-    drawn = [
-        Path(value) for name in ("bed", "region") if (value := given.get(name) or "").lower().endswith((".roi", ".zip"))
-    ]
+    drawn = [Path(value) for value in map(given.get, DRAWN) if value and value.lower().endswith(SUFFIXES)]
     return [path for several in paths for path in several if isinstance(path, Path)] + drawn
 
 
@@ -90,7 +91,7 @@ def for_each(
     targets = _targets(inputs, output, kind + suffix)
     read = [*inputs, *files_read()]
     for target in targets:
-        check_output(target, read, suffixes=(".csv", ".parquet"))
+        check_output(target, read, suffixes=TABLE_SUFFIXES)
     failed = []
     for source, target in zip(inputs, targets, strict=True):
         try:

@@ -1,7 +1,6 @@
 """What `detect` and `track` share: go through each movie by blocks of frames, here or on a cluster, and resume."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -100,7 +99,7 @@ def by_blocks(
         for checkpoint in finished:
             checkpoint.forget()
 
-    with connected(scheduler) if scheduler else nullcontext() as client:
+    with connected(scheduler) as client:
         for_each(movies, output, kind, work, suffix=suffix, at_end=forget_finished)
 
 

@@ -75,7 +75,7 @@ def _write(result: Any, folder: Path) -> None:
     from napari_saltation.io.files import check_output
     from napari_saltation.io.tables.storage import write_table
 
-    check_output(folder / "tracks.csv", ())
+    check_output(folder / "tracks.csv")
     for name, table in result.tables.items():
         write_table(table, folder / f"{name}.csv")
     figures = result.figures()

@@ -9,7 +9,7 @@ from napari_saltation.cli.batch import files_read, outputs_from, progress_bar
 from napari_saltation.cli.options import PATH, model_option, movie_options, overwrite_option, settings_options
 from napari_saltation.core.errors import InputError
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.io.files import check_output
+from napari_saltation.io.files import TABLE_SUFFIXES, check_output
 
 
 @click.command()
@@ -41,12 +41,12 @@ def evaluate(
     from napari_saltation.grains.training.evaluation import evaluate as score
     from napari_saltation.io.movies.formats import open_movie
     from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
-    from napari_saltation.io.tables.storage import SUFFIXES, read_points, write_table
+    from napari_saltation.io.tables.storage import read_points, write_table
 
     if output and marks and output.resolve() == marks.resolve():
         raise InputError("Give the scores and the marks different files.")
     for path in filter(None, (output, marks)):
-        check_output(path, files_read(), suffixes=SUFFIXES)
+        check_output(path, files_read(), suffixes=TABLE_SUFFIXES)
     frames = open_movie(movie, **opening)
     with outputs_from(combined(movie_identity(frames.files, opening), table_identity(points))) as outputs:
         targets = {part: outputs.claim(path, part) for part, path in (("scores", output), ("marks", marks)) if path}

@@ -1,4 +1,4 @@
-"""`saltation follow`."""
+"""saltation follow"""
 
 from pathlib import Path
 from typing import Any

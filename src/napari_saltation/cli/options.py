@@ -11,15 +11,16 @@ from pydantic.fields import FieldInfo
 
 from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.errors import InputError
-from napari_saltation.core.settings import Settings, unit_of
-from napari_saltation.core.units import in_metres, typed_pixel
-from napari_saltation.io.movies.opening import Opening
+from napari_saltation.core.settings import Settings, step_of, unit_of
+from napari_saltation.core.units import in_metres
+from napari_saltation.io.files import TABLE_SUFFIXES
+from napari_saltation.io.movies.opening import Opening, typed_name
 from napari_saltation.io.saved import load_json
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
-_DRAWN = ("bed", "region")  # the settings that may be given as a file of ImageJ's selections
+DRAWN = ("bed", "region")  # the settings that may be given as a file of ImageJ's selections
 PATH = click.Path(path_type=Path)
 
 
@@ -63,7 +64,7 @@ def settings_options(kind: type[Settings], name: str = "settings", *, file: bool
         )
 
     def gather(settings_file: Path | None = None, **changes: Any) -> dict[str, Any]:
-        changes |= {name: _from_rois(name, changes[name]) for name in _DRAWN if name in changes}
+        changes |= {name: _from_rois(name, changes[name]) for name in DRAWN if name in changes}
         settings = kind.of(_load_settings(kind, settings_file) if settings_file else None, **changes)
         return {field: value for field, value in settings if settings_file or field in changes}
 
@@ -88,8 +89,8 @@ def calibration_options(command: Command) -> Command:
     """`--fps`, `--frame-interval` and `--pixel-size`, as `calibration`: those given, as keywords."""
 
     def gather(**given: Any) -> dict[str, Any]:
-        calibration_of(None, **given)  # to refuse bad values before any work
-        return given
+        calibration = calibration_of(None, **given)  # It refuses bad values before any work.
+        return given | {"pixel_size": calibration.pixel_m} if "pixel_size" in given else given
 
     options: dict[str, Decorator] = {
         "fps": click.option("--fps", type=float, help="Frames a second, as filmed. Overrides the file's."),
@@ -98,7 +99,6 @@ def calibration_options(command: Command) -> Command:
         ),
         "pixel_size": click.option(
             "--pixel-size",
-            type=lambda text: sides[0] if len(sides := typed_pixel(text, bare=1.0)) == 1 else sides,
             metavar="LENGTH",
             help="Size of a pixel, as 76um, or height and width, as 76x80um. With no unit it is in metres. "
             "Overrides the file's.",
@@ -115,9 +115,7 @@ def movie_options(command: Command) -> Command:
         opening = Opening.of(**{name.removeprefix("movie_"): value for name, value in part.items()})
         return command(opening=opening.model_dump(exclude_defaults=True) | calibration, **others)
 
-    # The detector has a --channel of its own, for the colours of an RGB movie.
-    fields = {f"movie_{n}" if n == "channel" else n: info for n, info in Opening.model_fields.items()}
-    options = {name: _option(name, info) for name, info in fields.items()}
+    options = {typed_name(name): _option(typed_name(name), info) for name, info in Opening.model_fields.items()}
     return calibration_options(_gathered("part", options, dict)(merged))
 
 
@@ -149,7 +147,7 @@ def _option(name: str, info: FieldInfo) -> Decorator:
     measure = f"with its unit, or else in {unit}" if in_metres(unit) else f"in {unit}"
     notes = "; ".join(([measure] if unit else []) + ([] if default is None else [f"default: {default}"]))
     described = f"{info.description}  [{notes}]" if notes else info.description
-    if name in _DRAWN:
+    if name in DRAWN:
         described = f"{described} Or an ImageJ .roi file."
     if info.annotation is bool:
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=described)
@@ -160,12 +158,19 @@ def _option(name: str, info: FieldInfo) -> Decorator:
     return click.option(f"--{flag}", name, metavar=metavar, help=described)  # pydantic reads the text
 
 
-def _load_settings(kind: type[Settings], path: Path) -> Settings:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        return load_json(kind, path)
+def recorded_settings(kind: type[Settings], path: Path | None) -> Any:
+    """These settings as the table of an earlier run records them. None if it does not, or if this is no table."""
+    if path is None or path.suffix.lower() not in TABLE_SUFFIXES:
+        return None
     from napari_saltation.io.tables.storage import read_recording
 
-    step = kind.__name__.removesuffix("Settings").lower()
-    if (recorded := read_recording(path).settings.get(step)) is None:
-        raise InputError(f"{path} records no {step} settings. Give a table that this step wrote.")
-    return kind.of(**recorded)
+    recorded = read_recording(path).settings.get(step_of(kind))
+    return None if recorded is None else kind.of(**recorded)
+
+
+def _load_settings(kind: type[Settings], path: Path) -> Settings:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return load_json(kind, path)
+    if (settings := recorded_settings(kind, path)) is None:
+        raise InputError(f"{path} records no {step_of(kind)} settings. Give a table that this step wrote.")
+    return settings

@@ -8,7 +8,14 @@ import click
 import pydantic
 
 from napari_saltation.cli.blocks import Job, by_blocks, with_notes, worker_options
-from napari_saltation.cli.options import PATH, model_option, movie_options, output_option, settings_options
+from napari_saltation.cli.options import (
+    PATH,
+    model_option,
+    movie_options,
+    output_option,
+    recorded_settings,
+    settings_options,
+)
 from napari_saltation.core.settings import Settings
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.refit.settings import RefitSettings
@@ -41,8 +48,9 @@ def track(linking: dict[str, Any], refitting: dict[str, Any], **shared: Any) -> 
     from napari_saltation.grains.track import STAGE
     from napari_saltation.io.tables.storage import write_blocks
 
-    link_settings = LinkSettings.of(**_recorded("link") | linking)
-    refit_settings = RefitSettings.of(**_recorded("refit") | refitting)
+    earlier = click.get_current_context().params["settings_file"]
+    link_settings = LinkSettings.of(recorded_settings(LinkSettings, earlier), **linking)
+    refit_settings = RefitSettings.of(recorded_settings(RefitSettings, earlier), **refitting)
 
     def plan(detector: Any, checkpoint: Any) -> Job:
         finder = BlockFinder(detector, link_settings, refit_settings)
@@ -67,11 +75,3 @@ def track(linking: dict[str, Any], refitting: dict[str, Any], **shared: Any) -> 
         return Job(STAGE, finder, save)
 
     by_blocks(plan, "tracks", ".parquet", [link_settings.model_dump(), refit_settings.model_dump()], **shared)
-
-
-def _recorded(step: str) -> dict[str, Any]:
-    """The settings of this step, if `--settings` names the table of an earlier run."""
-    from napari_saltation.io.tables.storage import SUFFIXES, read_recording
-
-    path = click.get_current_context().params["settings_file"]
-    return dict(read_recording(path).settings.get(step, {})) if path and path.suffix.lower() in SUFFIXES else {}

@@ -1,4 +1,4 @@
-"""`saltation transport`."""
+"""saltation transport"""
 
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,6 @@ def transport(
     durations and events.
     """
     from napari_saltation.core.estimates import as_text
-    from napari_saltation.core.recording import Recording
     from napari_saltation.core.tracks import as_tracks
     from napari_saltation.filaments import plots as plotting
     from napari_saltation.filaments.analysis import transport as analysis
@@ -54,20 +53,12 @@ def transport(
     from napari_saltation.io.figures import save_figure
     from napari_saltation.io.movies.formats import open_movie
     from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
-    from napari_saltation.io.tables.storage import read_table, write_table
+    from napari_saltation.io.tables.storage import read_table, read_tracks, write_table
 
     if second_channel is not None and not movie:
         raise InputError("--second-channel needs --movie.")
     check_one_each(movie, tables, "--movie")
     options: dict[str, Any] = calibration | settings
-
-    def read_tracks(source: Path, frames: Any) -> Any:
-        if frames is None:
-            return read_table(source, calibration=calibration_of(None, **calibration))
-        known = calibration_of(frames.calibration, **calibration)
-        tracks = read_table(source, calibration=known, movie_shape=frames.shape)
-        recording = Recording.of(tracks)
-        return recording.updated(calibration=recording.calibration.over(frames.calibration)).attach(tracks)
 
     def work(source: Path, target: Path, progress: Progress) -> str:
         def beside(name: str) -> Path:
@@ -80,7 +71,10 @@ def transport(
             for name in ("pauses", "filaments", "positions", "estimates", "durations", "events"):
                 sheets[name] = outputs.claim(beside(name + target.suffix), name)
             pictures = {name: outputs.claim(beside(f"{name}.{plots}"), name) for name in _PLOTS if plots}
-            tracks = read_tracks(source, frames)
+            if frames is None:
+                tracks = read_table(source, calibration=calibration_of(None, **calibration))
+            else:
+                tracks = read_tracks(source, frames, **calibration)
             if own_movie and second_channel is not None:
                 tracks = with_second_channel(tracks, own_movie, {}, second_channel, progress)
             kymographs = {}

@@ -11,20 +11,21 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.extras import from_extra
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """A client of the scheduler at this address."""
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at this address, or None if there is no address."""
+    if not address:
+        yield None
+        return
+    distributed = from_extra("distributed", "cluster", "A cluster")
     try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("A cluster needs Dask distributed: install napari-saltation[cluster].") from None
-    try:
-        client = Client(address, set_as_default=False, timeout=10)
+        client = distributed.Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}.") from None
     with client:

@@ -3,13 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from napari_saltation.core.bed import Bed
+from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import MOTION, flag, runs, steadied
 
 CLASSES = ("rest", "creep", "hop")
+GRAVITY = 9.81  # m/s²
 LOWEST_HOP = 2.0
 """In grain diameters. A grain that rises no higher stays among the bed's own grains, and creeps."""
 
+_SLOWEST_THROW = 1.3  # A thrown grain reaches its top within this many times what gravity alone would take.
 _JITTER_STEPS = 7  # The positions of a grain at rest scatter over four or five of their own mean steps.
 _WIDEST_REST = 2.0  # In diameters. No jitter carries a grain's image further.
 _STEADY_SHARE, _LEAST_ADVANCE = 0.7, 0.25  # A grain advances if it gains this share of its path, and of a diameter.
@@ -28,8 +32,9 @@ def classify_motion(
     """For each row of a table from `as_tracks`, whether its track is "rest", "creep" or a "hop".
 
     A track rests if it stays within a diameter, or within its own jitter, and makes no steady advance. One that moves
-    is a hop if it comes more than `lowest_hop` diameters above the recording's bed, and otherwise creep. `diameter` is
-    in the unit of y and x. Left out, it is the size of a grain's image, or is judged from the points.
+    is a hop if it comes more than `lowest_hop` diameters above the recording's bed, or is thrown that far up a ripple's
+    flank, which only a calibrated recording can show. Otherwise it creeps. `diameter` is in the unit of y and x. Left
+    out, it is the size of a grain's image, or is judged from the points.
     """
     codes = np.full(len(tracks), -1, np.int8)
     rows = np.flatnonzero(flag(tracks, "in_trajectory", True))
@@ -39,13 +44,23 @@ def classify_motion(
         contact = None if recording.bed and (diameter or recording.grain_size) else _contact_distance(frame, y, x)
         diameter = diameter or recording.grain_size or contact or _usual_diameter(max(np.ptp(y), np.ptp(x)))
         rests = _rests(y, x, first, stop, diameter)
-        if recording.bed:
-            height = recording.bed.under(y, x).height(y, x, frame)
+        if bed := recording.bed and recording.bed.under(y, x):
+            height = bed.height(y, x, frame)
         elif contact and rests.any():
             height = _top_of_pile(y[first[rests]], x[first[rests]], x, _SURFACE_STEP * contact) - y
         else:
             height = y.max() - y
-        hops = np.maximum.reduceat(height, first) > lowest_hop * diameter
+        clearance, lowest = np.maximum.reduceat(height, first), lowest_hop * diameter
+        hops = clearance > lowest
+        interval, pixel_m = recording.calibration.frame_interval_s, recording.calibration.pixel_m
+        if bed and bed.relief and interval and pixel_m:
+            # A ripple can rise under a thrown grain. One that rolls up it rises more slowly, and never leaves it.
+            level = Bed(*bed.line).height(y, x)
+            top = _highest_rows(level, first, stop)
+            climb = level[top] - level[first]
+            seconds = np.ptp(FrameTimes.of_table(tracks).at(frame[np.array([first, top])]), axis=0) * interval
+            thrown = GRAVITY * seconds**2 / 2 <= _SLOWEST_THROW**2 * climb * bed.metres_per_pixel(pixel_m)
+            hops |= thrown & (height[first] + climb > lowest) & (clearance > lowest / 2)
         codes[rows] = np.repeat(np.where(rests, 0, 1 + hops), stop - first)
     return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(list(CLASSES)))
 
@@ -53,6 +68,12 @@ def classify_motion(
 def reclassified(tracks: pd.DataFrame) -> pd.DataFrame:
     """An edited table with its `motion` column, if it has one, brought up to date."""
     return tracks.assign(**{MOTION: classify_motion(tracks, Recording.of(tracks))}) if MOTION in tracks else tracks
+
+
+def _highest_rows(level: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    """The first row at which each track is at its highest."""
+    tops = np.flatnonzero(level == np.repeat(np.maximum.reduceat(level, first), stop - first))
+    return tops[np.searchsorted(tops, first)]
 
 
 def _usual_diameter(extent: float) -> float:

@@ -1,7 +1,7 @@
 """What a table came from. This is the only module that reads or writes a table's `attrs`."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -211,12 +211,7 @@ class Recording:
 
     def was_searched(self, frame: ArrayLike) -> np.ndarray:
         """Whether each of these frames was searched. Only those count in a flux."""
-        frame = np.asarray(frame)
-        first, stop = self.frames or (-np.inf, np.inf)
-        searched = (frame >= first) & (frame < stop)
-        for first, stop in self.skipped:
-            searched &= (frame < first) | (frame >= stop)
-        return searched
+        return in_frames(np.asarray(frame), self.frames or (-np.inf, np.inf), self.skipped)
 
     @property
     def grain_size(self) -> float | None:
@@ -227,6 +222,14 @@ class Recording:
     def notes(self) -> list[str]:
         """What the step that made the table has to tell the user."""
         return list(self.details.get("notes", ()))
+
+
+def in_frames(frame: np.ndarray, frames: tuple[float, float], skipped: Iterable[tuple[int, int]]) -> np.ndarray:
+    """Whether each frame is in this range, and in none of the skipped ones."""
+    inside = (frame >= frames[0]) & (frame < frames[1])
+    for first, stop in skipped:
+        inside &= (frame < first) | (frame >= stop)
+    return inside
 
 
 def without_recording(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_saltation.core.robust import robust_spread
+
 # The record of a table fills one cell of a CSV file, which spreadsheets cut at 32,767 characters.
 MOST_NODES = 2400
 _DECIMALS = 2  # Of a pixel.
 _CAUCHY_SIGMAS = 2.385  # With this scale, Cauchy weights lose 5% of the precision on Gaussian errors.
-_SIGMA_PER_MAD = 1.4826
 _REWEIGHTINGS = 3
 _STIFFNESSES = (1e4, 1e2, 1.0, 1e-2)  # The penalties that are tried, per sample at a node.
 _GCV_CAUTION = 1.4  # Plain cross-validation tends to follow noise (Kim and Gu 2004).
@@ -92,7 +93,7 @@ def smooth_grid(steps: np.ndarray, values: np.ndarray, weights: np.ndarray, shap
 
     for turn in range(_REWEIGHTINGS):
         residuals = values - basis @ fitted
-        scale = _CAUCHY_SIGMAS * _SIGMA_PER_MAD * np.median(np.abs(residuals)) + 10.0**-_DECIMALS
+        scale = _CAUCHY_SIGMAS * robust_spread(residuals) + 10.0**-_DECIMALS
         robust = weights / (1 + (residuals / scale) ** 2)
         normal, moments = (basis.T @ basis.multiply(robust[:, np.newaxis])).toarray(), basis.T @ (robust * values)
         # The two stiffnesses are chosen in turn.

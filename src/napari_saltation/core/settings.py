@@ -7,7 +7,7 @@ import pydantic
 from pydantic.fields import FieldInfo
 
 from napari_saltation.core.errors import InputError
-from napari_saltation.core.units import in_metres, typed_length
+from napari_saltation.core.units import in_metres, rounded, typed_length
 
 
 def setting(default: Any, title: str, help: str, *, unit: str = "", **bounds: Any) -> Any:
@@ -61,8 +61,8 @@ class Settings(pydantic.BaseModel):
     @classmethod
     def _read_length(cls, given: Any, about: pydantic.ValidationInfo) -> Any:
         """A length may be typed in any unit, as in "250 µm"."""
-        own = isinstance(given, str) and in_metres(unit_of(cls.model_fields[about.field_name or ""]))
-        return float(f"{typed_length(given, own) / own:.12g}") if own else given
+        metres = in_metres(unit_of(cls.model_fields[about.field_name or ""]))
+        return rounded(typed_length(given, metres) / metres) if metres and isinstance(given, str) else given
 
     @classmethod
     def of(cls, base: Self | None = None, /, **changes: Any) -> Self:
@@ -75,6 +75,11 @@ class Settings(pydantic.BaseModel):
             return cls(**kept | changes)
         except pydantic.ValidationError as error:
             raise InputError(describe(error)) from None
+
+
+def step_of(kind: type[Settings]) -> str:
+    """The name under which a recording keeps these settings, such as "detect"."""
+    return kind.__name__.removesuffix("Settings").lower()
 
 
 def describe(error: pydantic.ValidationError) -> str:

@@ -15,6 +15,7 @@ _METRES = {
     "metre": 1.0,
     "cm": 1e-2,
     "centimeter": 1e-2,
+    "centimetre": 1e-2,
     "mm": 1e-3,
     "millimeter": 1e-3,
     "millimetre": 1e-3,
@@ -26,6 +27,7 @@ _METRES = {
     "micrometre": 1e-6,
     "nm": 1e-9,
     "nanometer": 1e-9,
+    "nanometre": 1e-9,
 }
 _SECONDS = {
     "h": 3600.0,
@@ -60,13 +62,18 @@ def in_seconds(unit: object) -> float | None:
     return _look_up(_SECONDS, unit)
 
 
+def rounded(value: float) -> float:
+    """Without the noise that arithmetic leaves past 12 figures, so that 76 µm is exactly 76e-6."""
+    return float(f"{value:.12g}")
+
+
 def typed_length(text: str, bare: float | None = None) -> float:
     """The metres in a text such as "250 µm". A number alone counts in units of `bare` metres, or else is refused."""
     parts = _LENGTH.fullmatch(text)
     unit = parts and (in_metres(parts["unit"]) if parts["unit"] else bare)
     if not parts or not unit:
         raise InputError(f"Type “{text:.30}” as a length with its unit and a point for decimals, such as 0.25 mm.")
-    return float(f"{float(parts['number']) * unit:.12g}")
+    return rounded(float(parts["number"]) * unit)
 
 
 def typed_pixel(text: str, bare: float | None = None) -> tuple[float, ...]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from napari_saltation.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
+TABLE_SUFFIXES = (".csv", ".parquet")
 
 
 class GuardedPath(ABC):

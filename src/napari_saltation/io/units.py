@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from napari_saltation.core.calibration import Calibration
-from napari_saltation.core.units import in_metres, in_seconds
+from napari_saltation.core.units import in_metres, in_seconds, rounded
 
 Amount = tuple[Any, object]
 """A number and its unit, as a file gives them. Either may be missing or make no sense."""
@@ -24,4 +24,4 @@ def _product(amount: Any, unit: float | None) -> float | None:
         value = float(amount) * (unit or 0)
     except (TypeError, ValueError):
         return None
-    return float(f"{value:.12g}") if 0 < value < math.inf else None
+    return rounded(value) if 0 < value < math.inf else None

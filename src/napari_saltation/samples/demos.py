@@ -15,8 +15,7 @@ from napari_saltation.filaments.tracking import follow as following
 from napari_saltation.grains.analysis.saltation import saltation
 from napari_saltation.grains.analysis.settings import SaltationSettings
 from napari_saltation.grains.detection.detector import detect
-from napari_saltation.grains.linking import link as trajectories
-from napari_saltation.grains.linking.link import link
+from napari_saltation.grains.linking import link as linking
 from napari_saltation.grains.plots import plot_frame
 from napari_saltation.samples import movies
 from napari_saltation.samples.sand import SHEET_THICKNESS_M
@@ -38,11 +37,11 @@ def sand(progress: Progress) -> Demo:
     progress("Simulating a movie", 0, 0)
     movie = movies.sand_movie()
     grains = detect(movie, fps=movies.SAND.fps, pixel_size=movies.SAND.pixel_m, progress=progress)
-    tracks = link(grains, progress=progress)
+    tracks = linking.link(grains, progress=progress)
     result = saltation(tracks, settings=SIMULATED_SAND, progress=progress)
     findings = [
         f"Simulated sand: {len(grains):,} grains found in {len(movie)} frames.",
-        f"{trajectories.summary(tracks)}.",
+        f"{linking.summary(tracks)}.",
         f"{result.summary()}.",
         as_text(result.estimates),
     ]

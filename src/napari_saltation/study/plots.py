@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from napari_saltation.core.estimates import quantity_named
+from napari_saltation.grains.analysis.plots import FEWEST_PLOTTED
 from napari_saltation.io.figures import COLOURS, paper_style
 from napari_saltation.study.wording import heading
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 _PANELS_ACROSS, _PANEL_INCHES = 3, 2.4
 _SHARES = np.linspace(0.0, 0.99, 100)  # The last hundredth is left out, so that one outlier cannot set the axis.
-_FEWEST_PLOTTED = 10  # A layer with fewer points is mostly noise.
 _AS_TEXT: Any = {"text.parse_math": False}  # A condition's name may hold dollar signs.
 
 
@@ -91,7 +91,7 @@ def plot_profiles(study: "Study") -> Figure:
     figure, panels = _panels(len(study.subject.profiles))
     for axes, (label, column) in zip(panels, study.subject.profiles.items(), strict=True):
         for colour, movies in _by_movie(study, "profiles"):
-            for layers in (movie[movie["points"] >= _FEWEST_PLOTTED] for movie in movies):
+            for layers in (movie[movie["points"] >= FEWEST_PLOTTED] for movie in movies):
                 axes.plot(layers[column], 1e3 * layers["height_m"], color=colour, linewidth=0.9)
         axes.set(xlabel=label, ylim=(0, None))
         axes.ticklabel_format(axis="x", scilimits=(-3, 4))

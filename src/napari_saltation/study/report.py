@@ -10,6 +10,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from napari_saltation.core.estimates import quantity_named
+from napari_saltation.core.settings import step_of
 from napari_saltation.io.figures import paper_style
 from napari_saltation.io.files import PathLike, atomically, check_output, receipt_for
 from napari_saltation.study.wording import with_interval
@@ -32,7 +33,7 @@ def write_report(study: "Study", figures: dict[str, Figure], path: PathLike) -> 
     )
     pages.filters |= {
         "base64": lambda data: base64.b64encode(data).decode(),
-        "heading": lambda quantity: quantity_named(quantity).label,
+        "label": lambda quantity: quantity_named(quantity).label,
         "estimate": with_interval,
     }
     measured = study.conditions.dropna(subset="value")
@@ -65,7 +66,7 @@ def _changed(result: "MovieResult", study: "Study") -> Iterator[str]:
     values: dict[str, Any] = recording.calibration.model_dump(exclude_none=True)
     for kind in (*study.subject.tracking, study.subject.analysis):
         usual = kind().model_dump(mode="json")
-        used = recording.settings.get(kind.__name__.removesuffix("Settings").lower(), {})
+        used = recording.settings.get(step_of(kind), {})
         values |= {name: value for name, value in used.items() if value != usual.get(name)}
     if model := recording.details.get("model"):
         values["model"] = model

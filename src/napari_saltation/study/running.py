@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -20,7 +20,7 @@ from napari_saltation.io.files import PathLike
 from napari_saltation.io.outputs.claims import Output, Outputs
 from napari_saltation.io.outputs.identity import combined, movie_identity, table_identity
 from napari_saltation.io.outputs.receipts import contents_of
-from napari_saltation.io.tables.storage import read_recording, read_table, write_table
+from napari_saltation.io.tables.storage import read_recording, read_tracks, write_table
 from napari_saltation.study.comparison import MovieResult, Study
 from napari_saltation.study.report import rendered, write_report
 from napari_saltation.study.sheet import Row, read_sheet
@@ -131,7 +131,7 @@ def _tracked(
     rows: list[Row], subject: Subject, scheduler: str | None, progress: Progress
 ) -> Generator[pd.DataFrame | str, None, None]:
     """Each row's new tracks, or why it has none."""
-    with connected(scheduler) if scheduler else nullcontext() as client:
+    with connected(scheduler) as client:
         if client:
             yield from on_cluster(partial(_track, subject, progress=silent), rows, client)
         else:
@@ -158,11 +158,9 @@ def _measured(
         if outcome is not None and plan.output:
             write_table(Recording.of(outcome).with_details(**{_MADE_FROM: plan.made_from}).attach(outcome), plan.output)
         # Even new tracks are read back, so that a second run measures the very same numbers.
-        tracks = read_table(tracks_path(folder, row, subject), calibration=movie.calibration, movie_shape=movie.shape)
-        recording = Recording.of(tracks)
-        recording.updated(calibration=recording.calibration.over(movie.calibration)).attach(tracks)
+        tracks = read_tracks(tracks_path(folder, row, subject), movie)
         result = MovieResult.of(subject.analyse(tracks, row, progress), subject, row.name, row.condition)
-        notes = tuple(dict.fromkeys([*plan.notes, *recording.notes, *result.notes]))
+        notes = tuple(dict.fromkeys([*plan.notes, *Recording.of(tracks).notes, *result.notes]))
         return replace(
             result, carried=row.carried, notes=notes, picture=rendered(subject.picture(movie, tracks), "png")
         )

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_saltation.core import parabolas
+from napari_saltation.core.robust import robust_spread
 from napari_saltation.grains.analysis.view import UP
 
-MAD_TO_SIGMA = 1.4826
 MOST_STRETCHES, STRETCHES_A_TERM = 20_000, 10
 HIGHEST = 12  # Motion above this many times the "near the bed" height says little about the ends of a hop.
 LEAST_OWN_SHARE = 0.1  # At least this share of the variance about the regression is taken to be real, and not noise.
@@ -36,11 +36,6 @@ def sample_stretches(time: np.ndarray, place: np.ndarray, own: np.ndarray, point
     """Stretches from all over the recording. `own` is each row's flight."""
     first = np.arange(0, len(own) - points + 1, max(points // 2, len(own) // MOST_STRETCHES))
     return fit_stretches(time, place, first[own[first] == own[first + points - 1]], points)
-
-
-def robust_spread(values: np.ndarray) -> np.ndarray:
-    """The standard deviation about zero of each column, unmoved by outliers."""
-    return MAD_TO_SIGMA * np.median(abs(values), axis=0)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from napari_saltation.grains.analysis.hops import Hops
 from napari_saltation.grains.analysis.profiles import fit_decay
 from napari_saltation.grains.analysis.sampling import Ends, Sample
 
-MOST_UNKNOWN = (
-    0.02  # A mean over hops is not given if a larger share of them has no value, since those are the long ones.
-)
+# A mean over hops is not given if a larger share of them has no value, since those are the long ones.
+MOST_UNKNOWN = 0.02
 SPLASH_BINS, FEWEST_IN_BIN = 6, 25
 
 

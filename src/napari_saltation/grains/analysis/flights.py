@@ -14,11 +14,9 @@ from napari_saltation.core.motion import classify_motion
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import SHAKE, as_tracks, flag, frame_stride, runs, steadied
 from napari_saltation.grains.analysis.settings import SaltationSettings
-from napari_saltation.grains.analysis.view import ALONG, UP, Period, View
+from napari_saltation.grains.analysis.view import ALONG, Period, View
 from napari_saltation.grains.coverage import check_in_pixels, doubt_about_coverage, searched
 
-GRAVITY = 9.81
-SLOWEST_THROW = 1.3  # A thrown grain reaches its top within this many times what gravity alone would take.
 FEWEST_POINTS = 3  # that a curve can be fitted to
 LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed in another unit.
 LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
@@ -29,7 +27,8 @@ SMALL_GRAIN_PX = 2.0  # Grains of unknown size are taken to be this small, so th
 LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
 COLUMNS_USED = (
     *("track_id", "frame", "y", "x", TIME, *SHAKE, "bridged", "in_trajectory"),
-    *("diameter_px", "thickness_px", "length_px", "ridge_px", "contrast", "snr"),
+    *("diameter_px", "thickness_px", "length_px", "contrast", "snr"),
+    "ridge_px",  # It marks a table as our detector's, which must not have lost its recording.
 )
 _SAMPLED_POINTS = 100_000  # These are enough to show which way is up, and how thick an image is.
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
@@ -119,7 +118,7 @@ def flights_of(
     first, stop = runs(tracks["track_id"].to_numpy())
     kept = np.repeat(stop - first >= (2 if pair_interval else FEWEST_POINTS), stop - first)
     kept &= flag(tracks, "in_trajectory", True)
-    linked = tracks.filter(["track_id", "frame", "y", "x", *SHAKE])[kept]
+    linked = tracks.filter(["track_id", "frame", "y", "x", TIME, *SHAKE])[kept]
     track, frame, pixels = linked["track_id"].to_numpy(), linked["frame"].to_numpy(), steadied(linked)
     first, stop = runs(track)
 
@@ -146,12 +145,11 @@ def flights_of(
     diameter = _diameters(own_diameter, settings.grain_diameter)
     typical = settings.grain_diameter or (np.median(diameter) if len(diameter) else np.nan)
     typical_px = float(typical / view.pixel) if typical > 0 else grain_size or SMALL_GRAIN_PX
-    lowest_hop = settings.lowest_hop * typical_px * view.pixel
-    recording = recording.with_details(lowest_hop_m=lowest_hop)
+    recording = recording.with_details(lowest_hop_m=settings.lowest_hop * typical_px * view.pixel)
     filmed = Period(frames, recording.skipped, times, interval, frame_stride(times.exposures_before(frame)))
     thickness = measured("thickness_px")
     sampled = pd.Series(thickness[:: len(thickness) // _SAMPLED_POINTS + 1]).dropna()
-    flights = Flights(
+    return Flights(
         track_id=track[first],
         first=first,
         stop=stop,
@@ -176,23 +174,6 @@ def flights_of(
         recording=recording,
         coverage_doubt=doubt_about_coverage(tracks, recording),
     )
-    flights.motion[_hops_up_a_slope(flights, lowest_hop)] = "hop"
-    return flights
-
-
-def _hops_up_a_slope(flights: Flights, lowest_hop: float) -> np.ndarray:
-    """The low flights that rise far enough from their lift-off, but stay near a ripple that rises under them.
-
-    A grain that rolls up the ripple also rises, but more slowly than one that was thrown, and without leaving it.
-    """
-    rows = np.flatnonzero((flights.motion == "creep")[flights.own])
-    top = pd.Series(flights.place[rows, UP], rows).groupby(flights.own[rows]).idxmax()
-    clearance = pd.Series(flights.height[rows]).groupby(flights.own[rows]).max().to_numpy()
-    first, last = flights.first[top.index], top.to_numpy(np.int64)
-    climb = flights.place[last, UP] - flights.place[first, UP]
-    seconds = (flights.time[last] - flights.time[first]) * flights.interval
-    thrown = GRAVITY * seconds**2 / 2 <= SLOWEST_THROW**2 * climb
-    return top.index.to_numpy()[thrown & (climb + flights.height[first] > lowest_hop) & (clearance > lowest_hop / 2)]
 
 
 def _pair_interval(recording: Recording, interval: float) -> float | None:

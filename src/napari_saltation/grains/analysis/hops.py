@@ -15,7 +15,6 @@ from napari_saltation.grains.analysis.splash import Splash, find_splashes
 from napari_saltation.grains.analysis.view import UP
 from napari_saltation.grains.analysis.wind import Wind, fit_wind, fly_to_bed
 
-ORIGINS = ("rebound", "ejected", "unexplained")
 _END_COLUMNS = ("speed_m_s", "angle_deg", "horizontal_m_s", "vertical_m_s", "time_s", "position_m")
 
 
@@ -92,8 +91,8 @@ def measure_hops(flights: Flights) -> Hops:
     ground = liftoffs["ground_m"].fillna(pd.Series(ground))
     length, height = whole * (impacts["position_m"] - liftoffs["position_m"]), whole * (top - ground)
     flown_length, flown_height = _flown_on(curves, wind, liftoffs, bounces)
-    origin = np.where(liftoffs["time_s"].isna(), -1, ORIGINS.index("unexplained"))
-    origin[marks.index] = ~marks["rebound"]
+    origin = pd.Series("unexplained", liftoffs.index).where(liftoffs["time_s"].notna())
+    origin.loc[marks.index] = np.where(marks["rebound"], "rebound", "ejected")
     columns = {
         "track_id": flights.track_id,
         **{f"liftoff_{name}": liftoffs[name] for name in _END_COLUMNS},
@@ -106,7 +105,7 @@ def measure_hops(flights: Flights) -> Hops:
         "points": curves.stop - curves.first,
         "full_height_m": height.fillna(flown_height).where(liftoffs["time_s"].notna()),
         "full_length_m": length.fillna(flown_length),
-        "origin": pd.Series(ORIGINS).reindex(origin).array,
+        "origin": origin,
         "origin_track_id": track_ids(flights, marks["impact"].reindex(liftoffs.index, fill_value=-1)),
         "diameter_m": flights.own_diameter,
     }

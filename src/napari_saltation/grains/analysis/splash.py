@@ -21,6 +21,7 @@ SPEED_CLASSES = 5  # The chance of a rebound and the number of ejecta are learne
 RATE_SPAN = 50  # The rate of lift-offs at a moment is that of this many on each side, so that it follows a gust.
 PRIOR_WEIGHT = 4.0  # Each prior counts as this many collisions.
 TAILS = 4.0  # The degrees of freedom of the Student distributions, which forgive a badly measured end.
+_PEAK = 3 / 8  # of the density of such a distribution with a width of 1
 
 
 class Bell(NamedTuple):
@@ -31,7 +32,7 @@ class Bell(NamedTuple):
 
     def density(self, values: np.ndarray) -> np.ndarray:
         base = 1 + ((values - self.centre) / self.width) ** 2 / TAILS
-        return 0.375 / self.width / (base * base * np.sqrt(base))
+        return _PEAK / self.width / (base * base * np.sqrt(base))
 
     def refitted(self, values: np.ndarray, weights: np.ndarray, prior: Self) -> Self:
         pull = weights * (TAILS + 1) / (TAILS + ((values - self.centre) / self.width) ** 2)

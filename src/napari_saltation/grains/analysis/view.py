@@ -11,6 +11,7 @@ from napari_saltation.core.bed import Bed
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.estimates import TIME_BLOCKS
 from napari_saltation.core.frame_times import FrameTimes
+from napari_saltation.core.recording import in_frames
 
 ALONG, UP = 0, 1
 _STRIPS, _MOMENTS = 128, 5  # An area over a bed that changes is summed from this many strips, at this many times.
@@ -141,10 +142,7 @@ class Period:
         return max(float(self.searched_before(self.frames[1])), 1)
 
     def holds(self, frame: np.ndarray) -> np.ndarray:
-        held = (frame >= self.frames[0]) & (frame < self.frames[1])
-        for first, stop in self.skipped:
-            held &= (frame < first) | (frame >= stop)
-        return held
+        return in_frames(frame, self.frames, self.skipped)
 
     def block(self, frame: np.ndarray) -> np.ndarray:
         """The block of time, out of `TIME_BLOCKS` with equally many searched frames, that each frame is in."""

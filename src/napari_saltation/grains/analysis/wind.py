@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 
-from napari_saltation.grains.analysis.acceleration import robust_spread
+from napari_saltation.core.motion import GRAVITY
+from napari_saltation.core.robust import robust_spread
 from napari_saltation.grains.analysis.census import round_step
 from napari_saltation.grains.analysis.curves import IMPACT, LIFTOFF, Curves
-from napari_saltation.grains.analysis.flights import GRAVITY, Flights
+from napari_saltation.grains.analysis.flights import Flights
 from napari_saltation.grains.analysis.view import ALONG, UP
 
 KARMAN = 0.41

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_saltation.core.errors import InputError
-from napari_saltation.io.movies.opening import Opening
+from napari_saltation.io.movies.opening import Opening, typed_name
 
 _CHOICES = {"C": "channel", "Z": "plane", "P": "position"}
 
@@ -19,14 +19,14 @@ class ChoiceNeeded(InputError):
     def __init__(self, path: Path, sizes: dict[str, int], titles: Sequence[str] = ()) -> None:
         """`titles` are the names that the file gives its positions."""
         self.path, self.sizes, self.titles = path, sizes, titles
-        held = " and ".join(f"{size} {name}s" for name, size in sizes.items())
+        self.held = " and ".join(f"{size} {name}s" for name, size in sizes.items())
         if any(titles):
-            held += f" ({', '.join(f'{n}: {title}' for n, title in enumerate(titles)):.400})"
-        flags = " ".join(f"--{name.replace('channel', 'movie-channel')} 0" for name in sizes)
+            self.held += f" ({', '.join(f'{n}: {title}' for n, title in enumerate(titles)):.400})"
+        flags = " ".join(f"--{typed_name(name).replace('_', '-')} 0" for name in sizes)
         keywords = ", ".join(f"{name}=0" for name in sizes)
         projection = " The plane max is their maximum projection." * ("plane" in sizes)
         super().__init__(
-            f"{path} has {held}. Choose, counting from 0, as in {flags} ({keywords} in Python).{projection}"
+            f"{path} has {self.held}. Choose, counting from 0, as in {flags} ({keywords} in Python).{projection}"
         )
 
     def __reduce__(self) -> tuple[type, tuple[Path, dict[str, int], Sequence[str]]]:

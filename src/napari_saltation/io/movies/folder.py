@@ -21,7 +21,8 @@ from napari_saltation.io.movies.tiff import decode_page, is_thumbnail
 from napari_saltation.io.movies.tiff_metadata import ome_pixels, tiff_calibration
 from napari_saltation.io.movies.timing import measured, timing_of
 
-FRAME_SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm")
+_TIFF_SUFFIXES = (".tif", ".tiff")
+FRAME_SUFFIXES = (*_TIFF_SUFFIXES, ".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm")
 _NUMBER = re.compile(r"(-?)(\d+)")
 _LARGEST_STEP = 100  # between the numbers of frames: larger steps that vary are clock readings
 _MOST_ODD_STEPS = 0.2  # the share of steps that may differ in numbering that is otherwise even
@@ -36,7 +37,7 @@ class FolderReader:
         first = self._frame(0)
         self.frame_shape, self.dtype = first.shape, first.dtype
         stated, timed = Calibration(), False
-        if names[0].lower().endswith((".tif", ".tiff")):
+        if names[0].lower().endswith(_TIFF_SUFFIXES):
             with TiffFile(folder / names[0]) as tiff, suppress(ParseError):
                 stated = tiff_calibration(tiff, next(iter(ome_pixels(tiff)), None))
                 timed = tiff.is_metaseries and not math.isnan(metaseries_stamp(tiff.pages.first))
@@ -72,7 +73,7 @@ class FolderReader:
     def _frame(self, frame: int) -> np.ndarray:
         path = self._folder / self._names[frame]
         try:
-            image = _read_tiff(path) if path.suffix.lower() in (".tif", ".tiff") else _read_picture(path)
+            image = _read_tiff(path) if path.suffix.lower() in _TIFF_SUFFIXES else _read_picture(path)
         except _NotOneImage:
             raise InputError(f"{path} is a stack, not one frame. Give the file, not its folder.") from None
         except Exception as error:  # each codec has errors of its own

@@ -28,3 +28,8 @@ class Opening(Settings):
     evenly_spaced: bool = setting(
         False, "Evenly spaced", "Take the frames as evenly spaced in time, whatever their time stamps say."
     )
+
+
+def typed_name(field: str) -> str:
+    """What a command or a sheet calls a field. Their plain `channel` is the choice of colour within an RGB movie."""
+    return "movie_channel" if field == "channel" else field

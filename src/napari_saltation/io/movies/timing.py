@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.units import rounded
 
 _JITTER_FRAMES = 0.1  # how far a step may be off, since the clock is often a computer's and not the camera's
 _DRIFT = 0.005  # the share by which a rate may wander and still be one rate: no speed is measured so well
@@ -58,8 +59,8 @@ def timing_of(
 
 
 def measured(stated: Calibration, interval: float | None) -> Calibration:
-    """The interval that was kept wins over the one that was asked for. Past 12 figures it is arithmetic's noise."""
-    return Calibration.of(stated, frame_interval_s=float(f"{interval:.12g}")) if interval else stated
+    """The interval that was kept wins over the one that was asked for."""
+    return Calibration.of(stated, frame_interval_s=rounded(interval)) if interval else stated
 
 
 def _keeps_to(slots: np.ndarray, times: np.ndarray, tick: float) -> bool:

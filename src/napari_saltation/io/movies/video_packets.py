@@ -82,7 +82,7 @@ class Packets:
                     continue
                 if packet.is_corrupt:
                     break
-                time = packet.pts or 0 if packet.dts is None else packet.dts
+                time = (packet.pts or 0) if packet.dts is None else packet.dts
                 shown = time if self._avi or packet.pts is None else packet.pts  # an AVI's are FFmpeg's guesses
                 end = max(end, shown + (packet.duration or 0))
                 pictures = _coded_pictures(bytes(packet)) if self._mpeg4 else 1

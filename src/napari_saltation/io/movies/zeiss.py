@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
-from napari_saltation.io.extras import from_extra
+from napari_saltation.core.extras import from_extra
 from napari_saltation.io.movies.stack import Place, Stack, StackReader
 from napari_saltation.io.units import calibration_in
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.extras import from_extra
 from napari_saltation.core.frame_times import TIME, FrameTimes
 from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.core.tracks import as_tracks, flag, without_deleted
-from napari_saltation.io.extras import from_extra
 from napari_saltation.io.files import PathLike
 
 _WHOLE_FRAMES = 0.01  # how far a time may be from a whole number of intervals

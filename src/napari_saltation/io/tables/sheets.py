@@ -180,9 +180,10 @@ def _find_header(
     return (False, max(filled)), next(i for i, count in enumerate(filled) if 2 * count > max(filled))
 
 
-def as_text(cells: pd.Series) -> pd.Series:
+def escape_formulas(cells: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run."""
     return cells.str.replace(f"^({_FORMULA})", r"'\1", regex=True)
 
 
-def as_typed(cells: Any) -> Any:
+def unescape_formulas(cells: Any) -> Any:
     return cells.str.replace(f"^'({_FORMULA})", r"\1", regex=True)

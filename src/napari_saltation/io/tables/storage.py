@@ -22,14 +22,14 @@ from napari_saltation.core.calibration import calibration_of
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.points import as_points, without_index
 from napari_saltation.core.recording import Recording, without_recording
-from napari_saltation.io.files import PathLike, atomically, check_output, receipt_for
+from napari_saltation.io.files import TABLE_SUFFIXES, PathLike, atomically, check_output, receipt_for
 from napari_saltation.io.rois import SUFFIXES as ROI_SUFFIXES
 from napari_saltation.io.rois import read_rois
 from napari_saltation.io.tables.foreign import in_our_terms, names_positions
 from napari_saltation.io.tables.mtrackj import read_mdf
-from napari_saltation.io.tables.sheets import Sheet, as_text, as_typed
+from napari_saltation.io.tables.sheets import Sheet, escape_formulas, unescape_formulas
 
-SUFFIXES = (".csv", ".parquet")
+SUFFIXES = TABLE_SUFFIXES
 FOREIGN_SUFFIXES = (".xml", ".mdf")
 VERSION = 1
 
@@ -87,8 +87,8 @@ def without_record_column(table: pd.DataFrame) -> pd.DataFrame:
 
 def write_plain_csv(table: pd.DataFrame, path: Path) -> None:
     """With no recording, for another program."""
-    text = {name: as_text(cells.astype("string")) for name, cells in table.items() if cells.dtype.kind == "O"}
-    headings = as_text(pd.Series(table.columns, dtype="string"))
+    text = {name: escape_formulas(cells.astype("string")) for name, cells in table.items() if cells.dtype.kind == "O"}
+    headings = escape_formulas(pd.Series(table.columns, dtype="string"))
     table.assign(**text).to_csv(path, index=False, header=list(headings))
 
 
@@ -152,6 +152,13 @@ def read_points(path: PathLike, movie: Any) -> pd.DataFrame:
         return as_points(read_rois(path).points(getattr(movie, "images_a_frame", None)))
     table = read_table(path, calibration=getattr(movie, "calibration", None), movie_shape=movie.shape)
     return as_points(table, f"points in {path}")
+
+
+def read_tracks(path: PathLike, movie: Any, **given: Any) -> pd.DataFrame:
+    """Tracks of this movie, with its calibration where they record none. `given` is what the user says of it."""
+    table = read_table(path, calibration=calibration_of(movie.calibration, **given), movie_shape=movie.shape)
+    recording = Recording.of(table)
+    return recording.updated(calibration=recording.calibration.over(movie.calibration)).attach(table)
 
 
 def read_recording(path: PathLike) -> Recording:
@@ -241,7 +248,7 @@ def _write_csv(blocks: Iterator[pd.DataFrame], path: Path, record: dict[str, Any
 
     first = next(blocks)
     with path.open("w", encoding="utf-8", newline="") as text:
-        names = as_text(pd.Series(first.columns, dtype="string"))
+        names = escape_formulas(pd.Series(first.columns, dtype="string"))
         csv.writer(text, lineterminator="\n").writerow([*names, f"row {_as_json(record)}"])
     written = 0
     with path.open("ab") as file:
@@ -250,7 +257,7 @@ def _write_csv(blocks: Iterator[pd.DataFrame], path: Path, record: dict[str, Any
                 rows = block.iloc[start : start + _ROWS_AT_ONCE].copy(deep=False)
                 for name, column in rows.items():
                     if not pd.api.types.is_numeric_dtype(column):
-                        rows[name] = as_text(column.astype("string"))
+                        rows[name] = escape_formulas(column.astype("string"))
                 numbered = _to_arrow(rows).append_column("row", [np.arange(written, written + len(rows))])
                 pyarrow.csv.write_csv(numbered, file, pyarrow.csv.WriteOptions(include_header=False))
                 written += len(rows)
@@ -271,18 +278,27 @@ def _read_csv(sheet: Sheet, record: dict[str, Any]) -> pd.DataFrame:
     types = record.get("types", {})
     text = [name for name, dtype in types.items() if dtype in ("str", "string", "object", "category")]
     float32 = [name for name, dtype in types.items() if dtype == "float32"]
-    table = sheet.read([*text, *as_text(pd.Series(text, dtype="string"))], float32)
+    table = sheet.read([*text, *escape_formulas(pd.Series(text, dtype="string"))], float32)
     if not record:
         return table
     table = without_record_column(table)
-    table = table.drop(columns=[name for name in table if _ADDED_BY_NAPARI.fullmatch(name) and name not in types])
-    table.columns = as_typed(table.columns)
+    added = [name for name in table if _ADDED_BY_NAPARI.fullmatch(name) and name not in types]
+    table = _at_naparis_positions(table, [name for name in added if name != "index"]).drop(columns=added)
+    table.columns = unescape_formulas(table.columns)
     for name in filter(table.__contains__, types):
         if name in text:
-            table[name] = as_typed(table[name])
+            table[name] = unescape_formulas(table[name])
         with suppress(TypeError, ValueError):  # the column was edited, and stays as it was read
             column = table[name]
             restored = column.astype(types[name])
             if restored.dtype.kind not in "biu" or (restored == column).all():
                 table[name] = restored
     return table
+
+
+def _at_naparis_positions(table: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+    """A layer from napari's own reader moves only its `axes` when it is edited, and leaves frame, y and x stale."""
+    if len(axes) < 3 or "frame" not in table:
+        return table
+    time = max(axes[:-2], key=lambda axis: table[axis].eq(table["frame"]).sum())
+    return table.assign(frame=table[time].round(), y=table[axes[-2]], x=table[axes[-1]])
