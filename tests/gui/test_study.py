@@ -35,9 +35,14 @@ def test_a_sheet_is_built_run_and_corrected(viewer, qtbot, finish, choose_file, 
     assert "No tracks have been corrected" in finish(widget)
     layer = viewer.layers["filaments"]
     edit_table(viewer, layer, ns.delete_tracks(table_of(layer), 0), "filaments")
+    widget.check_button.click()  # The same movie again must not hide the edits.
+    finish(widget)
+    assert widget.state.chosen_layer is viewer.layers[-2]
     widget.keep_button.click()
     finish(widget)
     widget.run_button.click()
-    finish(widget)
+    widget.sheet.item(0, 1).setText("untreated")
+    assert "changed during the run" in finish(widget)
+    assert not widget.tables.isEnabled()
     filaments = ns.read_table(tmp_path / "axons results/filaments.csv")
     assert filaments.groupby("movie").track_id.min().to_dict() == {"1.tif": 0, "2.tif": 1}

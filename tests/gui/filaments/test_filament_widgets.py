@@ -198,6 +198,19 @@ def test_windows_are_drawn_only_while_the_widget_is_open(window, film, finish, q
     assert len(widget.editor.table.current) == 30
 
 
+def test_hidden_windows_and_numbers_follow_the_slider(window, film, qtbot):
+    window.add_image(film[0])
+    window.dims.set_point(0, 5)
+    window.add_layer(Tracks.create(*layer_data(ns.follow(film[0]).query("frame < 10"), tracks=True)))
+    open_widget(window, "Camshift tracking")
+    qtbot.waitUntil(lambda: "track numbers" in window.layers)
+    numbers = window.layers["track numbers"]
+    assert len(numbers.data) == 1
+    numbers.visible = window.layers["windows and centrelines"].visible = False
+    window.dims.set_point(0, 20)
+    assert not len(numbers.data)
+
+
 def test_the_side_of_the_cell_body_stays_with_its_movie(viewer):
     first = viewer.add_tracks([[0, 0, 0, 0], [0, 1, 0, 1]])
     widget = TransportWidget(viewer)
@@ -266,6 +279,17 @@ def test_an_axons_kymograph_is_saved_and_tracked_again(viewer, film, finish, cho
     tracks = table_of(viewer.layers["axon tracks"])
     assert np.abs(tracks.x.diff() - film[1].along_px.diff()).max() < 1
     assert (view.menu.currentText(), len(view.current.axes[0].lines)) == ("axon tracks", 1)
+    widget.state.calibrate(viewer.layers["axon tracks"], frame_interval_s=5, pixel_height_m=4e-7, pixel_width_m=4e-7)
+    assert (view.kymograph.time[1], view.kymograph.position[1]) == pytest.approx((5, 0.4))
+
+
+def test_tracks_that_were_opened_before_their_movie_get_its_kymograph(viewer, film, finish):
+    viewer.add_layer(Tracks.create(*layer_data(ns.follow(film[0]), tracks=True)))
+    editor = CamshiftWidget(viewer).editor
+    finish(editor)
+    viewer.add_image(film[0])
+    finish(editor)
+    assert len(editor.kymographs.current.axes[0].lines) == 1
 
 
 def test_seeds_on_other_frames_are_counted_and_shown(viewer, film, qtbot):

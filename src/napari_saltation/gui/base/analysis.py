@@ -34,6 +34,7 @@ class AnalysisWidget(PluginWidget):
         self._again = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._again.timeout.connect(self._measure_again)
         self.tracks.changed.connect(self._on_layer)
+        self.tracks.activated.connect(self.editor.lead_movie)
         self.editor.tracks.changed.connect(self._follow_editor)
         self.calibration.changed.connect(self.outdated)
         self.state.tracks_changed.connect(self.outdated)

@@ -131,12 +131,21 @@ class ChosenMovie:
 
     @classmethod
     def behind(cls, state: ViewerState, result: Layer) -> "ChosenMovie":
-        """The movie and channel that a result was made on. Only if that is not known is it the chosen movie."""
+        """The movie and channel that a result was made on. If that is not known, the chosen movie, if it fits."""
         if isinstance(source := state.source_of(result), Image):
             return cls.of(state, source, Placement.of(result).index)
-        if state.chosen_layer is None:
-            raise InputError("Open the movie that these tracks were made on.")
-        return cls.of(state, state.chosen_layer, state.movie.value.place)
+        recording = recording_of(result)
+        if state.chosen_layer is not None:
+            chosen = cls.of(state, state.chosen_layer, state.movie.value.place)
+            named_otherwise = recording.source and chosen.file and Path(recording.source).name != chosen.file
+            if not named_otherwise and (recording.shape is None or recording.shape[1:] == chosen.data.shape[1:3]):
+                return chosen
+        raise InputError(f"Open {recording.source or 'the movie'}, which these tracks were made on.")
+
+    @property
+    def file(self) -> str | None:
+        path = self.layer.source.path
+        return path and Path(path).name
 
     @property
     def placement(self) -> Placement:
@@ -161,9 +170,7 @@ class ChosenMovie:
 
     def calibrated(self, table: Any) -> Any:
         """Record this movie's name, and the calibration that it has now, with the table. Call it on the GUI thread."""
-        path = self.layer.source.path
-        recording = Recording.of(table).updated(source=path and Path(path).name, calibration=self.calibration)
-        return recording.attach(table)
+        return Recording.of(table).updated(source=self.file, calibration=self.calibration).attach(table)
 
 
 class PixelWitness:

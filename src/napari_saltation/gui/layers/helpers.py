@@ -25,10 +25,15 @@ class HelperLayers:
         if self._state is None:
             self._state = widget.state
             self._state.layer_added.connect(self._tidy_soon)  # A run can end after its widget has gone behind.
+            self._state.layer_removed.connect(self._forget_movie)
         self._helper_roles.update(widget.helper_roles)
         self._mark_roles.update(widget.mark_roles)
         (self._in_front.add if in_front else self._in_front.discard)(widget)
         self._tidy_soon()
+
+    def _forget_movie(self, closed: Layer) -> None:
+        """Some helpers read from their movie, and would keep it in memory."""
+        self._put_away = [layer for layer in self._put_away if layer.metadata[KEY].source != closed.unique_id]
 
     def _tidy_soon(self) -> None:
         QTimer.singleShot(0, self._tidy)  # By then, the widget that takes this one's place has come to the front.

@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Image, Layer, Tracks
 
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import ROLE, add, find, keeping_selection
+from napari_saltation.gui.layers.roles import ROLE, add, find, keeping_selection, set_data
 from napari_saltation.gui.layers.tables import recording_of
 
 PICKED = "picked tracks"
@@ -36,7 +36,7 @@ def show_picks(viewer: Any, layer: Layer | None, picks: list[int]) -> None:
     """Draw each pick's whole path, with a ring where it is now."""
     if not picks or not isinstance(layer, Tracks):
         for drawn in (each for each in viewer.layers if each.metadata.get(ROLE) == PICKED):
-            drawn.data = np.empty((0, 2, 2))  # napari is slow to remove a layer, and another pick will follow.
+            set_data(drawn, np.empty((0, 2, 2)))  # napari is slow to remove a layer, and another pick will follow.
         return
     placement, ids = Placement.of(layer), _ids(layer)
     ring = (8 + 0.6 * (recording_of(layer).grain_size or 0)) * np.column_stack([_RING.imag, _RING.real])
@@ -45,7 +45,7 @@ def show_picks(viewer: Any, layer: Layer | None, picks: list[int]) -> None:
     lines = [path[:, -2:] for path in paths] + [row[-2:] + ring for path in paths for row in path[path[:, 1] == now]]
     vectors = np.concatenate([np.stack([line[:-1], np.diff(line, axis=0)], axis=1) for line in lines])
     if (drawn := find(viewer, PICKED, placement)) is not None:
-        drawn.data = vectors
+        set_data(drawn, vectors)
     elif len(vectors):
         with keeping_selection(viewer):
             add(viewer, "vectors", vectors, PICKED, placement, **placement.transform(2), **_STYLE)

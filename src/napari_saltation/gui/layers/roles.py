@@ -57,6 +57,13 @@ def add(viewer: Any, kind: str, data: Any, role: str, placement: Placement, **pr
     return viewer.add_layer(Layer.create(data, properties, kind))
 
 
+def set_data(layer: Layer, data: np.ndarray) -> None:
+    """napari does not slice a hidden layer anew, and then fails on its next text or colours if it has fewer rows."""
+    layer.data = data
+    if not layer.visible:
+        layer.set_view_slice()
+
+
 def show_stack(viewer: Any, kind: str, stack: Any, role: str, placement: Placement, **style: Any) -> Layer:
     """Show a (frames, y, x) array, which may be lazy, as an "image" or as "labels" on the movie."""
     data, transform = placement.embed_stack(stack)

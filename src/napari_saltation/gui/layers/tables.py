@@ -15,7 +15,7 @@ from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.gui.layers import pages
 from napari_saltation.gui.layers.colours import follow_colormap, recolour, track_colours
 from napari_saltation.gui.layers.placement import KEY, Placement
-from napari_saltation.gui.layers.roles import ROLE, find, retire
+from napari_saltation.gui.layers.roles import ROLE, find, retire, set_data
 from napari_saltation.gui.workarounds import replace_layer_data
 from napari_saltation.io.tables.storage import record_column, without_record_column
 
@@ -190,7 +190,7 @@ def _fill(layer: Points | Tracks, data: np.ndarray, content: dict[str, Any]) -> 
         layer.color_by = colour_by if colour_by in layer.features else "track_id"
         return
     layer.selected_data = set()
-    layer.data = data
+    set_data(layer, data)
     layer.features = content["features"]
     if len(data) and "border_color" in content:
         layer.border_color = content["border_color"]
@@ -252,7 +252,9 @@ def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame, role: s
     now, then = recording_of(layer), Recording.of(table)
     recording = then.updated(calibration=now.calibration.over(then.calibration), bed=now.bed or then.bed)
     table = recording.attach(table.copy(deep=False))
-    layer = _show(viewer, table, role, Placement.of(layer), layer, tracks="track_id" in table, **style)
+    old, layer = layer, _show(viewer, table, role, Placement.of(layer), layer, tracks="track_id" in table, **style)
+    if layer is not old:  # as when the last track is deleted, or comes back
+        layer.name, layer.metadata = old.name, old.metadata | layer.metadata
     layer.metadata[_BACKING].edited = True
     return layer
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
 from qtpy.QtCore import QSize, Qt, QTimer, Signal
-from qtpy.QtWidgets import QDockWidget, QSizePolicy, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDockWidget, QLabel, QSizePolicy, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
 
 from napari_saltation.gui.base.runner import Runner
 from napari_saltation.gui.base.state import ViewerState
@@ -57,6 +57,10 @@ class ResultsDock(QWidget):
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(2, 0, 2, 2)
         self._column.setSpacing(3)
+        self.caption = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.caption.setStyleSheet("font-weight: bold;")
+        self._column.addWidget(self.caption)
+        self.set_caption("")
         self._column.addWidget(self.tabs, stretch=1)
         self._column.addWidget(self.runner)
         # As one widget gives way to another of the same job, there is a moment with neither in front.
@@ -72,8 +76,12 @@ class ResultsDock(QWidget):
         """The job's one row of tools, which the first widget to ask has made."""
         if self._tools is None:
             self._tools = make(self)
-            self._column.insertWidget(1, self._tools)
+            self._column.insertWidget(self._column.indexOf(self.runner), self._tools)
         return self._tools
+
+    def set_caption(self, text: str) -> None:
+        self.caption.setText(text)
+        self.caption.setVisible(bool(text))
 
     def add(self, page: Page) -> None:
         self._pages.append(page)
@@ -87,6 +95,8 @@ class ResultsDock(QWidget):
         self.tabs.removeTab(self._pages.index(page))
         self._pages.remove(page)
         self._controls.removeWidget(page.controls)
+        page.controls.setParent(page)
+        page.setParent(None)  # Or the dock would keep its tables and figures.
         self.refresh()
 
     def turn_to(self, page: Page) -> None:

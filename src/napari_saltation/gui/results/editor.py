@@ -20,7 +20,7 @@ from napari_saltation.gui.base.choosers import LayerChooser
 from napari_saltation.gui.base.state import MovieChoice
 from napari_saltation.gui.layers.picks import PICKED, bring_into_view, nearest_track, show_picks
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import discard_all, find, keeping_selection
+from napari_saltation.gui.layers.roles import ROLE, discard_all, keeping_selection
 from napari_saltation.gui.layers.tables import edit_table, table_of
 from napari_saltation.gui.results.dock import ResultsDock
 
@@ -49,7 +49,7 @@ class TrackEditor(QWidget):
         super().__init__()
         self.viewer, self.state, self.runner = dock.viewer, dock.state, dock.runner
         self._dock: Any = weakref.proxy(dock)
-        self._undos: list[_Undo] = []
+        self._undos: weakref.WeakKeyDictionary[Layer, list[_Undo]] = weakref.WeakKeyDictionary()
         self._doubts: pd.DataFrame | None = None
         self._checked: set[tuple[int, str]] = set()
         self._stepping: tuple[Any, int] = (None, 0)
@@ -83,7 +83,8 @@ class TrackEditor(QWidget):
         self.state.tracks_changed.connect(self._on_new_rows)
         self.state.slider_moved.connect(self._follow_slider)
         self.state.movie.changed.connect(self._follow_movie)
-        self.tracks.activated.connect(self._lead_movie)
+        self.tracks.activated.connect(self.lead_movie)
+        self.state.layer_added.connect(self._on_added)
         dock.front_changed.connect(self.picked.clear)
         _listen_for_clicks(self.viewer, self)
         self._offer_layers()
@@ -121,7 +122,7 @@ class TrackEditor(QWidget):
     def go_to(self, ids: list[int], frame: int) -> None:
         """Show these tracks in this frame, picked."""
         layer = self.tracks.require()
-        self._lead_movie()
+        self.lead_movie()
         layer.visible = True
         Placement.of(layer).go_to(self.viewer, frame)
         self.pick(ids)
@@ -142,7 +143,11 @@ class TrackEditor(QWidget):
             return
         layer, find_doubts = self.tracks.require(), self.doubt_finder()
         table = self.state.table(layer)
-        self.runner.run(lambda _: find_doubts(table), self._show_next, uses=[layer])
+
+        def done(doubts: pd.DataFrame) -> str | None:
+            return self._show_next(doubts) if layer is self.tracks.layer else None
+
+        self.runner.run(lambda _: find_doubts(table), done, uses=[layer])
 
     def forget_doubts(self) -> None:
         self._doubts = None
@@ -170,7 +175,7 @@ class TrackEditor(QWidget):
             return edited, _Undo(touched, Recording.of(table).attach(with_flags(table[table["track_id"].isin(ids)])))
 
         def done(result: tuple[pd.DataFrame, _Undo]) -> str:
-            self._replace(layer, result[0], [*self._undos, result[1]][-MOST_UNDOS:])
+            self._replace(layer, result[0], [*self._undos.get(layer, []), result[1]][-MOST_UNDOS:])
             return sentence
 
         self.runner.run(work, done, uses=[layer, *uses])
@@ -213,13 +218,13 @@ class TrackEditor(QWidget):
     def _undo(self) -> None:
         from napari_saltation.core.editing import gather
 
-        if not self._undos:
+        layer = self.tracks.require()
+        if not (undos := self._undos.get(layer)):
             raise InputError("There is no edit to undo.")
-        layer, (touched, rows) = self.tracks.require(), self._undos[-1]
-        table = table_of(layer)
+        table, (touched, rows) = table_of(layer), undos[-1]
 
         def done(restored: pd.DataFrame) -> str:
-            self._replace(layer, restored, self._undos[:-1])
+            self._replace(layer, restored, undos[:-1])
             return "Undone."
 
         self.runner.run(lambda _: gather(rows, table[~table["track_id"].isin(touched)][rows.columns]), done, [layer])
@@ -228,34 +233,44 @@ class TrackEditor(QWidget):
         self._editing = True
         try:
             with keeping_selection(self.viewer):
-                self.tracks.layer = edit_table(self.viewer, layer, table, self.role)
+                self.tracks.layer = layer = edit_table(self.viewer, layer, table, self.role)
             self.state.tracks_changed.emit()
         finally:
             self._editing = False
-        self._undos, self._doubts = undos, None
+        self._undos[layer], self._doubts = undos, None
         self.picked.clear()
         self.tracks_changed.emit(True)
 
     def _offer_layers(self) -> None:
         self.tracks.setVisible(self.tracks.count() > 1)
+        self._name_movie()
+
+    def _name_movie(self) -> None:
+        """Results that lie under another movie must not be taken for its own."""
+        layer, chosen = self.tracks.layer, self.state.chosen_layer
+        source = None if layer is None else self.state.source_of(layer)
+        if isinstance(source, Image) and chosen is not None and source is not chosen:
+            self._dock.set_caption(f"These results are of “{source.name}”, not of “{chosen.name}”.")
+        else:
+            self._dock.set_caption("")
 
     def _follow_movie(self) -> None:
-        if (movie := self.state.chosen_layer) is not None:
-            layer = find(self.viewer, self.role, Placement.of(movie, self.state.movie.value.place))
-            if self.tracks.offers_now(layer):
-                self.tracks.layer = layer
+        offered = (layer for layer in self.viewer.layers if self.tracks.offers_now(layer))
+        own = [layer for layer in offered if Placement.of(layer).key == self.state.movie.value]
+        if own and self.tracks.layer not in own:
+            self.tracks.layer = max(reversed(own), key=lambda layer: layer.metadata.get(ROLE) == self.role)
+        self._name_movie()
 
-    def _lead_movie(self) -> None:
+    def lead_movie(self) -> None:
+        """Choose the movie that the tracks were made on, which brings it into view."""
         if (layer := self.tracks.layer) is not None and isinstance(movie := self.state.source_of(layer), Image):
             self.state.movie.value = MovieChoice(movie.unique_id, Placement.of(layer).index)
-            self.tracks.layer = layer
 
     def _on_layer(self) -> None:
         self.setEnabled(self.tracks.layer is not None)
         self._dock.refresh()
-        if not self._editing:
-            self._undos = []
-            self._on_new_rows()
+        self._name_movie()
+        self._on_new_rows()
 
     def _on_new_rows(self) -> None:
         if not self._editing:
@@ -266,6 +281,11 @@ class TrackEditor(QWidget):
         self.picked.clear()
         discard_all(self.viewer, PICKED)
         self.tracks_changed.emit(False)
+
+    def _on_added(self, layer: Layer) -> None:
+        """A layer that was put away comes back with what it showed then."""
+        if layer.metadata.get(ROLE) == PICKED and not self.picks:
+            show_picks(self.viewer, None, [])
 
     def _on_picks(self) -> None:
         show_picks(self.viewer, self.tracks.layer, self.picks)

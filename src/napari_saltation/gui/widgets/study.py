@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QComboBox, QTableWidget, QTableWidgetItem
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_open_several, ask_to_save
+from napari_saltation.gui.base.state import MovieChoice
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import find
@@ -175,7 +176,7 @@ class StudyWidget(PluginWidget):
 
     def _run(self) -> None:
         sheet, subject = self._saved_sheet(), self._subject
-        folder = self._folder
+        folder, cells = self._folder, self.sheet.cells
 
         def work(progress: Progress) -> "tuple[Study, dict[str, Any]]":
             from napari_saltation.study.running import run_study
@@ -188,6 +189,9 @@ class StudyWidget(PluginWidget):
             tables = {name: study.tables()[name] for name in ("conditions", "differences", "movies")}
             self.tables.display({name.capitalize(): table for name, table in tables.items()})
             self.plots.display({name.capitalize(): figure for name, figure in figures.items()})
+            if subject is not self._subject or not cells.equals(self.sheet.cells):
+                self._outdated()
+                return "The sheet was changed during the run. Press Run again."
             errors = [f"{movie.name}: {movie.error}" for movie in study.results if movie.error]
             return " ".join([study.summary(), *errors[:2], f"The results are in “{folder.name}”, beside the sheet."])
 
@@ -217,6 +221,7 @@ class StudyWidget(PluginWidget):
             for layer in self.viewer.layers:
                 layer.visible = False
             placement = Placement.of(self.viewer.add_layer(Layer.create(*image)))
+            self.state.movie.value = MovieChoice(placement.source, placement.index)
             if tracks is None:
                 return "This movie has no tracks yet. Press Run to make them."
             if subject.name == "sand":
@@ -232,11 +237,11 @@ class StudyWidget(PluginWidget):
 
     def _save_corrections(self) -> None:
         """Only layers that were edited are saved, since a file that was saved by hand is never tracked again."""
-        layers = {
-            path: find(self.viewer, TRAJECTORIES, placement) or find(self.viewer, TRACKS, placement)
+        layers = [
+            (path, find(self.viewer, TRAJECTORIES, placement) or find(self.viewer, TRACKS, placement))
             for placement, path in self._files.values()
-        }
-        edited = {path: table_of(layer) for path, layer in layers.items() if layer is not None and is_edited(layer)}
+        ]
+        edited = {path: table_of(layer) for path, layer in layers if layer is not None and is_edited(layer)}
         if not edited:
             raise InputError("No tracks have been corrected. Open a row's movie, and edit its tracks first.")
 

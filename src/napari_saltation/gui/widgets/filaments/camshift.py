@@ -13,7 +13,7 @@ from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.choosers import ChosenMovie, MovieChooser
 from napari_saltation.gui.base.dialogs import ask_to_open
-from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behind
+from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behind, open_widget
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.picks import PICKED
 from napari_saltation.gui.layers.tables import layer_data, show_tracks, table_of
@@ -157,6 +157,9 @@ class CamshiftWidget(PluginWidget):
             data, properties, kind = layer_data(tracks, tracks=True, **_STYLE)
             properties["metadata"][READY_MADE] = kymograph
             layer = self.viewer.add_layer(Layer.create(data, properties | {"name": f"{path.stem} tracks"}, kind))
-            return self._measure(layer, tracks)
+            sentence = self._measure(layer, tracks)
+            if self.parent() is not None:  # The calibration here is the movie's. The kymograph's is typed there.
+                open_widget(self.viewer, self.next_widget)
+            return sentence
 
         self.runner.run(work, done)

@@ -8,7 +8,7 @@ from napari.layers import Layer
 
 from napari_saltation.core.recording import without_recording
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import add, discard, find, keeping_selection
+from napari_saltation.gui.layers.roles import add, discard, find, keeping_selection, set_data
 
 LINES, NUMBERS = "windows and centrelines", "track numbers"
 COLOURS = {"window": "#ffd23f", "centreline": "#ff4fa3", "bridged": "#9a9a9a"}
@@ -63,9 +63,9 @@ class Overlay:
                 vectors.append(np.stack([line[:-1], np.diff(line, axis=0)], axis=1))
                 colours += [COLOURS["bridged" if bridged else name]] * (len(line) - 1)
         if (layer := find(self._viewer, LINES, self.placement)) is not None:
-            layer.data = np.concatenate(vectors)
+            set_data(layer, np.concatenate(vectors))
             if colours:
                 layer.edge_color = colours
         if (layer := find(self._viewer, NUMBERS, self.placement)) is not None:
-            layer.data = np.reshape(beside, (-1, 2))
+            set_data(layer, np.reshape(beside, (-1, 2)))
             layer.features = {"track": rows["track_id"].to_numpy()}

@@ -11,7 +11,7 @@ from napari_saltation.gui.base.choosers import ChosenMovie, LayerChooser, MovieC
 from napari_saltation.gui.base.widget import PluginWidget, note
 from napari_saltation.gui.layers.bed import prepare_shapes
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import add, clicking_layer, discard_all, find, keeping_selection
+from napari_saltation.gui.layers.roles import add, clicking_layer, discard_all, find, keeping_selection, set_data
 
 SEEDS, SEED_SHAPES, ELSEWHERE = "seeds", "seed shapes", "seeds on other frames"
 _COLOUR = "#4fd1ff"
@@ -112,7 +112,7 @@ class Seeds(QObject):
         """Each is labelled with its frame."""
         features = {"frame": seeds[:, 0].astype(int)}
         if (layer := find(self._viewer, ELSEWHERE, placement)) is not None:
-            layer.data = seeds[:, 1:]
+            set_data(layer, seeds[:, 1:])
             layer.features, layer.selected_data = features, set()
         elif len(seeds):
             text = {"string": "{frame}", "color": _COLOUR, "size": 8, "anchor": "upper_left"}

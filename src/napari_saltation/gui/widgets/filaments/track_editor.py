@@ -1,11 +1,13 @@
 """The tools that check and correct filaments' tracks, with the kymograph that they are checked on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.core.tracks import without_deleted
@@ -38,6 +40,15 @@ def plotted(kymographs: dict[str, Any]) -> Plotted:
     return {name: (kymograph, plot_kymograph(kymograph)) for name, kymograph in kymographs.items()}
 
 
+def _recalibrated(kymograph: Any, calibration: Calibration) -> Any:
+    """A ready-made kymograph, whose columns are pixels, with the calibration that has been typed for it since."""
+    from napari_saltation.filaments.axon.kymograph import pixel_in_position_units
+
+    recording = kymograph.recording.updated(calibration=calibration)
+    position = np.arange(len(kymograph.position)) * pixel_in_position_units(recording)[1]
+    return replace(kymograph, recording=recording, position=position)
+
+
 class FilamentEditor(TrackEditor):
     role = TRACKS
 
@@ -57,6 +68,7 @@ class FilamentEditor(TrackEditor):
         self.picks_changed.connect(self._show_picks)
         self.state.slider_moved.connect(self._show_frame)
         self.state.calibration_changed.connect(self._present)
+        self.state.movie.changed.connect(self._on_movie)
 
     def doubt_finder(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
         from napari_saltation.filaments.doubts import doubts_in
@@ -74,16 +86,22 @@ class FilamentEditor(TrackEditor):
         if not only_edited and tracks is not None:
             self._read_kymographs(tracks)
 
+    def _on_movie(self) -> None:
+        """Tracks may be opened before their movie."""
+        layer = self.tracks.layer
+        if layer in self.viewer.layers and self.kymographs.current is None and self.state.source_of(layer) is layer:
+            self._present()
+
     def _read_kymographs(self, tracks: pd.DataFrame) -> None:
         layer = self.tracks.require()
+        calibration = self.state.calibration(layer)
         if READY_MADE in layer.metadata:
-            self._show_kymographs(plotted({layer.name: layer.metadata[READY_MADE]}))
+            self._show_kymographs(plotted({layer.name: _recalibrated(layer.metadata[READY_MADE], calibration)}))
             return
         try:
             movie = ChosenMovie.behind(self.state, layer)
         except InputError:  # Tracks can be measured and edited without their movie.
             return
-        calibration = self.state.calibration(layer)
 
         def work(progress: Progress) -> Plotted:
             from napari_saltation.filaments.tracked_kymographs import kymographs_under
@@ -111,6 +129,7 @@ class FilamentEditor(TrackEditor):
 
     def _go_to_frame(self, frame: int) -> None:
         if self.tracks.layer is not None:
+            self.lead_movie()
             Placement.of(self.tracks.layer).go_to(self.viewer, frame)
 
     def _on_kymograph_pick(self, ids: list[int], adding: bool) -> None:
@@ -131,6 +150,7 @@ class FilamentEditor(TrackEditor):
         self.runner.say("")
         if wanted:
             track = self.chosen_one()
+            self.lead_movie()
             self.viewer.layers.selection.active = self.tracks.require()  # Or the click would add a seed too.
             if self.kymographs.current is not None:
                 self._dock.turn_to(self.kymographs)

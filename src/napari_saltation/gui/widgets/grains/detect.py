@@ -138,7 +138,8 @@ class DetectWidget(PreviewWidget):
         self.runner.run(work, done, uses=[job.movie.layer])
 
     def _save_tracks(self) -> None:
-        if (layer := find(self.viewer, TRAJECTORIES, self.movie.require().placement)) is None:
+        """Those that the results show, which may have been opened from a file, or edited before the last run."""
+        if (layer := self.editor.tracks.layer) is None or self.editor.tracks.is_of_another(self.movie.require()):
             raise InputError("This movie has no trajectories to save yet. Press Track first.")
         save_table(self.runner, self.state.table(layer), "tracks")
 

@@ -26,7 +26,6 @@ class TrajectoryEditor(TrackEditor):
         self._collisions: pd.DataFrame | None = None
         self._marks: pd.DataFrame | None = None
         self.tracks_changed.connect(self._forget_splashes)
-        self.state.layer_added.connect(self._on_added)
 
     def doubt_finder(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
         from napari_saltation.grains.doubts import doubts_in
@@ -58,6 +57,7 @@ class TrajectoryEditor(TrackEditor):
         self._draw_splashes()
 
     def _on_added(self, layer: Layer) -> None:
+        super()._on_added(layer)
         if layer.metadata.get(ROLE) == SPLASHES:
             self._draw_splashes()
 

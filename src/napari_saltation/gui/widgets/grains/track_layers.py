@@ -9,7 +9,7 @@ from napari.layers import Layer
 from napari_saltation.core.recording import without_recording
 from napari_saltation.core.tracks import flag
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import add, find, keeping_selection
+from napari_saltation.gui.layers.roles import add, find, keeping_selection, set_data
 from napari_saltation.gui.layers.tables import show_points, show_tracks
 
 TRAJECTORIES, UNLINKED, BRIDGED, SPLASHES = "trajectories", "unlinked", "bridged", "impacts and lift-offs"
@@ -55,10 +55,10 @@ def add_splash_layer(viewer: Any, placement: Placement) -> None:
 def draw_splashes(layer: Layer, marks: pd.DataFrame | None, now: int) -> None:
     """Draw the marks of the last few frames, since each happens in one frame and would only flash."""
     if marks is None:
-        layer.data = np.empty((0, 2))
+        set_data(layer, np.empty((0, 2)))
         return
     shown = marks.iloc[slice(*marks["frame"].searchsorted([now - _TAIL_FRAMES, now], "right"))]
-    layer.data = shown[["y", "x"]].to_numpy(float)
+    set_data(layer, shown[["y", "x"]].to_numpy(float))
     layer.selected_data = set()
     if len(shown):
         layer.face_color = [SPLASH_COLOURS[kind] for kind in shown["kind"]]
