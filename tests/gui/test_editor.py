@@ -129,6 +129,15 @@ def test_a_helper_that_was_put_away_goes_with_its_movie(viewer, widget, qtbot):
     assert masks() is None
 
 
+def test_a_message_stands_in_the_dock_only_while_its_widget_is_behind(viewer, widget):
+    analysis = SaltationWidget(viewer)
+    analysis.set_in_front(False)
+    analysis.measure()
+    assert widget.below.runner.message.startswith("There are no tracks")
+    analysis.set_in_front(True)
+    assert widget.below.runner.message == ""
+
+
 def test_a_closed_widget_takes_its_pages_from_the_dock(viewer, widget):
     analysis = SaltationWidget(viewer)
     analysis.closed()

@@ -225,6 +225,8 @@ class PluginWidget(QWidget):
             self.in_front = in_front
             self.state.part(HelperLayers).set_in_front(self, in_front)
             self.below.set_in_front(self, in_front)
+            if in_front:
+                self._pass_on_message()  # which takes it back, now that it can be read here
             self.front_changed.emit(in_front)
 
     def _pass_on_message(self) -> None:
