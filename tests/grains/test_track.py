@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import napari_saltation as ns
-from napari_saltation.grains.refit import pieces, pixels
+from napari_saltation.grains.refit import block, pieces, pixels
 from napari_saltation.grains.refit.groups import explain
 from napari_saltation.grains.refit.neighbours import has_neighbour, nearest
 from napari_saltation.grains.refit.spots import Spots, blank_canvas
@@ -258,7 +258,7 @@ def test_a_recording_that_is_linked_in_pieces_has_whole_tracks(monkeypatch, piec
         shelved.append(len(table))
         return lambda: table
 
-    blocks = (block for _, block in points.groupby(points.frame // 40))
+    blocks = (part.assign(crowded=False) for _, part in points.groupby(points.frame // 40))
     _, parts = pieces.link_in_pieces(blocks, ns.Recording, ns.LinkSettings(), threads, shelve)
     tracks, whole = pd.concat(parts, ignore_index=True), ns.link(points)
     assert len(shelved) >= 4
@@ -268,3 +268,22 @@ def test_a_recording_that_is_linked_in_pieces_has_whole_tracks(monkeypatch, piec
     assert tracks.track_id.nunique() == whole.track_id.nunique()
     columns = ["grain", "frame", "in_trajectory", *["time_frames"] * repeats]
     pd.testing.assert_frame_equal(*(each[columns].sort_values(columns, ignore_index=True) for each in (tracks, whole)))
+
+
+@pytest.mark.parametrize("piece_points", [1500, pieces.PIECE_POINTS])
+def test_a_crowd_that_cannot_be_refitted_is_named_in_the_notes(crowd, refitted, monkeypatch, piece_points):
+    monkeypatch.setattr(block, "_FEWEST_LONE_GRAINS", 1000)
+    monkeypatch.setattr(pieces, "PIECE_POINTS", piece_points)
+    tracks = ns.track(crowd[0], history=32, threads=1)
+    (note,) = ns.Recording.of(tracks).notes
+    assert "48 frames from 0 to 47" in note
+    assert list(tracks) == list(refitted)
+    assert "crowded" not in tracks
+    assert not ns.Recording.of(refitted).notes
+
+
+def test_a_few_grains_need_no_refit_and_get_no_note(monkeypatch):
+    monkeypatch.setattr(block, "_FEWEST_LONE_GRAINS", 1000)
+    tracks = ns.track(simulate(Sand(grains_per_frame=5, frames=48, shape=(96, 160), tint=(1.0,)), seed=2)[0])
+    assert tracks.in_trajectory.any()
+    assert not ns.Recording.of(tracks).notes

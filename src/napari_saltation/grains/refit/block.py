@@ -11,21 +11,18 @@ from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.linking.rough import link_roughly
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.refit.appearance import Appearance, Detections, learn_appearance, lone_grains
-from napari_saltation.grains.refit.merging import OF_DISCS, OF_SPOTS, REFITTED, Reach, merged
+from napari_saltation.grains.refit.merging import CROWDED, OF_DISCS, OF_SPOTS, REFITTED, Reach, merged
 from napari_saltation.grains.refit.neighbours import has_neighbour
 from napari_saltation.grains.refit.pixels import Pixels
 from napari_saltation.grains.refit.settings import RefitSettings
 from napari_saltation.grains.refit.silhouettes import Silhouettes
-from napari_saltation.grains.refit.states import (
-    DETECTION,
-    DOUBTFUL,
-    first_states,
-    loosen,
-)
+from napari_saltation.grains.refit.states import DETECTION, DOUBTFUL, first_states, loosen
 from napari_saltation.grains.refit.sweep import Clock, Followed, sweep
 from napari_saltation.grains.voting import voted_grains
 
 _FEWEST_LONE_GRAINS = 20  # Fewer cannot show what a grain looks like.
+# For every six detections with a close neighbour, about one grain is lost in a blend. So this share is a 4% loss.
+_CROWDED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class BlockFinder:
             grains = without_recording(detector.run(self.threads, frames=block))
         else:
             grains = voted_grains(detector, block, self.linking)
-        grains[REFITTED] = False
+        grains[REFITTED], grains[CROWDED] = False, False
         if not (self.settings.refit and detector.settings.split_touching and len(grains)):
             return grains
         discs, frame, place = "diameter_px" in grains, grains["frame"].to_numpy(), steadied(grains)
@@ -58,12 +55,19 @@ class BlockFinder:
             return grains
         found = Detections(frame, place, shake_at(grains, frame), grains["contrast"].to_numpy(float), links)
         if len(lone := lone_grains(found, reach.alone)) < _FEWEST_LONE_GRAINS:
-            return grains
+            return _not_refitted(grains, found, reach)
         sample = np.unique(frame[lone]).tolist()
         pixels = Silhouettes(detector, block, sample, grains) if discs else Pixels(detector, block, sample)
         if not (look := learn_appearance(found, lone, pixels, reach.alone)):
-            return grains
+            return _not_refitted(grains, found, reach)
         return merged(grains, found, *_follow(found, pixels, look, discs), pixels, reach, look)
+
+
+def _not_refitted(grains: pd.DataFrame, found: Detections, reach: Reach) -> pd.DataFrame:
+    """The detections as they are, marked if so many are close together that grains will have been missed."""
+    close = has_neighbour(found.frame, found.place, np.arange(len(grains)), reach.close)
+    grains[CROWDED] = close.mean() > _CROWDED_SHARE
+    return grains
 
 
 def _follow(found: Detections, pixels: Pixels, look: Appearance, discs: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,8 @@ from napari_saltation.grains.refit.states import DETECTION, IDENTITY, SEEN, SNR,
 
 REFITTED = "refitted"
 """The column that marks the rows that the refit placed: beside a neighbour, or where the detector saw nothing."""
+CROWDED = "crowded"
+"""The column that marks a block which needed the refit and could not have it. Linking turns it into a note."""
 
 
 class Reach(NamedTuple):
@@ -47,7 +49,7 @@ _LEAST_ROLL = 2.0
 _WHOLE_SHARE = 0.7  # A fitted disc with less than this share of its usual light is not seen whole.
 # Where hardly any discs overlap or share a detection, as in a narrow flume, their edges place them better than the fit.
 _LEAST_BLENDED_SHARE = 0.03
-_OF_THE_FRAME = ("frame", TIME, *SHAKE)
+_OF_THE_FRAME = ("frame", TIME, *SHAKE, CROWDED)
 
 
 def merged(

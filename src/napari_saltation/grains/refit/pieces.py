@@ -19,7 +19,7 @@ from napari_saltation.grains.linking.points import arrange, searching_order
 from napari_saltation.grains.linking.repeats import retimed_for_repeats
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.linking.turns import find_turns, with_refined_bed
-from napari_saltation.grains.refit.merging import REFITTED
+from napari_saltation.grains.refit.merging import CROWDED, REFITTED
 
 PIECE_POINTS = 500_000
 """With pieces this large, the memory of `saltation track` peaks near 1.2 GB."""
@@ -44,6 +44,12 @@ def link_in_pieces(
     `blocks` are the points, in order of time. `recorded` gives their recording, which is whole only after the last.
     """
     notes: dict[str, None] = {}
+    crowded_frames: list[int] = []
+
+    def unmarked(block: pd.DataFrame) -> pd.DataFrame:
+        if block[CROWDED].any():
+            crowded_frames.extend(block["frame"].unique())
+        return block.drop(columns=CROWDED)
 
     def linked(points: pd.DataFrame) -> tuple[Recording, pd.DataFrame]:
         points[REFITTED] = points[REFITTED].astype(np.float32)  # With gaps in it, a bool column would hold objects.
@@ -79,12 +85,12 @@ def link_in_pieces(
     # Much of linking runs on one core, so the next piece is detected meanwhile.
     with ThreadPoolExecutor(1) as linker:
         linking = None
-        for piece, is_last in _pieces(blocks):
+        for piece, is_last in _pieces(map(unmarked, blocks)):
             if linking:
                 linking.result()
             elif is_last:
                 whole, tracks = linked(_joined(piece))
-                return whole, iter([tracks])
+                return _noting_crowds(whole, crowded_frames), iter([tracks])
             linking = linker.submit(link_piece, piece, is_last)
             if threads == 1 or is_last:
                 of_piece = linking.result()
@@ -94,7 +100,18 @@ def link_in_pieces(
     whole = with_refined_bed(
         whole.with_details(notes=[*recording.notes, *notes]) if notes else whole, pd.concat(turns), flown
     )
+    whole = _noting_crowds(whole, crowded_frames)
     return whole, _numbered((fetch() for fetch in chain(trajectories, strays)), clock.times)
+
+
+def _noting_crowds(recording: Recording, frames: list[int]) -> Recording:
+    if not frames:
+        return recording
+    note = (
+        f"In {len(frames):,} frames from {frames[0]} to {frames[-1]} the grains are crowded, and the lone ones were "
+        "too few or too irregular to learn their look from. Overlaps were not refitted there, so counts are too low."
+    )
+    return recording.with_details(notes=[*recording.notes, note])
 
 
 def _pieces(blocks: Iterable[pd.DataFrame]) -> Iterator[tuple[list[pd.DataFrame], bool]]:
