@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_saltation as ns
+from napari_saltation.filaments.tracking.table import tracked_axons
 from napari_saltation.samples.axon import Axon, simulate
 
 UNITS = {"frame_interval": 1.0, "pixel_size": 0.16e-6}
@@ -73,3 +74,9 @@ def test_a_splice_between_two_resting_filaments_is_no_run(drawn):
     for edited in (ns.retrack(movie, tracks, 0, (10, 50, 95)), joined):
         assert np.ptp(edited.x[edited.track_id == 0]) > 60
         assert ns.transport(edited, **UNITS).runs.empty
+
+
+def test_tracks_without_their_drift_columns_still_give_their_axon(scene):
+    (axon,) = tracked_axons(scene[2].drop(columns=["drift_y_px", "drift_x_px"])).values()
+    assert axon.drift.shape == (40, 2)
+    assert not axon.drift.any()

@@ -41,7 +41,7 @@ class GreyMovie:
         recording = Recording.of_movie(StackView(movie, (None, 0)) if hyperstack else movie)
         self.recording = recording.updated(calibration=(given or Calibration()).over(recording.calibration))
 
-        self._sampled = keys = np.unique(np.linspace(0, len(self) - 1, _SAMPLES).round().astype(int))
+        self._sampled = keys = self.spread(_SAMPLES)
         looks = {
             number: Appearance(np.concatenate([self._read(number, t, t + 1) for t in keys]), settings.polarity)
             for number in (range(channels) if channel is None else [channel])
@@ -58,6 +58,10 @@ class GreyMovie:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def spread(self, count: int) -> np.ndarray:
+        """The indices of up to so many frames, evenly spread from the first to the last."""
+        return np.unique(np.linspace(0, len(self) - 1, count).round().astype(int))
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Those frames, with the filaments bright."""

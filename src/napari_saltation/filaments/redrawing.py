@@ -11,10 +11,9 @@ from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.points import as_points
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import ALONG_PATH, as_tracks, flag, with_flags
-from napari_saltation.filaments.tracking.rows import ERROR
+from napari_saltation.filaments.tracking.rows import DRIFT, ERROR
 
 _HAND_ERROR_PX = 1.0
-_DRIFT = ["drift_y_px", "drift_x_px"]
 
 
 def redraw_track(tracks: Any, track_id: int, points: Any) -> pd.DataFrame:
@@ -52,7 +51,7 @@ def redraw_track(tracks: Any, track_id: int, points: Any) -> pd.DataFrame:
     usual = {"event": "none", "partner_id": -1, ERROR: _HAND_ERROR_PX}
     usual |= {name: old[name].quantile(0.5, "nearest") for name in old.filter(["axon_id", "length_px"])}
     drawn = drawn.assign(**{name: value for name, value in usual.items() if name in old})
-    for name, drift in tracks.filter(_DRIFT).groupby(tracks["frame"]).mean().dropna().items():
+    for name, drift in tracks.filter(DRIFT).groupby(tracks["frame"]).mean().dropna().items():
         drawn[name] = np.interp(frames, drift.index, drift) if len(drift) else 0.0
     FrameTimes.of_table(tracks).stamp(drawn)
 

@@ -8,8 +8,12 @@ from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from napari_saltation.core.errors import InputError
+from napari_saltation.core.imaging import FWHM_PER_SIGMA
+from napari_saltation.core.recording import Recording
 from napari_saltation.filaments import polylines
-from napari_saltation.filaments.tracking.rows import CENTRELINE
+from napari_saltation.filaments.axon.ridges import USUAL_SIGMA
+from napari_saltation.filaments.tracking.rows import CENTRELINE, DRIFT
 
 _MOST_LINES, _MOST_NODES = 400, 1200
 
@@ -27,8 +31,19 @@ class TrackPath:
 
 
 def drift_of(track: pd.DataFrame) -> np.ndarray:
-    drift = track.reindex(columns=["drift_y_px", "drift_x_px"]).astype(float)
+    drift = track.reindex(columns=DRIFT).astype(float)
     return drift.interpolate(limit_direction="both").fillna(0).to_numpy()
+
+
+def sigma_of(recording: Recording) -> float:
+    """The sigma of the cross-section that the tracker measured, or the usual one for tracks made elsewhere."""
+    return recording.scene.get("width_px", 0) / FWHM_PER_SIGMA or USUAL_SIGMA
+
+
+def check_made_on(shape: tuple[int, ...], tracks: pd.DataFrame, recording: Recording) -> None:
+    """Refuse tracks that cannot be of a movie of this (T, Y, X) shape."""
+    if (recording.shape or shape) != shape or (tracks["frame"] >= shape[0]).any():
+        raise InputError("These tracks were not made on this movie: its size or its length differs.")
 
 
 def path_of(track: pd.DataFrame) -> TrackPath:

@@ -7,12 +7,12 @@ import pandas as pd
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike, StackView, check_movie, read_frames
-from napari_saltation.core.imaging import FWHM_PER_SIGMA, values_at
+from napari_saltation.core.imaging import values_at
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import as_tracks, flag
 from napari_saltation.filaments import polylines
-from napari_saltation.filaments.axon.ridges import USUAL_SIGMA
+from napari_saltation.filaments.track_path import check_made_on, sigma_of
 from napari_saltation.filaments.tracking.rows import CENTRELINE
 
 SECOND_BRIGHTNESS = "second_brightness"
@@ -49,9 +49,8 @@ def measure_brightness(
     [250.0, 250.0, 250.0]
     """
     table, recording, movie = as_tracks(tracks), Recording.of(tracks), _one_channel(movie, channel)
-    if (recording.shape or movie.shape[:3]) != movie.shape[:3] or (table["frame"] >= movie.shape[0]).any():
-        raise InputError("These tracks were not made on this movie: its size or its length differs.")
-    flanks = _FLANK_SIGMAS * (recording.scene.get("width_px", 0) / FWHM_PER_SIGMA or USUAL_SIGMA)
+    check_made_on(movie.shape[:3], table, recording)
+    flanks = _FLANK_SIGMAS * sigma_of(recording)
     middles, texts = table[["y", "x"]].to_numpy(float), table.reindex(columns=[CENTRELINE])[CENTRELINE].to_numpy()
     brightness, seen = np.full(len(table), np.nan), ~flag(table, "bridged", False)
     for frame, rows in table.groupby("frame").indices.items():

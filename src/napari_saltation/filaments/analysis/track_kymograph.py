@@ -8,17 +8,15 @@ import numpy as np
 from napari_saltation.core.calibration import check_pixel_size
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike
-from napari_saltation.core.imaging import FWHM_PER_SIGMA
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import as_tracks, flag, without_deleted
 from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis, axons_of
 from napari_saltation.filaments.axon.kymograph import Kymograph, pixel_in_position_units, read_kymographs
 from napari_saltation.filaments.axon.paths import AxonPath
-from napari_saltation.filaments.axon.ridges import USUAL_SIGMA
 from napari_saltation.filaments.grey_movie import GreyMovie
 from napari_saltation.filaments.settings import FollowSettings, TransportSettings
-from napari_saltation.filaments.track_path import drift_of
+from napari_saltation.filaments.track_path import check_made_on, drift_of, sigma_of
 
 _MARGIN_PX = 12  # The picture runs this far past the track, so that its ends show against the dark.
 
@@ -73,8 +71,7 @@ def kymograph(
         channel = recording.scene.get("channel", recording.settings.get("follow", {}).get("channel"))
     grey = GreyMovie(movie, FollowSettings.of(channel=channel), recording.calibration)
     frames = track["frame"].to_numpy()
-    if frames[-1] >= len(grey) or (recording.shape or grey.shape) != grey.shape:
-        raise InputError("These tracks were not made on this movie: its size or its length differs.")
+    check_made_on(grey.shape, track, recording)
     check_pixel_size(grey.recording.calibration, LARGEST_PIXEL_M)
 
     axis = Axis.of(track, pixel_in_position_units(grey.recording), settings, axons_of(recording))
@@ -83,8 +80,7 @@ def kymograph(
     distances = axis.distance(places)
     position = np.linspace(distances[0], distances[-1], len(places))
     drift = np.column_stack([np.interp(np.arange(len(grey)), frames, shift) for shift in drift_of(track).T])
-    sigma = recording.scene.get("width_px", 0) / FWHM_PER_SIGMA or USUAL_SIGMA
-    axon = AxonPath(path.points_at(np.interp(position, distances, places)), drift, sigma)
+    axon = AxonPath(path.points_at(np.interp(position, distances, places)), drift, sigma_of(recording))
     marks = np.full((len(grey), 3), np.nan)
     marks[frames] = np.column_stack([axis.distance(path.along), *axis.ends(track)])
     marks[frames[flag(track, "bridged", False)]] = np.nan

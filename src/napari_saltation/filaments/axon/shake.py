@@ -67,9 +67,8 @@ def _is_calm(bands: np.ndarray, binning: int) -> bool:
     patches = tiles.patches(np.zeros((3, 2)))
     information, pull = _normal_equations(patches[[0, 2]], patches[[1, 1]])
     steps = np.linalg.solve(information + 0.03 * _trace(information) * np.eye(2), pull[..., None])
-    still = (binning * np.abs(steps).max(axis=(0, 2, 3)) < 2 * _LEAST_SHAKE_PX)[
-        patches[1].max(axis=(1, 2)) > _PLAIN_SNR
-    ]
+    plain = patches[1].max(axis=(1, 2)) > _PLAIN_SNR
+    still = binning * np.abs(steps).max(axis=(0, 2, 3))[plain] < 2 * _LEAST_SHAKE_PX
     return len(still) > 0 and bool(still.mean() > 0.3)
 
 
@@ -149,6 +148,5 @@ def _trace(information: np.ndarray) -> np.ndarray:
 def _solved(information: np.ndarray, pull: np.ndarray, shifts: np.ndarray | float) -> np.ndarray:
     """The change to each frame's shift that its tiles ask for together."""
     prior = 1 / _USUAL_SHAKE**2
-    return np.linalg.solve(information.sum(axis=1) + prior * np.eye(2), (pull.sum(axis=1) - prior * shifts)[..., None])[
-        ..., 0
-    ]
+    information, pull = information.sum(axis=1) + prior * np.eye(2), pull.sum(axis=1) - prior * shifts
+    return np.linalg.solve(information, pull[..., None])[..., 0]

@@ -27,7 +27,7 @@ def is_the_stages(grey: GreyMovie, sigma: float, drift: np.ndarray, landmarks: n
     steps = np.hypot(*np.diff(drift, axis=0).T)
     hasty = (steps > FASTEST_DRIFT_PX).sum() > max(_MOST_JUMPS * len(steps), 2)
     doubted = landmarks if hasty and landmarks is not None else np.empty((0, 2))
-    frames = np.unique(np.linspace(0, len(grey) - 1, _FRAMES).round().astype(int))
+    frames = grey.spread(_FRAMES)
     still, shifted = _Mean(grey, np.zeros((len(frames), 2))), _Mean(grey, drift[frames])
     for k, frame in enumerate(frames.tolist()):
         band = band_pass(grey.frame(frame), sigma)

@@ -6,6 +6,7 @@ import pandas as pd
 from napari_saltation.core.editing import SPLICED
 from napari_saltation.core.tracks import flag
 from napari_saltation.filaments.track_path import drift_of, path_of
+from napari_saltation.filaments.tracking.rows import DRIFT
 
 _SAME_PX = 2.0
 
@@ -31,6 +32,6 @@ def splice(old: pd.DataFrame, new: pd.DataFrame, frame: int, clicked: list[int])
     is_new = ~track["frame"].isin(kept["frame"]).to_numpy()
     track[SPLICED] = flag(track, SPLICED, False) | np.r_[False, is_new[1:] != is_new[:-1]]
     # The two parts measured distance from different origins, and perhaps in opposite directions.
-    track[["drift_y_px", "drift_x_px"]] = drift_of(track)
+    track[DRIFT] = drift_of(track)
     along = path_of(track.drop(columns="along_px")).along
     return track.assign(along_px=along - along[0])

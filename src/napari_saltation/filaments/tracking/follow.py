@@ -11,6 +11,7 @@ from napari_saltation.core.frames import MovieLike
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import as_tracks, with_flags, without_deleted
+from napari_saltation.filaments.doubts import lost_ends
 from napari_saltation.filaments.grey_movie import GreyMovie
 from napari_saltation.filaments.seeds import Seed, as_seeds
 from napari_saltation.filaments.settings import FollowSettings
@@ -130,13 +131,10 @@ def summary(tracks: pd.DataFrame) -> str:
     """How many tracks there are, how many things rest, and which tracks end in plain view before the movie does."""
     recording = Recording.of(tracks)
     resting = f" Left out {count} that rest{'s' * (count == 1)}." if (count := recording.details.get("resting")) else ""
-    ends = without_deleted(tracks).drop_duplicates("track_id", keep="last")
-    if ends.empty:
+    if not (followed := without_deleted(tracks)["track_id"].nunique()):
         return f"Found no moving filament.{resting}"
-    lost = ends[ends["frame"] < (recording.frames or (0, 0))[1] - 1]
-    if "event" in lost:
-        lost = lost[~lost["event"].isin(["leave", "sever", "anneal"])]
+    lost = lost_ends(tracks)
     named = [f"track {row.track_id} after frame {row.frame}" for row in lost.iloc[:8].itertuples()]
     rest = f", and {len(lost) - 8} more" if len(lost) > 8 else ""
-    text = f"Followed {len(ends)} filament{'s' * (len(ends) > 1)}.{resting}"
+    text = f"Followed {followed} filament{'s' * (followed > 1)}.{resting}"
     return f"{text} Lost: {', '.join(named)}{rest}." if named else text

@@ -12,13 +12,14 @@ ERROR = "along_error_px"
 CENTRELINE = "centreline_yx_px"
 WINDOW = ["window_y_px", "window_x_px", "window_length_px", "window_width_px", "window_angle_deg"]
 ENDS = ["end1_y_px", "end1_x_px", "end2_y_px", "end2_x_px"]
+DRIFT = ["drift_y_px", "drift_x_px"]
 COLUMNS: dict[str, type] = {
     **dict.fromkeys(["track_id", "frame"], np.int64),
     **dict.fromkeys(["y", "x", "length_px", "along_px", *ENDS, "brightness", "confidence", ERROR], float),
     **dict.fromkeys(["bridged", "in_trajectory", SPLICED], bool),
     **dict.fromkeys(["method", "event"], object),
     **dict.fromkeys(["partner_id", "axon_id"], np.int64),
-    **dict.fromkeys(["drift_y_px", "drift_x_px", *WINDOW], float),
+    **dict.fromkeys([*DRIFT, *WINDOW], float),
     CENTRELINE: object,
 }
 
@@ -70,7 +71,7 @@ def join(parts: list[Rows]) -> Rows:
 
 def in_view(rows: Rows, shape: tuple[int, ...], drift: np.ndarray) -> Rows:
     """Drop the rows whose midpoint has left the frame, and the bridges that lead to them. Add the stage's drift."""
-    shown = holds(shape, np.column_stack([rows["y"], rows["x"]]))
+    shown = holds(shape, middles(rows))
     rows = pick(rows, shown) if (shown & ~rows["bridged"]).any() else rows
     seen = np.flatnonzero(~rows["bridged"])
     rows = pick(rows, slice(seen[0], seen[-1] + 1))
@@ -84,7 +85,7 @@ def in_view(rows: Rows, shape: tuple[int, ...], drift: np.ndarray) -> Rows:
             if rows["frame"][row] != limit and not holds(shape, np.array([points[row] + 2 * step, *ends])).all():
                 rows["event"][row] = kind
     drift = drift[rows["frame"]] - drift[0]
-    return rows | {"drift_y_px": drift[:, 0], "drift_x_px": drift[:, 1]}
+    return rows | dict(zip(DRIFT, drift.T, strict=True))
 
 
 def middles(rows: Rows) -> np.ndarray:

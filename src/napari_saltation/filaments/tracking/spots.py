@@ -16,7 +16,7 @@ from napari_saltation.filaments.axon.ridges import band_pass, patch
 from napari_saltation.filaments.grey_movie import GreyMovie, holds
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.filaments.tracking.camshift import windows_round
-from napari_saltation.filaments.tracking.rows import Rows, join, make_rows, middles
+from napari_saltation.filaments.tracking.rows import Rows, join, make_rows, middles, pick
 
 LONGEST_SPOT_SIGMAS = 8.0
 _FEWEST_ROWS = 10  # A shorter track says too little of its pace to be carried on.
@@ -60,8 +60,8 @@ class SpotSearch:
         self, grey: GreyMovie, sigma: float, drift: np.ndarray, settings: FollowSettings, tick: Callable[[], None]
     ) -> None:
         self.grey, self.sigma, self.drift, self.settings, self.tick = grey, sigma, drift, settings, tick
-        steady, samples = grey.steadied(drift), np.unique(np.linspace(0, len(grey) - 1, _SAMPLES).round().astype(int))
-        bands = [band_pass(steady.frame(t), sigma) for t in samples.tolist()]
+        steady = grey.steadied(drift)
+        bands = [band_pass(steady.frame(t), sigma) for t in grey.spread(_SAMPLES).tolist()]
         self.resting = np.sort(bands, axis=0)[2 * len(bands) // 3].clip(min=0)
         self._clutter = np.sort(np.concatenate([(band - self.resting)[_is_peak(band)] for band in bands]))
         self._area = len(bands) * self.resting.size
@@ -176,7 +176,7 @@ class SpotSearch:
             method="spot",
         )
         rows["axon_id"][:] = track["axon_id"][edge]
-        return {name: column[::way] for name, column in rows.items()}
+        return pick(rows, slice(None, None, way))
 
 
 def _before_any_leap(last: _Hypothesis, sigma: float) -> list[_Hypothesis]:

@@ -14,9 +14,9 @@ from napari_saltation.filaments import polylines
 from napari_saltation.filaments.axon.paths import AxonPath
 from napari_saltation.filaments.grey_movie import holds
 from napari_saltation.filaments.seeds import Seed
-from napari_saltation.filaments.track_path import drift_of
+from napari_saltation.filaments.track_path import drift_of, sigma_of
 from napari_saltation.filaments.tracking.corrections import splice
-from napari_saltation.filaments.tracking.rows import COLUMNS, Rows, join
+from napari_saltation.filaments.tracking.rows import COLUMNS, DRIFT, Rows, join
 
 ADVICE = "Click on the filament itself, in a frame where it is clear."
 _AXON_SPACING_PX = 6  # An axon's path is recorded with the tracks, at points this far apart.
@@ -67,8 +67,8 @@ def tracked_axons(tracks: pd.DataFrame) -> dict[int, AxonPath]:
     recording = Recording.of(tracks)
     if not recording.shape or "axon_id" not in tracks or tracks.empty:
         return {}
-    known = tracks.groupby("frame")[["drift_y_px", "drift_x_px"]].mean().reindex(range(recording.shape[0]))
-    drift, sigma = drift_of(known), recording.scene["width_px"] / FWHM_PER_SIGMA
+    known = tracks.filter(DRIFT).groupby(tracks["frame"]).mean().reindex(range(recording.shape[0]))
+    drift, sigma = drift_of(known), sigma_of(recording)
     axons = {}
     for number, text in enumerate(recording.details.get("axons", ())):
         if (tracks["axon_id"] == number).any():

@@ -73,7 +73,7 @@ class Tracker:
                 seed, ridge = self.seeds[number], ridges[number]
                 if cargo is None:
                     found = self._off_axon(seed, ridge) if self._is_no_glow(seed, ridge) else None
-                elif self._strays(fit, cargo, rows := fit.rows(cargo, ids, mark), seed, ridge):
+                elif self._strays(fit, cargo, rows := fit.rows(cargo, ids, mark), ridge):
                     found = self._off_axon(seed, ridge)
                 elif self._may_leave and is_lost_spot(rows, len(self.grey), self.sigma):
                     others = [fit.rows(other, ids) for other in fit.fit.cargoes if other is not cargo]
@@ -94,6 +94,7 @@ class Tracker:
         axons = trace_busy(self.grey, self.sigma, self.settings.correct_drift, self.progress)
         if axons:
             self.frame_by_frame.drift = axons[0].drift
+        # Each has the number of its axon. One that keeps to none has a negative number that no other shares.
         tracks: list[tuple[int, Rows]] = []
         resting, near = 0, polylines.may_meet([axon.points for axon in axons], NEAR_SIGMAS * self.sigma)
         for axon, kymograph in enumerate(read_kymographs(self.grey, axons, self.progress)):
@@ -108,7 +109,7 @@ class Tracker:
                 if self._keeps_off_axons or not cargo.is_spot:
                     ridge = probe(self.grey.frame(seed.frame), seed.outline[0], self.sigma)
                     if self._keeps_off_axons or (
-                        self._strays(fit, cargo, rows, seed, ridge) and self._is_no_glow(seed, ridge)
+                        self._strays(fit, cargo, rows, ridge) and self._is_no_glow(seed, ridge)
                     ):
                         tracks[-1] = -len(tracks), self._off_axon(seed, ridge) or rows
         if self._may_leave and not self._keeps_off_axons:
@@ -170,7 +171,7 @@ class Tracker:
         tracker = self.frame_by_frame
         return ridge.snr > _SHAPE_SNR and tracker.is_filament(tracker.first(seed.frame, ridge, seed.outline))
 
-    def _strays(self, fit: AxonFit, cargo: Cargo, rows: Rows, seed: Seed, ridge: Ridge) -> bool:
+    def _strays(self, fit: AxonFit, cargo: Cargo, rows: Rows, ridge: Ridge) -> bool:
         """Whether the filament is no slider, so that the kymograph holds only a part of it, or by chance."""
         if not self._may_leave or ridge.snr < SURE_SNR or self._is_steady(fit, cargo):
             return False

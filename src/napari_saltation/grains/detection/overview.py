@@ -62,6 +62,13 @@ class Overview:
         self.skipped = self._stretches(read, frames, length)
         """The stretches, as (first, stop), that were seen not to show the experiment. Short ones can be missed."""
 
+    def skips(self, frames: np.ndarray) -> np.ndarray:
+        """Whether each of these frames is in a stretch that is `skipped`."""
+        inside = np.zeros(len(frames), bool)
+        for first, stop in self.skipped:
+            inside |= (frames >= first) & (frames < stop)
+        return inside
+
     def pixels_of(self, frames: np.ndarray) -> np.ndarray:
         """The few pixels of (N, Y, X, ...) frames that they are judged by."""
         return pixels_at(frames, self._thumbnail, summed=True)[:, 0]

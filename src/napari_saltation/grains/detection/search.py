@@ -89,7 +89,7 @@ class Search:
             columns["diameter_px"], repeats = map(np.concatenate, zip(*outlines, strict=True))
             stage[repeats] = _OUT_OF_VIEW
         odd = ~cropped.overview.shows_experiment(frames, np.concatenate(glimpses))
-        stage[np.repeat(odd | self._skipped(np.asarray(frames)), counts)] = _OUT_OF_VIEW
+        stage[np.repeat(odd | cropped.overview.skips(np.asarray(frames)), counts)] = _OUT_OF_VIEW
         return Found(columns | self._in_the_movie(columns, frames, counts), stage, np.compress(odd, frames).tolist())
 
     def _find_with_rings(
@@ -123,12 +123,6 @@ class Search:
             verdicts[STAGES.index("svm")] = ~self.model.passes_svm(columns)
             verdicts[STAGES.index("statistics")] = ~self.model.passes_statistics(columns)
         return np.select(list(verdicts.values()), list(verdicts), KEPT)
-
-    def _skipped(self, frames: np.ndarray) -> np.ndarray:
-        skipped = np.zeros(len(frames), bool)
-        for first, stop in self.cropped.overview.skipped:
-            skipped |= (frames >= first) & (frames < stop)
-        return skipped
 
     def _in_the_movie(
         self, columns: dict[str, np.ndarray], frames: Sequence[int], counts: np.ndarray

@@ -83,14 +83,11 @@ def _find_bed(
     noise = max(scene.noise, _TRACE_SHARE * float(np.median(grains[:, CONTRAST])) if len(grains) else 0)
     if not (edge := find_edge(background.mean, grains[:, [Y, X]], scene.grain_size, noise)):
         return None
-    shown = np.ones(cropped.length, bool)
-    for first, stop in cropped.overview.skipped:
-        shown[first:stop] = False
     return follow_edge(
         edge,
         background.mean,
         scene.grain_size,
-        np.flatnonzero(shown),
+        np.flatnonzero(~cropped.overview.skips(np.arange(cropped.length))),
         float(np.mean(cropped.sample_of(block))),
         lambda frame, window: grey_of(cropped.frame(int(frame))[window], scene.weights),
     )

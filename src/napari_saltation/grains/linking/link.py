@@ -33,9 +33,8 @@ from napari_saltation.grains.linking.turns import (
 
 BLOCK_POINTS, BLOCK_FRAMES = 150_000, 400  # These are a block's usual number of points and its fewest frames.
 RUN_UP_FRAMES = 20  # Blocks overlap by this much more than the longest gap, so that the filters have settled.
-LEAST_CHAINED_SHARE = (
-    0.25  # If fewer detections begin a straight chain, they may only rest, while the others come in pairs.
-)
+# If fewer detections begin a straight chain, they may only rest, while the others come in pairs.
+LEAST_CHAINED_SHARE = 0.25
 CHECKED_POINTS = 5000  # A bed that only the turns show is checked against so many points of flights.
 
 NO_MOTION = (

@@ -10,9 +10,8 @@ import numpy as np
 
 from napari_saltation.grains.linking.points import Points
 
-LEAST_PAUSE_RATIO = (
-    4.0  # Over a pause this many times as long as a step, the step no longer says where a grain will be.
-)
+# Over a pause this many times as long as a step, the step no longer says where a grain will be.
+LEAST_PAUSE_RATIO = 4.0
 CANDIDATES = 32  # A grain's partner is among so many of the nearest.
 DENSITY_NEIGHBOURS = 8
 LEARNED_POINTS, FEWEST_POINTS = 10_000, 60  # in the first frames of the pairs

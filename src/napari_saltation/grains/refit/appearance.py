@@ -134,7 +134,7 @@ class _Patches(NamedTuple):
 
 def _cut_out(pixels: Pixels, frame: np.ndarray, place: np.ndarray, side: int) -> _Patches:
     shape, corner = pixels.in_air.shape, place.round().astype(np.int64) - side // 2
-    boxes = np.clip(np.hstack([corner, corner + side]), 0, shape * 2)
+    boxes = np.clip(np.hstack([corner, corner + side]), 0, (*shape, *shape))
     canvas = blank_canvas(np.zeros(shape, np.float32), np.zeros(shape, np.float32), side)
     y, x = corner[:, :1, None] + np.arange(side)[:, None], corner[:, 1:, None] + np.arange(side)
     at, inside = y * shape[1] + x, (y >= 0) & (y < shape[0]) & (x >= 0) & (x < shape[1])

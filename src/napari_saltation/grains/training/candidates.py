@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from napari_saltation.core.points import COORDINATES
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.linking.link import link
 
-PLACE = ["frame", "y", "x"]
 UNLINKED = -1
 
 
@@ -56,6 +56,6 @@ def around(frames: Iterable[int], reach: int, length: int) -> np.ndarray:
 def snap(clicks: pd.DataFrame, candidates: pd.DataFrame, reach: float) -> np.ndarray:
     """For each click the position of the nearest candidate on its frame, or -1."""
     apart = (2 * reach, 1, 1)
-    tree = KDTree(candidates[PLACE].to_numpy(float) * apart)
-    distance, nearest = tree.query(clicks[PLACE].to_numpy(float) * apart, distance_upper_bound=reach)
+    tree = KDTree(candidates[COORDINATES].to_numpy(float) * apart)
+    distance, nearest = tree.query(clicks[COORDINATES].to_numpy(float) * apart, distance_upper_bound=reach)
     return np.where(np.isfinite(distance), nearest, -1)

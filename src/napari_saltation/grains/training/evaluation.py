@@ -11,14 +11,12 @@ from scipy.spatial.distance import cdist
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike
-from napari_saltation.core.points import as_points
+from napari_saltation.core.points import COORDINATES, as_points
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.result import Result
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.model import Model
 from napari_saltation.grains.settings import DetectSettings
-
-_PLACE = ["frame", "y", "x"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,17 +96,17 @@ def evaluate(
         partner = match(found, truth, distance)
         rows.append({"stage": stage, **score(partner, len(truth)), "time_per_frame_ms": time_ms})
     marks = [
-        found[_PLACE].assign(outcome=np.where(partner >= 0, "hit", "false alarm")),
+        found[COORDINATES].assign(outcome=np.where(partner >= 0, "hit", "false alarm")),
         truth.drop(partner[partner >= 0]).assign(outcome="miss"),
     ]
     recording = detector.recording.with_details(match_distance_px=distance)
-    tables = pd.DataFrame(rows), pd.concat(marks).sort_values(_PLACE, ignore_index=True)
+    tables = pd.DataFrame(rows), pd.concat(marks).sort_values(COORDINATES, ignore_index=True)
     return Evaluation(*map(recording.attach, tables))
 
 
 def annotations(points: Any, detector: Detector, movie: MovieLike) -> pd.DataFrame:
     """The points that lie in the detector's frame range and region."""
-    truth = as_points(points, "annotations", shape=movie.shape)[_PLACE]
+    truth = as_points(points, "annotations", shape=movie.shape)[COORDINATES]
     start, stop = detector.settings.frames or (0, np.inf)
     top, left, bottom, right = np.subtract(detector.settings.region or (0, 0, np.inf, np.inf), 0.5)
     inside = truth["frame"].between(start, stop - 1) & truth["y"].between(top, bottom) & truth["x"].between(left, right)

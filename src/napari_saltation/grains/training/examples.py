@@ -28,9 +28,8 @@ _ALIKE, _UNLIKE = 2.0, 4.0  # A trajectory between these numbers of differences 
 _SLIPS = 0.08  # Up to this share of the clicks may be on look-alikes by mistake.
 _SIGNIFICANCE = 0.01  # Clicks on grains at random would pass over the look-alikes at most this often.
 _MOST_BETWEEN = 0.5  # Look-alikes are a kind apart if the gap holds less than this share of their number.
-_MOST_LIKE_GRAINS = (
-    0.5  # If a larger share of the counter-examples lies on what looks like the grains, those are grains.
-)
+# If a larger share of the counter-examples lies on what looks like the grains, those are grains.
+_MOST_LIKE_GRAINS = 0.5
 _MOST_COMPARED = 400  # More clicked trajectories than this add only time.
 
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike
-from napari_saltation.core.points import as_points
+from napari_saltation.core.points import COORDINATES, as_points
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.grains.detection.detector import Detector
 from napari_saltation.grains.model import Model, Report
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
-from napari_saltation.grains.training.candidates import PLACE, UNLINKED, Candidates, around, snap
+from napari_saltation.grains.training.candidates import UNLINKED, Candidates, around, snap
 from napari_saltation.grains.training.classifier import fit_published_svm, fit_svms
 from napari_saltation.grains.training.examples import gather_examples
 from napari_saltation.grains.training.gates import checked_columns, fit_gates
@@ -103,7 +103,7 @@ class Trainer:
         self, points: Any, not_grains: Any, training: TrainSettings, progress: Progress = silent, examine: bool = True
     ) -> Training:
         """Without `examine` the SVMs are the same and take half the time, but the report has no held-out figures."""
-        clicks = as_points(points, "clicks", shape=self._shape)[PLACE]
+        clicks = as_points(points, "clicks", shape=self._shape)[COORDINATES]
         if len(clicks) < FEWEST_CLICKS:
             raise InputError(
                 f"Too few clicks: {len(clicks)}. Click at least {FEWEST_CLICKS} grains, on several frames."
