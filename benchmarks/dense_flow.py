@@ -4,8 +4,7 @@ import time
 
 import pandas as pd
 from run import markdown
-from scoring import detection_scores
-from trajectories import whole_f1
+from scoring import detection_scores, whole_f1
 
 import napari_saltation as ns
 from napari_saltation.samples.sand import Sand, simulate

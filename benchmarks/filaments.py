@@ -7,12 +7,13 @@ from functools import partial
 import filament_rivals as rivals
 import numpy as np
 import pandas as pd
+from neurite import true_runs
+from scoring import ON_FILAMENT_PX
 
 import napari_saltation as ns
 from napari_saltation.samples.axon import Axon, simulate
 
 RUNS = 50
-HELD_PX = 5.0
 CLEAR = Axon(frames=60, shape=(80, 288), axons=1, blobs_per_axon=0)
 SCENES = {
     "clear": CLEAR,
@@ -66,7 +67,7 @@ def compare(runs: int = RUNS) -> pd.DataFrame:
                 began = time.perf_counter()
                 found = track(movie, start)
                 seconds = time.perf_counter() - began
-                miss = pd.Series(np.hypot(*(found - places).T)).where(lambda miss: miss <= HELD_PX)
+                miss = pd.Series(np.hypot(*(found - places).T)).where(lambda miss: miss <= ON_FILAMENT_PX)
                 speeds = np.hypot(*np.diff(found, axis=0).T) - np.hypot(*np.diff(places, axis=0).T)
                 steady = (miss + miss.shift()).notna()[1:].to_numpy()
                 rows.append(
@@ -88,13 +89,6 @@ def _first_angle(places: np.ndarray) -> float:
     return float(np.arctan2(*steps[steps.any(axis=1).argmax()]))
 
 
-def true_runs(along: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each run's mean speed in pixels a frame, and the share of time moving."""
-    signs = np.sign(np.diff(along))
-    cuts = np.r_[0, np.flatnonzero(np.diff(signs)) + 1, len(signs)]
-    return (np.abs(np.diff(along[cuts])) / np.diff(cuts))[signs[cuts[:-1]] != 0], float((signs != 0).mean())
-
-
 def walks(movies: int = 10) -> pd.DataFrame:
     """From the movie and one click to the transport tables."""
     rows = []
@@ -104,8 +98,8 @@ def walks(movies: int = 10) -> pd.DataFrame:
             movie, truth = simulate(scene, seed)
             tracks = ns.follow(movie, truth[["frame", "y", "x"]][:1].round())
             results.append(ns.transport(tracks, frame_interval=scene.frame_interval_s, pixel_size=scene.pixel_m))
-            speed, share = true_runs(truth.along_px.to_numpy())
-            speeds += list(speed * scene.pixel_m * 1e6 / scene.frame_interval_s)
+            velocity, share = true_runs(truth.along_px.to_numpy())
+            speeds += list(abs(velocity) * scene.pixel_m * 1e6 / scene.frame_interval_s)
             shares.append(share)
         found = pd.concat([result.runs.mean_speed_um_s for result in results])
         rows.append(

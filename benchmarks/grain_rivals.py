@@ -1,5 +1,6 @@
 """The detectors that the sand paper compares itself with, and trackpy. Each works on the green channel."""
 
+import warnings
 from collections.abc import Iterable
 
 import cv2
@@ -10,8 +11,9 @@ import trackpy
 _CELL_PX = 16
 
 
-def _excess(movie: np.ndarray) -> np.ndarray:
-    green = movie[..., 1]
+def excess(movie: np.ndarray) -> np.ndarray:
+    """Each frame less the median background."""
+    green = movie[..., 1] if movie.ndim == 4 else movie
     background = np.median(green[::5], axis=0).round().astype(np.uint8)
     return np.stack([cv2.subtract(np.ascontiguousarray(frame), background) for frame in green])
 
@@ -40,14 +42,23 @@ def dynamic_threshold(movie: np.ndarray, least_deviation: float) -> pd.DataFrame
         # A grain on the border of two cells would count twice.
         return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((2, 2), np.uint8))
 
-    return _blobs(map(mask_of, _excess(movie)))
+    return _blobs(map(mask_of, excess(movie)))
 
 
 def trackpy_locate(movie: np.ndarray, diameter: int | tuple[int, int]) -> pd.DataFrame:
     trackpy.quiet()
     separation = np.clip(np.subtract(diameter, 3), 4, None).tolist()
-    found = trackpy.batch(_excess(movie), diameter, separation=separation, minmass=15, characterize=False, processes=1)
+    found = trackpy.batch(excess(movie), diameter, separation=separation, minmass=15, characterize=False, processes=1)
     return found.rename(columns={"mass": "size"})
+
+
+def trackpy_link(grains: pd.DataFrame, search_range: float) -> pd.DataFrame:
+    trackpy.quiet()
+    warnings.filterwarnings("ignore", "Could not generate velocity field")
+    linked = trackpy.predict.NearestVelocityPredict().link_df(
+        grains[["frame", "y", "x"]], search_range, memory=2, adaptive_stop=1, adaptive_step=0.8
+    )
+    return linked.rename(columns={"particle": "track_id"})
 
 
 # Each rival, the values of its parameter to try, and the cuts on blob area or mass to try after it.

@@ -2,6 +2,9 @@
 
     uv run --group benchmarks python benchmarks/run.py [PART ...]
 
+The part `trajectories` runs only when it is named, and needs `--with byotrack`. That brings PyTorch, and a build of
+OpenCV that breaks the other parts' windows.
+
 It needs a screen, or `xvfb-run -a`, 30 GB of temporary space, and nothing else running.
 """
 
@@ -14,7 +17,7 @@ import pandas as pd
 
 from napari_saltation.io.figures import save_figure
 
-PARTS = ("grains", "trajectories", "filaments", "interfaces", "full_length", "libraries", "studies")
+PARTS = ("untidy_sand", "untidy_axons", "grains", "filaments", "interfaces", "full_length", "libraries", "studies")
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

@@ -1,12 +1,10 @@
 """Whole trajectories against trackpy's, and the saltation measurements against the simulator's truth."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
-import trackpy
+from grain_rivals import trackpy_link
 from matplotlib.figure import Figure
-from scoring import timed, true_rows
+from scoring import identify, timed, whole_f1
 
 import napari_saltation as ns
 from napari_saltation.io.figures import paper_style
@@ -14,44 +12,7 @@ from napari_saltation.samples.sand import Sand, simulate
 
 SCENES = [Sand(4, frames=1000), Sand(28, frames=400), Sand(110, frames=300), Sand(400, frames=120)]
 SEED = 21
-SHORTEST, SHARE = 10, 0.9
 SEARCH_RANGES_PX = 6, 10, 15
-
-
-def identify(tracks: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-    """For each track: its commonest true flight, and the shares of the track and the flight that agree."""
-    true = truth[["track_id", "clear"]].reindex(true_rows(tracks, truth))
-    points = pd.DataFrame(
-        {
-            "track": tracks["track_id"].array,
-            "flight": true["track_id"].array,
-            "clear": true["clear"].eq(True).array,
-        }
-    )
-    votes = points.groupby(["track", "flight"])["clear"].agg(votes="size", clear="sum").reset_index("flight")
-    best = votes.sort_values("votes").groupby("track").last().reindex(points["track"].unique())
-    length = points["track"].value_counts()
-    flight_length = best["flight"].map(truth[truth["clear"]]["track_id"].value_counts())
-    return best.assign(length=length, purity=best["votes"] / length, coverage=best["clear"] / flight_length)
-
-
-def whole_f1(tracks: pd.DataFrame, truth: pd.DataFrame) -> float:
-    """Of flights and tracks with 10 points or more: a track must be 90% pure, and hold 90% of its flight."""
-    found = identify(tracks, truth)
-    sizes = truth[truth["clear"]]["track_id"].value_counts()
-    pure = found["purity"] >= SHARE
-    precision = pure[found["length"] >= SHORTEST].mean()
-    recall = sizes.index[sizes >= SHORTEST].isin(found["flight"][pure & (found["coverage"] >= SHARE)]).mean()
-    return float(2 * precision * recall / (precision + recall))
-
-
-def with_trackpy(grains: pd.DataFrame, search_range: int) -> pd.DataFrame:
-    trackpy.quiet()
-    warnings.filterwarnings("ignore", "Could not generate velocity field")
-    linked = trackpy.predict.NearestVelocityPredict().link_df(
-        grains[["frame", "y", "x"]], search_range, memory=2, adaptive_stop=1, adaptive_step=0.8
-    )
-    return linked.rename(columns={"particle": "track_id"})
 
 
 def physics(tracks: pd.DataFrame, truth: pd.DataFrame, scene: Sand) -> dict[str, float]:
@@ -83,7 +44,7 @@ def run() -> dict[str, pd.DataFrame]:
         grains, crowding = ns.detect(movie), {"grains a frame": scene.grains_per_frame}
         tracks = ns.link(grains)  # which also compiles, so that the timings do not
         seconds = timed(ns.link, grains, turns=3)[1]
-        peers = [timed(with_trackpy, grains, search_range) for search_range in SEARCH_RANGES_PX]
+        peers = [timed(trackpy_link, grains, search_range) for search_range in SEARCH_RANGES_PX]
         peer_f1, peer_seconds = max((whole_f1(linked, truth), taken) for linked, taken in peers)
         figures = {
             "F1": whole_f1(tracks, truth),
