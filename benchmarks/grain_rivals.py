@@ -52,13 +52,22 @@ def trackpy_locate(movie: np.ndarray, diameter: int | tuple[int, int]) -> pd.Dat
     return found.rename(columns={"mass": "size"})
 
 
+def gaps_filled(tracks: pd.DataFrame) -> pd.DataFrame:
+    """Our linker's tracks have a row in each frame that it bridges, so a rival's are given them too."""
+    seen = tracks.set_index(["track_id", "frame"])[["y", "x"]]
+    spans = tracks.groupby("track_id")["frame"].agg(["min", "max"])
+    rows = [(track, frame) for track, first, last in spans.itertuples() for frame in range(first, last + 1)]
+    whole = seen.reindex(pd.MultiIndex.from_tuples(rows, names=seen.index.names))
+    return whole.interpolate().assign(bridged=whole["y"].isna()).reset_index()
+
+
 def trackpy_link(grains: pd.DataFrame, search_range: float) -> pd.DataFrame:
     trackpy.quiet()
     warnings.filterwarnings("ignore", "Could not generate velocity field")
     linked = trackpy.predict.NearestVelocityPredict().link_df(
         grains[["frame", "y", "x"]], search_range, memory=2, adaptive_stop=1, adaptive_step=0.8
     )
-    return linked.rename(columns={"particle": "track_id"})
+    return gaps_filled(linked.rename(columns={"particle": "track_id"}))
 
 
 # Each rival, the values of its parameter to try, and the cuts on blob area or mass to try after it.

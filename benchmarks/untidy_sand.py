@@ -11,6 +11,7 @@ from tunnel import DENSITY, Tunnel
 from tunnel_camera import simulate
 
 import napari_saltation as ns
+from napari_saltation.core.tracks import flag
 
 SEED = 11
 SCENES = {
@@ -25,9 +26,9 @@ SCENES = {
     "400 grains a frame": Tunnel(400, frames=250),
 }
 # What is tried for trackpy, on so many frames.
-DIAMETERS_PX, LOCATED_FRAMES = (5, 7, (7, 11), 11, 15), 30
-LEAST_MASSES = 20 * 1.5 ** np.arange(14)
-FASTEST_M_S, LINKED_FRAMES = (1.0, 1.6, 2.5, 4.0), 100
+DIAMETERS_PX, LOCATED_FRAMES = (5, 7, (7, 11), 11, 15, 19), 30
+LEAST_MASSES = 20 * 1.5 ** np.arange(16)
+FASTEST_M_S, LINKED_FRAMES = (0.6, 1.0, 1.6, 2.5, 4.0), 100
 
 
 def true_bed(scene: Tunnel) -> ns.Bed:
@@ -78,7 +79,7 @@ def measure(scene: Tunnel) -> dict[str, Outcome]:
 
     def outcome(tracks: pd.DataFrame) -> Outcome:
         result = ns.saltation(tracks, scene.fps, scene.pixel_m, **sand)
-        return Outcome(whole_f1(tracks, truth), result.estimates, true)
+        return Outcome(whole_f1(tracks[flag(tracks, "in_trajectory", True)], truth), result.estimates, true)
 
     return {"ours": outcome(ns.track(movie)), "trackpy": outcome(trackpy_tracks(scene, movie, truth))}
 
