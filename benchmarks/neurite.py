@@ -101,7 +101,8 @@ def _add_filament(
         folded = along[frame] + heading * (crease[frame] + np.abs(body - crease[frame]))
         shine(light[frame], path.at(folded) + stage[frame], brightness * focus[frame])
     y, x = (path.at(along) + stage).T
-    room = np.minimum(along - path.first, path.last - along) - CLEAR_PX
+    # The picture's edges count too, since the stage may have carried the axon past them.
+    room = np.min([along - path.first, path.last - along, x, scene.shape[1] - x], axis=0) - CLEAR_PX
     rows = {"y": y, "x": x, "along_px": along, "length_px": length, "clear": room > 0, "whole": room > length / 2}
     return pd.DataFrame(rows).iloc[frames]
 
