@@ -100,6 +100,7 @@ def test_no_calibration_is_assumed(left_out, named):
         (hop(0, 1, 0.3), {"pixel_size": 76}, "in metres"),
         (hop(0, 1, 0.3), {"pixel_size": 0.076}, "in metres"),
         (hop(0, 1, 0.3), {"grain_diameter": 0.25}, "diameter is in metres"),
+        (hop(0, 1, 0.3), {"sheet_thickness": 0.8}, "thickness is in metres"),
         (hop(0, 1, 0.3), {"grain_diameter": 0.05}, "diameter is in metres"),
     ],
 )

@@ -14,9 +14,9 @@ from napari_saltation.filaments.analysis.transport import transport
 from napari_saltation.filaments.tracking import follow as following
 from napari_saltation.grains.analysis.saltation import saltation
 from napari_saltation.grains.analysis.settings import SaltationSettings
-from napari_saltation.grains.detection.detector import detect
 from napari_saltation.grains.linking import link as linking
 from napari_saltation.grains.plots import plot_frame
+from napari_saltation.grains.track import track
 from napari_saltation.samples import movies
 from napari_saltation.samples.sand import SHEET_THICKNESS_M
 
@@ -36,8 +36,8 @@ class Demo:
 def sand(progress: Progress) -> Demo:
     progress("Simulating a movie", 0, 0)
     movie = movies.sand_movie()
-    grains = detect(movie, fps=movies.SAND.fps, pixel_size=movies.SAND.pixel_m, progress=progress)
-    tracks = linking.link(grains, progress=progress)
+    tracks = track(movie, fps=movies.SAND.fps, pixel_size=movies.SAND.pixel_m, progress=progress)
+    grains = tracks[~tracks["bridged"]].drop(columns=["track_id", "bridged", "in_trajectory", "motion"])
     result = saltation(tracks, settings=SIMULATED_SAND, progress=progress)
     findings = [
         f"Simulated sand: {len(grains):,} grains found in {len(movie)} frames.",
@@ -62,7 +62,7 @@ def filaments(progress: Progress) -> Demo:
     result = transport(tracks, progress=progress)
     return Demo(
         movie,
-        [f"Simulated neurofilaments: {following.summary(tracks)}", result.summary()],
-        {"tracks": tracks, "filaments": result.filaments, "runs": result.runs, "pauses": result.pauses},
+        [f"Simulated neurofilaments: {following.summary(tracks)}", result.summary(), as_text(result.estimates)],
+        {"tracks": tracks} | result.tables(),
         lambda: result.figures() | kymograph(movie, tracks, 0).figures(),
     )

@@ -20,6 +20,7 @@ from napari_saltation.grains.coverage import check_in_pixels, doubt_about_covera
 FEWEST_POINTS = 3  # that a curve can be fitted to
 LARGEST_PIXEL_M = 0.01  # A coarser pixel shows no grain, so the size was typed in another unit.
 LARGEST_GRAIN_M, LARGEST_GRAIN_PX = 0.064, 150  # The first is where pebbles end on the Wentworth scale.
+DEEPEST_PX = 4000  # No lens holds grains in focus through a depth of more pixels than this.
 LONGEST_INTERVAL_S = 1.0  # No hop lasts so long, so the frame interval was typed in place of the rate.
 NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed within about this height.
 MARGIN_GRAINS = 1.0  # A grain this many of its image's thicknesses from the view's edge is whole, and is found.
@@ -138,6 +139,7 @@ def flights_of(
 
     grain_size = recording.grain_size or 0
     _check_diameter(settings.grain_diameter, view.pixel, grain_size)
+    _check_depth(settings.sheet_thickness, view.pixel)
     own_diameter = np.full(len(first), np.nan)
     if "diameter_px" in tracks:
         own = np.repeat(np.arange(len(first)), stop - first)
@@ -202,4 +204,12 @@ def _check_diameter(diameter: float | None, pixel: float, grain_size_px: float) 
         raise InputError(
             f"The grain diameter is in metres, and {diameter:g} m would be {diameter / pixel:,.0f} px across, which is "
             "larger than these grains can be: 0.25 mm is 0.25e-3. Check it and the pixel size."
+        )
+
+
+def _check_depth(depth: float | None, pixel: float) -> None:
+    if depth and depth > DEEPEST_PX * pixel:
+        raise InputError(
+            f"With no unit, the sheet's thickness is in metres, and {depth:g} m is deeper than these pixels can be in "
+            f"focus. For millimetres, give it as {depth:g}mm."
         )

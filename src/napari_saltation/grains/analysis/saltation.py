@@ -108,6 +108,8 @@ class Saltation(Result):
             remarks.append(
                 f"Grains are seen through {times:.1f} times the sheet's thickness, which the flux allows for"
             )
+        elif fit["seen_depth_m"] and times == 1:
+            remarks.append("The flux takes the sheet's thickness for the whole depth in which grains are seen")
         if not settings["grain_diameter"] and len(self.hops):
             lowest = Recording.of(self.hops).details["lowest_hop_m"]
             remarks.append(f"With no grain diameter given, flights over {1e3 * lowest:.2g} mm high count as hops")
