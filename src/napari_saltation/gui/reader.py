@@ -21,11 +21,12 @@ from napari_saltation.gui.layers.roles import ROLE
 from napari_saltation.gui.layers.tables import LayerData, layer_data
 from napari_saltation.gui.samples import image_data
 from napari_saltation.io import rois
+from napari_saltation.io.files import TABLE_SUFFIXES
 from napari_saltation.io.movies.axes import ChoiceNeeded, NotAMovie
 from napari_saltation.io.movies.folder import holds_frames
 from napari_saltation.io.movies.formats import FOLDER, format_of, open_movie
 from napari_saltation.io.movies.movie import Movie
-from napari_saltation.io.tables.storage import FOREIGN_SUFFIXES, SUFFIXES, read_table
+from napari_saltation.io.tables.storage import FOREIGN_SUFFIXES, read_table
 
 _MOST_LAYERS = 8  # from one file: more channels, planes and positions than this become sliders
 _CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow")
@@ -39,7 +40,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
         return read_movie if format_of(Path(path))[0] is not FOLDER or holds_frames(Path(path)) else None
     if (suffix := Path(path).suffix.lower()) in rois.SUFFIXES:
         return read_selections
-    return read_layer if suffix in (*SUFFIXES, *FOREIGN_SUFFIXES) else read_movie
+    return read_layer if suffix in (*TABLE_SUFFIXES, *FOREIGN_SUFFIXES) else read_movie
 
 
 def read_movie(path: str) -> list[LayerData]:

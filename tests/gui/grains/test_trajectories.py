@@ -116,7 +116,7 @@ def test_measurements_follow_an_edit(linker, analyser, qtbot):
     assert analyser.result.hops.liftoff_speed_m_s[1] == pytest.approx(0.5)
     linker.editor.picked.setText("0")
     linker.editor.delete_button.click()
-    qtbot.waitUntil(lambda: analyser.estimates.remarks.toPlainText().startswith("1 hops"), timeout=60_000)
+    qtbot.waitUntil(lambda: analyser.estimates.remarks.toPlainText().startswith("1 hop,"), timeout=60_000)
     assert analyser.estimates.current.set_index("quantity").n["transport_rate_kg_m_s"] == 1
     assert analyser.tables.current.track_id.to_list() == [1]
 
@@ -221,3 +221,11 @@ def test_next_to_check_offers_a_broken_flight_for_joining(viewer, linker, finish
         button.click()
         message = finish(editor)
     assert message == "None is in doubt."
+
+
+def test_an_edit_does_not_replace_tracks_that_were_made_while_it_ran(viewer, linker, finish):
+    linker.editor.pick([0])
+    linker.editor.delete_button.click()
+    linker.state.tracks_changed.emit()
+    assert "not made" in finish(linker.editor)
+    assert set(viewer.layers["trajectories"].features.track_id) == {0, 1}

@@ -81,10 +81,12 @@ class Saltation(Result):
 
     def summary(self) -> str:
         liftoffs, rebounds = self.hops["liftoff_speed_m_s"].count(), self.collisions["restitution"].count()
-        counts = f"{len(self.hops):,} hops, {liftoffs:,} lift-offs, {len(self.collisions):,} impacts"
+        counts = ", ".join(
+            map(_counted, (len(self.hops), liftoffs, len(self.collisions)), ("hop", "lift-off", "impact"))
+        )
         if Recording.of(self.hops).details.get("double_frame"):
             counts = f"{len(self.points) // 2:,} double-frame pairs, which give profiles and flux but no hops"
-        return ". ".join([counts + f", {rebounds:,} rebounds" * bool(rebounds), *self._remarks()])
+        return ". ".join([counts + f", {_counted(rebounds, 'rebound')}" * bool(rebounds), *self._remarks()])
 
     def _remarks(self) -> list[str]:
         """What the estimates rest on, and why any are unknown."""
@@ -114,6 +116,10 @@ class Saltation(Result):
             lowest = Recording.of(self.hops).details["lowest_hop_m"]
             remarks.append(f"With no grain diameter given, flights over {1e3 * lowest:.2g} mm high count as hops")
         return remarks
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def saltation(

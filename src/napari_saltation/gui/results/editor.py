@@ -54,6 +54,7 @@ class TrackEditor(QWidget):
         self._checked: set[tuple[int, str]] = set()
         self._stepping: tuple[Any, int] = (None, 0)
         self._editing = False
+        self._versions = 0
         self.row = QHBoxLayout(self)
         self.row.setContentsMargins(0, 0, 0, 0)
         self.row.setSpacing(3)
@@ -167,7 +168,7 @@ class TrackEditor(QWidget):
         from napari_saltation.core.tracks import with_flags
 
         layer, ids = self.tracks.require(), self.chosen()
-        table = table_of(layer)
+        table, version = table_of(layer), self._versions
 
         def work(progress: Progress) -> tuple[pd.DataFrame, _Undo]:
             edited = self.tidied(change(table, progress))
@@ -175,6 +176,8 @@ class TrackEditor(QWidget):
             return edited, _Undo(touched, Recording.of(table).attach(with_flags(table[table["track_id"].isin(ids)])))
 
         def done(result: tuple[pd.DataFrame, _Undo]) -> str:
+            if version != self._versions:
+                raise InputError("The tracks changed meanwhile, so this edit was not made.")
             self._replace(layer, result[0], [*self._undos.get(layer, []), result[1]][-MOST_UNDOS:])
             return sentence
 
@@ -275,6 +278,7 @@ class TrackEditor(QWidget):
     def _on_new_rows(self) -> None:
         if not self._editing:
             self._doubts, self._checked = None, set()
+            self._versions += 1
             self._soon.start()
 
     def _start_afresh(self) -> None:

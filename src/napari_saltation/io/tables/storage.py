@@ -29,7 +29,6 @@ from napari_saltation.io.tables.foreign import in_our_terms, names_positions
 from napari_saltation.io.tables.mtrackj import read_mdf
 from napari_saltation.io.tables.sheets import Sheet, escape_formulas, unescape_formulas
 
-SUFFIXES = TABLE_SUFFIXES
 FOREIGN_SUFFIXES = (".xml", ".mdf")
 VERSION = 1
 
@@ -58,7 +57,7 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
 def write_blocks(blocks: Iterable[pd.DataFrame], path: PathLike, recording: Recording) -> None:
     """Save one or more tables with the same columns as one, holding only one in memory at a time."""
-    check_output(path, suffixes=SUFFIXES)
+    check_output(path, suffixes=TABLE_SUFFIXES)
     write = _write_parquet if _is_parquet(path) else _write_csv
     remaining = iter(blocks)
     first = next(remaining).rename(columns=str)
