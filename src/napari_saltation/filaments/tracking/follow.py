@@ -18,6 +18,8 @@ from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.filaments.tracking.table import ADVICE, corrected, table_of
 from napari_saltation.filaments.tracking.tracker import Tracker
 
+_MOST_NAMED = 3  # of the lost tracks, in a summary
+
 
 def follow(
     movie: MovieLike,
@@ -134,7 +136,7 @@ def summary(tracks: pd.DataFrame) -> str:
     if not (followed := without_deleted(tracks)["track_id"].nunique()):
         return f"Found no moving filament.{resting}"
     lost = lost_ends(tracks)
-    named = [f"track {row.track_id} after frame {row.frame}" for row in lost.iloc[:8].itertuples()]
-    rest = f", and {len(lost) - 8} more" if len(lost) > 8 else ""
+    named = [f"track {row.track_id} after frame {row.frame}" for row in lost.iloc[:_MOST_NAMED].itertuples()]
+    rest = f", and {len(lost) - _MOST_NAMED} more" if len(lost) > _MOST_NAMED else ""
     text = f"Followed {followed} filament{'s' * (followed > 1)}.{resting}"
     return f"{text} Lost: {', '.join(named)}{rest}." if named else text
