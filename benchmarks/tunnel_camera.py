@@ -6,7 +6,7 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 from tunnel import Tunnel, blow, true_numbers
 
-from napari_saltation.samples.sand import _streak
+from napari_saltation.samples.sand import draw_streak
 
 BLUR_PX = 0.85
 CLEAR_PEAK, FAINT_PEAK = 25, 2  # In grey levels, against a noise of about 2.6.
@@ -36,7 +36,7 @@ def _spots(scene: Tunnel, rng: np.random.Generator, points: pd.DataFrame) -> pd.
 def _painted(scene: Tunnel, spots: pd.DataFrame) -> np.ndarray:
     light = np.zeros(scene.shape)
     for spot in spots[spots.peak > 0.1].itertuples(index=False):
-        _streak(light, *spot)
+        draw_streak(light, *spot)
     return light
 
 

@@ -120,6 +120,17 @@ def test_a_drift_as_fast_as_cargo_is_corrected_if_the_glow_shares_it():
     assert np.abs(tracks[["drift_y_px", "drift_x_px"]].to_numpy() - stage).mean() < 0.3
 
 
+def test_one_speck_gives_the_drift_and_jumps_if_the_glow_bears_it_out():
+    stage = np.outer(FRAMES, [0.02, 0.15]) + np.outer(FRAMES > 30, [-5, 4])
+    tracks = ns.follow(spots_on_axons(lambda t: [(25, 30 + 2 * t), (76, 180)], stage))
+    assert np.abs(tracks[["drift_y_px", "drift_x_px"]].to_numpy() - stage).max() < 0.3
+
+
+def test_one_cargo_that_creeps_is_no_landmark():
+    tracks = ns.follow(spots_on_axons(lambda t: [(25, 30 + 0.4 * t)], np.zeros((60, 2))))
+    assert tracks.drift_x_px.abs().max() < 0.5
+
+
 @pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)], ids=["level", "upright"])
 def test_a_view_cropped_close_to_the_axon_shows_its_cargo(axes):
     movie = spots_on_axons(lambda t: [(25, 30 + 3 * t)], np.zeros((60, 2)))[:, 10:40]

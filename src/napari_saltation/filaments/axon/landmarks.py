@@ -19,14 +19,13 @@ _LEAST_PRESENCE = 0.9  # As a share of the frames.
 
 
 def landmark_drift(grey: GreyMovie, sigma: float, progress: Progress) -> np.ndarray | None:
-    """Each frame's shift from the first. None unless two or more specks keep their places relative to each other.
+    """Each frame's shift from the first, from the specks that keep their places relative to each other, or else None.
 
-    One speck alone may be a cargo, and so may several that move together only for a while. So may several in
-    step, which is why the drift must also make the movie stiller.
+    One speck alone may be a cargo, and so may several in step, which is why the drift must also make the movie stiller.
     """
     first = grey.frame(0)
     starts = _specks(first, sigma)
-    if len(starts) < 2:
+    if not len(starts):
         return None
     half = round(3 * sigma)
     kernel = np.exp(-0.5 * (np.arange(-half, half + 1) / sigma) ** 2).astype(np.float32)
@@ -39,14 +38,18 @@ def landmark_drift(grey: GreyMovie, sigma: float, progress: Progress) -> np.ndar
         # A speck that the stage carried out of the view has not failed.
         at_edge = np.minimum(latest, np.subtract(first.shape, latest)).min(axis=1) < _LONGEST_JUMP_PX
         kept = (missed <= allowed) | (at_edge & (np.isfinite(places[..., 0]).mean(axis=0) > 0.2))
-        if kept.sum() < 2 or not (missed <= allowed).any():
+        if not (missed <= allowed).any():
             return None
     shifts = (places - starts)[:, kept]
     sample = shifts[:: len(shifts) // 200 + 1]
     apart = np.abs(sample[:, :, None] - sample[:, None]).max(axis=-1)
     rigid = (apart < _RIGID_PX).sum(axis=0) > 0.85 * np.maximum(np.isfinite(apart).sum(axis=0), 0.2 * len(sample))
-    group = rigid[rigid.sum(axis=1).argmax()]
-    if group.sum() < 2 or not (missed[kept][group] <= allowed).any():
+    travel = np.nansum(np.abs(np.diff(sample, axis=0)), axis=(0, 2))
+    lost = missed[kept] > allowed
+    # Of specks that all move apart, the one that stays in view and moves least is the likeliest to rest.
+    alone = np.arange(len(travel)) == np.where(lost, np.inf, travel).argmin()
+    group = rigid[rigid.sum(axis=1).argmax()] if rigid.sum(axis=1).max() > 1 else alone
+    if lost[group].all():
         return None
     shifts = np.ma.masked_invalid(shifts[:, group])
     shifts -= np.ma.median(shifts - np.ma.median(shifts, axis=1, keepdims=True), axis=0)

@@ -20,13 +20,16 @@ def is_the_stages(grey: GreyMovie, sigma: float, drift: np.ndarray, landmarks: n
     """Whether more of the movie rests with this drift taken out than with none.
 
     `landmarks` are the specks that it was measured on, at their places without drift. If they move at the pace of
-    cargo, they may be cargoes in step, and so the rest of the movie must bear them out.
+    cargo, they may be cargoes in step, and so the rest of the movie must bear them out. So it must for one alone.
     """
+    alone = landmarks is not None and len(landmarks) == 1
     if np.ptp(drift, axis=0).max() < _HARMLESS_PX:
-        return True
+        return not alone
     steps = np.hypot(*np.diff(drift, axis=0).T)
     hasty = (steps > FASTEST_DRIFT_PX).sum() > max(_MOST_JUMPS * len(steps), 2)
-    doubted = landmarks if hasty and landmarks is not None else np.empty((0, 2))
+    if alone and hasty:
+        return False
+    doubted = landmarks if (hasty or alone) and landmarks is not None else np.empty((0, 2))
     frames = grey.spread(_FRAMES)
     still, shifted = _Mean(grey, np.zeros((len(frames), 2))), _Mean(grey, drift[frames])
     for k, frame in enumerate(frames.tolist()):

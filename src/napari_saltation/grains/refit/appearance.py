@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_saltation.core.compiled import inner
 from napari_saltation.core.imaging import FWHM_PER_SIGMA
+from napari_saltation.core.robust import robust_spread
 from napari_saltation.grains.linking.rough import RoughLinks
 from napari_saltation.grains.refit.groups import explain
 from napari_saltation.grains.refit.neighbours import has_neighbour
@@ -121,7 +122,7 @@ def learn_appearance(found: Detections, rows: np.ndarray, pixels: Pixels, cleara
 
 def _spread(values: np.ndarray) -> float:
     """The standard deviation, from the median absolute deviation."""
-    return float(1.4826 * np.median(abs(values - np.median(values)))) if len(values) else 0.0
+    return float(robust_spread(values - np.median(values))) if len(values) else 0.0
 
 
 class _Patches(NamedTuple):

@@ -243,6 +243,7 @@ class Runner(QWidget):
             stage, done, total = (COMPILING, 0, 0) if compiling else job.report
             self._stage.setText(f"{stage[:1].upper()}{stage[1:]}…")
             self.bar.setMaximum(100 if total else 0)
-            self.bar.setValue(100 * done // total if total else 0)
+            if total:  # This repaints at once, which the press that began the run should not wait for.
+                self.bar.setValue(100 * done // total)
         if not self.busy:
             self._timer.stop()
