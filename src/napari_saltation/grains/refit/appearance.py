@@ -122,7 +122,7 @@ def learn_appearance(found: Detections, rows: np.ndarray, pixels: Pixels, cleara
 
 def _spread(values: np.ndarray) -> float:
     """The standard deviation, from the median absolute deviation."""
-    return float(robust_spread(values - np.median(values))) if len(values) else 0.0
+    return float(robust_spread(np.ravel(values) - np.median(values))) if len(values) else 0.0
 
 
 class _Patches(NamedTuple):
