@@ -110,9 +110,8 @@ class JointFit(Layout):
         if not low - 2 * self.sigma < place < high + 2 * self.sigma:
             return _FAR_PX
         miss = abs((low + high) / 2 - place) + (mark.high > mark.low) * abs(high - low - mark.high + mark.low) / 2
-        return (
-            miss + (frame != mark.frame) * _FAR_PX / 2
-        )  # Any cargo that is there in the mark's own frame comes first.
+        # Any cargo that is there in the mark's own frame comes first.
+        return miss + (frame != mark.frame) * _FAR_PX / 2
 
     def _wake(self, mark: Mark) -> None:
         """A resting thing that the user marked is a cargo, and no part of the background."""
