@@ -62,7 +62,9 @@ def finish(qtbot):
     def wait(widget):
         qtbot.wait(1)  # Some work starts once the event loop has turned.
         qtbot.waitUntil(lambda: not widget.runner.busy, timeout=300_000)
-        return widget.runner.message
+        message = widget.runner.message
+        qtbot.wait(1)  # Some layers are drawn only then, too.
+        return message
 
     return wait
 
