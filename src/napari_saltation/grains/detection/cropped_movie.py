@@ -1,5 +1,6 @@
 """A movie as the detector reads it: cropped, steadied, without captions, and cut into blocks."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -19,6 +20,7 @@ FEWEST_FRAMES = 5
 _LONGEST_BLOCK, _MOG2_BLOCK = 256, 128
 # A run from a file should fit the cache. dask and zarr pay for each request, and often for a whole chunk.
 _BYTES_AT_A_TIME, _BYTES_IF_CHUNKED = 2 << 20, 64 << 20
+_BYTES_HELD = 128 << 20  # For each thread.
 
 
 class CroppedMovie:
@@ -39,6 +41,7 @@ class CroppedMovie:
         self.landmarks: Landmarks | None = None
         """What the survey wants the frames steadied by."""
         self._shifts: dict[int, np.ndarray] = {}
+        self._held, self._held_pixels = range(0), np.empty(0)
 
     @cached_property
     def overview(self) -> Overview:
@@ -102,24 +105,47 @@ class CroppedMovie:
                 self._shifts[frame] = self.landmarks.shift_of(pixels).astype(float).round(4)
         return self._shifts[frame]
 
+    def holding(self, block: range) -> "CroppedMovie":
+        """This movie with the block in memory, or as much of its end as there is room for."""
+        holder = copy.copy(self)
+        if not self._is_in_memory():
+            # The frames are read whole, whatever the region, and may become float32.
+            each = math.prod(self.movie.shape[1:]) * (self.movie.dtype.itemsize if self._has_loop_type() else 12)
+            if held := block[max(len(block) - _BYTES_HELD // each, 0) :]:
+                holder._held, holder._held_pixels = held, self._read(held.start, held.stop)
+        return holder
+
     def raw_runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames in turn, as (few, Y, X) or (few, Y, X, 3). Consecutive ones are read together."""
-        consecutive = len(frames) and frames[-1] - frames[0] == len(frames) - 1
-        room = _BYTES_IF_CHUNKED if hasattr(self.movie, "chunks") or self._is_read_in_place() else _BYTES_AT_A_TIME
-        most = room // (math.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize)
-        length = max(most, 1) if consecutive else 1
-        for start in frames[::length]:
-            run = read_frames(self.movie, start, min(start + length, frames[-1] + 1))
-            run = np.ascontiguousarray(run[:, *self.window])
-            run.flags.writeable = False  # as uncropped frames are, or the loops would compile twice
-            yield run
+        if len(frames) and frames[-1] - frames[0] == len(frames) - 1:
+            yield from self._runs(frames[0], frames[-1] + 1)
+        else:
+            for frame in frames:
+                yield from self._runs(frame, frame + 1)
 
-    def _is_read_in_place(self) -> bool:
-        """Then a long run costs no memory, and the threads seldom have to take turns at the interpreter."""
+    def _runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        held, frame_bytes = self._held, math.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize
+        while start < stop:
+            # A long run that is in memory costs nothing, and the threads seldom have to take turns at the interpreter.
+            in_place = (start in held or self._is_in_memory()) and not self.captions and not self.landmarks
+            room = _BYTES_IF_CHUNKED if in_place or hasattr(self.movie, "chunks") else _BYTES_AT_A_TIME
+            end = min(start + max(room // frame_bytes, 1), stop, *(at for at in (held.start, held.stop) if at > start))
+            yield self._held_pixels[start - held.start : end - held.start] if start in held else self._read(start, end)
+            start = end
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        run = np.ascontiguousarray(read_frames(self.movie, start, stop)[:, *self.window])
+        run.flags.writeable = False  # as uncropped frames are, or the loops would compile twice
+        return run
+
+    def _has_loop_type(self) -> bool:
+        return self.movie.dtype in (np.uint8, np.uint16)
+
+    def _is_in_memory(self) -> bool:
+        """Whether the frames can be searched where they lie."""
         movie = self.movie
         plain = type(movie) in (np.ndarray, np.memmap) and np.asarray(movie).flags.c_contiguous
-        whole = movie.shape[1:] in (self.shape, (*self.shape, 3)) and movie.dtype in (np.uint8, np.uint16)
-        return plain and whole and not self.captions and not self.landmarks
+        return plain and movie.shape[1:] in (self.shape, (*self.shape, 3)) and self._has_loop_type()
 
     def frames(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames in turn, cleaned."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
@@ -172,6 +172,16 @@ class Detector:
         other = self.retuned(self.settings, self.model)
         other._measures_rings = True
         return other
+
+    @contextmanager
+    def holding(self, block: range) -> Iterator[Detector]:
+        """This detector with a block's frames in memory, for work that goes through them more than once."""
+        other = copy.copy(self)
+        other._cropped = self._cropped.holding(block)
+        try:
+            yield other
+        finally:
+            del other._cropped  # The detector's caches refer to it, so it would keep the frames until a collection.
 
     @property
     def scene(self) -> Scene:

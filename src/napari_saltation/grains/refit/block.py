@@ -39,7 +39,10 @@ class BlockFinder:
         return self.detector.recording.with_settings("refit", self.settings)
 
     def __call__(self, block: range) -> pd.DataFrame:
-        detector = self.detector
+        with self.detector.holding(block) as detector:
+            return self._points(detector, block)
+
+    def _points(self, detector: Detector, block: range) -> pd.DataFrame:
         if self.threads > 1 and detector.model is None:
             grains = without_recording(detector.run(self.threads, frames=block))
         else:

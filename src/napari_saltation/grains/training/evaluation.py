@@ -42,8 +42,11 @@ class Evaluation(Result):
 
     def summary(self) -> str:
         last, frames = self.scores.iloc[-1], self.marks["frame"].nunique()
-        counts = f"{last['hits']} hits, {last['misses']} misses and {last['false_alarms']} false alarms"
-        return f"In {frames} annotated frame{'s' * (frames > 1)}: {counts}."
+        hits, misses, false = last[["hits", "misses", "false_alarms"]]
+        return (
+            f"In {frames} annotated frame{'s' * (frames != 1)}: {hits} hit{'s' * (hits != 1)}, "
+            f"{misses} miss{'es' * (misses != 1)} and {false} false alarm{'s' * (false != 1)}."
+        )
 
 
 def evaluate(

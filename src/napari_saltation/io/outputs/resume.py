@@ -104,7 +104,7 @@ class Checkpoint:
         def fetch() -> pd.DataFrame:
             rows = self._load(path)
             path.unlink()
-            return rows.to_pandas()
+            return rows.to_pandas(split_blocks=True)
 
         return fetch
 
@@ -127,9 +127,10 @@ class Checkpoint:
 
     def _keep(self, path: Path, table: pd.DataFrame) -> None:
         self._folder.mkdir(exist_ok=True)
-        rows = pa.Table.from_pandas(without_recording(table), preserve_index=False, nthreads=1)
+        # NaN stays NaN, so that no column is searched for it or copied.
+        rows = pa.table({name: pa.array(column, from_pandas=False) for name, column in without_recording(table).items()})
         record = json.dumps(Recording.of(table).to_attrs())
-        rows = rows.replace_schema_metadata(rows.schema.metadata | {_RECORDING: record})
+        rows = rows.replace_schema_metadata({_RECORDING: record})
         with atomically(path) as draft, draft.open("wb") as file:  # noqa: SIM117
             with pa.ipc.new_file(file, rows.schema) as writer:
                 writer.write_table(rows)
