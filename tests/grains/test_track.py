@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import napari_saltation as ns
+from napari_saltation.grains.detection import cropped_movie
 from napari_saltation.grains.refit import block, pieces, pixels
 from napari_saltation.grains.refit.groups import explain
 from napari_saltation.grains.refit.neighbours import has_neighbour, nearest
@@ -107,6 +111,39 @@ def test_sparse_flow_is_followed_down_to_the_bed_and_little_of_it_is_refitted():
 def test_the_refit_does_not_depend_on_how_many_frames_are_read_at_once(monkeypatch, crowd, refitted):
     monkeypatch.setattr(pixels, "_STRETCH_BYTES", 5 * crowd[0][0].nbytes)
     pd.testing.assert_frame_equal(ns.track(crowd[0]), refitted, check_exact=True)
+
+
+class OnDisk:
+    """A movie that counts how often each frame is read, and knows which readings are still in memory."""
+
+    def __init__(self, frames):
+        self.frames, self.shape, self.dtype = frames, frames.shape, frames.dtype
+        self.reads, self.readings = np.zeros(len(frames), int), []
+
+    def __getitem__(self, frames):
+        self.reads[frames] += 1
+        self.readings.append(weakref.ref(reading := self.frames[frames].copy()))
+        return reading
+
+
+@pytest.mark.parametrize("held_frames", [0, 1, 17, 47])
+def test_the_table_does_not_depend_on_how_much_of_a_block_fits_in_memory(monkeypatch, crowd, refitted, held_frames):
+    monkeypatch.setattr(cropped_movie, "_MOST_BYTES_HELD", held_frames * crowd[0][0].nbytes)
+    pd.testing.assert_frame_equal(ns.track(OnDisk(crowd[0]), threads=1), refitted)
+
+
+@pytest.mark.parametrize("step", [ns.track, ns.Detector.run])
+def test_each_frame_is_read_once_and_let_go_at_once(crowd, step):
+    detector = ns.Detector(movie := OnDisk(crowd[0]), ns.DetectSettings())
+    movie.reads[:], movie.readings = 0, []
+    detector.forget()
+    gc.disable()
+    try:
+        step(detector, threads=1)
+        assert not any(reading() is not None for reading in movie.readings)
+    finally:
+        gc.enable()
+    assert (movie.reads == 1).all()
 
 
 @given(st.integers(0, 2**32 - 1), st.floats(0.5, 20), st.sampled_from([30, 300, 30_000]))

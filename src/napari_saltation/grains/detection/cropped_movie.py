@@ -20,7 +20,7 @@ FEWEST_FRAMES = 5
 _LONGEST_BLOCK, _MOG2_BLOCK = 256, 128
 # A run from a file should fit the cache. dask and zarr pay for each request, and often for a whole chunk.
 _BYTES_AT_A_TIME, _BYTES_IF_CHUNKED = 2 << 20, 64 << 20
-_BYTES_HELD = 128 << 20  # For each thread.
+_MOST_BYTES_HELD = 128 << 20  # For each thread.
 
 
 class CroppedMovie:
@@ -105,14 +105,22 @@ class CroppedMovie:
                 self._shifts[frame] = self.landmarks.shift_of(pixels).astype(float).round(4)
         return self._shifts[frame]
 
+    @property
+    def bytes_held(self) -> int:
+        """How much of a block `holding` keeps in memory."""
+        return 0 if self._is_in_memory() else min(_MOST_BYTES_HELD, self.block_length * self._frame_bytes)
+
+    @property
+    def _frame_bytes(self) -> int:
+        """Frames are read whole, whatever the region, and some types are copied as float32."""
+        return math.prod(self.movie.shape[1:]) * (self.movie.dtype.itemsize + 4 * (not self._has_loop_type()))
+
     def holding(self, block: range) -> "CroppedMovie":
         """This movie with the block in memory, or as much of its end as there is room for."""
         holder = copy.copy(self)
-        if not self._is_in_memory():
-            # The frames are read whole, whatever the region, and may become float32.
-            each = math.prod(self.movie.shape[1:]) * (self.movie.dtype.itemsize if self._has_loop_type() else 12)
-            if held := block[max(len(block) - _BYTES_HELD // each, 0) :]:
-                holder._held, holder._held_pixels = held, self._read(held.start, held.stop)
+        holder._held = held = block[max(len(block) - self.bytes_held // self._frame_bytes, 0) :]
+        if held:
+            holder._held_pixels = self._read(held.start, held.stop)
         return holder
 
     def raw_runs(self, frames: Sequence[int]) -> Iterator[np.ndarray]:
@@ -124,12 +132,13 @@ class CroppedMovie:
                 yield from self._runs(frame, frame + 1)
 
     def _runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        held, frame_bytes = self._held, math.prod(self.movie.shape[1:]) * self.movie.dtype.itemsize
+        held = self._held
         while start < stop:
             # A long run that is in memory costs nothing, and the threads seldom have to take turns at the interpreter.
             in_place = (start in held or self._is_in_memory()) and not self.captions and not self.landmarks
             room = _BYTES_IF_CHUNKED if in_place or hasattr(self.movie, "chunks") else _BYTES_AT_A_TIME
-            end = min(start + max(room // frame_bytes, 1), stop, *(at for at in (held.start, held.stop) if at > start))
+            edges = [edge for edge in (held.start, held.stop) if held and edge > start]
+            end = min(start + max(room // self._frame_bytes, 1), stop, *edges)
             yield self._held_pixels[start - held.start : end - held.start] if start in held else self._read(start, end)
             start = end
 

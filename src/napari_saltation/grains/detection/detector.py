@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
@@ -127,6 +127,7 @@ class Detector:
         self._scene, self._surveyed_block, self._surveyed_background = survey(self._cropped, settings)
         self._levels = levels_of(self._cropped, self._surveyed_block) if settings.method == "mog2" else (0.0, 255.0)
         self._odd_frames: set[int] = set()
+        self._is_holding = False
         self.forget()
         self._configure(settings, model)
 
@@ -177,7 +178,7 @@ class Detector:
     def holding(self, block: range) -> Iterator[Detector]:
         """This detector with a block's frames in memory, for work that goes through them more than once."""
         other = copy.copy(self)
-        other._cropped = self._cropped.holding(block)
+        other._cropped, other._is_holding = self._cropped.holding(block), True
         try:
             yield other
         finally:
@@ -273,13 +274,16 @@ class Detector:
 
     @property
     def threads(self) -> int:
-        """Every core, unless the frames are so large that this would take too much memory."""
-        each = _BYTES_A_PIXEL_AND_THREAD * math.prod(self._cropped.shape)
+        """Every core, unless their frames and images would take too much memory."""
+        each = _BYTES_A_PIXEL_AND_THREAD * math.prod(self._cropped.shape) + self._cropped.bytes_held
         return min(cores(), max(_MEMORY_FOR_THREADS // each, 2))
 
     def block(self, frames: Sequence[int], keep_rejected: bool = False) -> pd.DataFrame:
         """The grains of some frames of one block."""
-        return self._find(self.search_of(frames[0]), frames).table(keep_rejected)
+        block = self._cropped.block_of(frames[0])
+        holds = len(frames) == len(block) and not self._is_holding
+        with self.holding(block) if holds else nullcontext(self) as detector:
+            return self._find(detector.search_of(frames[0]), frames).table(keep_rejected)
 
     def signals(self, frames: Iterable[int]) -> Iterator[FrameSignal]:
         """Give the images in which grains are sought, without seeking any.

@@ -128,7 +128,9 @@ class Checkpoint:
     def _keep(self, path: Path, table: pd.DataFrame) -> None:
         self._folder.mkdir(exist_ok=True)
         # NaN stays NaN, so that no column is searched for it or copied.
-        rows = pa.table({name: pa.array(column, from_pandas=False) for name, column in without_recording(table).items()})
+        rows = pa.table(
+            {name: pa.array(column, from_pandas=False) for name, column in without_recording(table).items()}
+        )
         record = json.dumps(Recording.of(table).to_attrs())
         rows = rows.replace_schema_metadata({_RECORDING: record})
         with atomically(path) as draft, draft.open("wb") as file:  # noqa: SIM117
