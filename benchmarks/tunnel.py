@@ -11,9 +11,10 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from napari_saltation.core.motion import LOWEST_HOP
-from napari_saltation.samples.sand import AIR_OVER_SAND_DENSITY, AIR_VISCOSITY, GRAVITY, LONGEST_HOP_S
+from napari_saltation.samples.sand import LONGEST_HOP_S, acceleration, wind_speed
 
 DENSITY = 2650.0
+ROUGHNESS_M = 1e-3
 UPWIND_M, EARLIER_S = 0.3, 0.5  # Grains also lift off this far upwind of the view, and this long before the movie.
 MARGIN_M = 2e-3  # A grain this far outside the view may still shine or splash into it.
 LONGEST_STEP_S = 1 / 6000
@@ -82,12 +83,10 @@ def _fly(scene: Tunnel, flights: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFra
     up, u, w = scene.surface(along, tick * dt), speed * np.cos(angle), speed * np.sin(angle)
     start, top, aloft, rows = up.copy(), up.copy(), np.arange(len(flights)), []
     for _ in range(int(LONGEST_HOP_S / dt)):
-        slip = scene.friction_velocity / 0.41 * np.log1p(np.maximum(up[aloft], 0) / 1e-3) - u[aloft]
-        slip_speed = np.hypot(slip, w[aloft]) + 1e-9
-        drag = ((32 * AIR_VISCOSITY / (slip_speed * diameter[aloft])) ** (2 / 3) + 1) ** 1.5
-        rate = 0.75 * AIR_OVER_SAND_DENSITY * drag / diameter[aloft] * slip_speed
-        u[aloft] += dt * rate * slip
-        w[aloft] -= dt * (rate * w[aloft] + GRAVITY)
+        wind = wind_speed(up[aloft], scene.friction_velocity, ROUGHNESS_M)
+        forward, upward = acceleration(wind, u[aloft], w[aloft], diameter[aloft])
+        u[aloft] += dt * forward
+        w[aloft] += dt * upward
         along[aloft] += dt * u[aloft]
         up[aloft] += dt * w[aloft]
         tick[aloft] += 1
