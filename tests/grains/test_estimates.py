@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import napari_saltation as ns
 from napari_saltation.core.motion import classify_motion
+from napari_saltation.grains.analysis import batches
 from napari_saltation.samples.sand import Sand, fly
 
 G, FPS, PIXEL, BED, WIDTH = 9.81, 2000.0, 1e-4, 300.0, 600
@@ -163,14 +164,78 @@ def test_a_low_flight_is_a_hop_unless_the_grains_are_known_to_be_large():
     assert [len(ns.hops(level([5, 200]), FPS, PIXEL, grain_diameter=size)) for size in (None, 2e-4, 3e-4)] == [2, 2, 1]
 
 
-@pytest.mark.parametrize("order", [2, 4, np.inf])
-def test_the_flux_is_for_the_sheets_width_at_half_brightness(order):
+@pytest.mark.parametrize(
+    ("order", "bright", "error"), [(2, 200, 0.04), (4, 200, 0.04), (np.inf, 200, 0.04), (2, 35, 0.1), (np.inf, 28, 0.1)]
+)
+def test_the_flux_is_for_the_sheets_width_at_half_brightness(order, bright, error):
     rng = np.random.default_rng(0)
     depth, height = rng.uniform(0, 3, 6000), rng.uniform(20, 280, 6000)
-    contrast = 200 * np.exp2(-np.minimum(depth**order, 50)) * rng.lognormal(0, 0.25, 6000) * np.exp(-height / 400)
+    contrast = bright * np.exp2(-np.minimum(depth**order, 50)) * rng.lognormal(0, 0.25, 6000) * np.exp(-height / 400)
     seen = contrast > 6
     tracks = level(height[seen], frames=10, contrast=contrast[seen], snr=contrast[seen], length_px=4)
-    assert rows_of(tracks).value["transport_rate_kg_m_s"] == pytest.approx(rate_of((depth < 1).sum()), rel=0.04)
+    found, true = rows_of(tracks).loc["transport_rate_kg_m_s"], rate_of((depth < 1).sum())
+    assert found.value == pytest.approx(true, rel=error)
+    assert found.low < true < found.high
+
+
+def test_in_a_soft_sheet_the_smeared_grains_count_as_much_as_the_slow_ones_that_have_no_length():
+    rng, launches = np.random.default_rng(1), steady(4000, 300)
+    slow = rng.random(4000) < 0.5
+    launches[slow, 3:] = (0.1, 0.15)
+    light = 200 * np.exp2(-(rng.uniform(0, 2.2, 4000) ** 2)) * rng.lognormal(0, 0.2, 4000)
+    tracks = filmed(launches, 300)
+    length = np.hypot(4, 4 * launches[tracks.track_id, 3])
+    tracks["contrast"] = tracks["snr"] = light[tracks.track_id] * (4 / length) ** 1.5
+    tracks["length_px"] = np.where(slow[tracks.track_id] & (tracks.track_id % 3 > 0), np.nan, length)
+    lifted = (launches[:, :2] > 0).all(axis=1) & (light > 100)
+    assert rows_of(tracks).value["liftoff_speed_m_s"] == pytest.approx(
+        np.hypot(*launches[lifted, 3:].T).mean(), rel=0.04
+    )
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    launches = steady(9000, 200)
+    launches[:, 3:] *= (0.5, 1.5)
+    tracks = filmed(launches, 200)
+    return ns.Recording.of(tracks).updated(scene={"grain_size": 4.0}).attach(tracks)
+
+
+def test_grains_that_the_crowd_hides_are_allowed_for_and_the_summary_says_so(crowd):
+    emerges_at = np.random.default_rng(1).exponential(25, 9000) - 15
+    seen = crowd[BED - crowd.y > emerges_at[crowd.track_id]]
+    whole, found = (ns.saltation(each, **SAND, bin_height=1e-3) for each in (crowd, seen))
+    assert found.profiles.points[0] < 0.62 * whole.profiles.points[0]
+    assert found.profiles.grains_per_m2[:6].to_numpy() == pytest.approx(whole.profiles.grains_per_m2[:6], rel=0.07)
+    assert found.estimates.value[0] == pytest.approx(whole.estimates.value[0], rel=0.02)
+    widths = [each.estimates.set_index("quantity").eval("high / low")["hop_length_m"] for each in (whole, found)]
+    assert widths[1] > 1.2 * widths[0]
+    assert ["Crowding hides" in each.summary() for each in (whole, found)] == [False, True]
+
+
+def test_tracks_that_break_or_fade_are_not_taken_for_crowding(crowd):
+    since = crowd.frame + np.random.default_rng(1).integers(0, 120, 9000)[crowd.track_id]
+    broken = crowd.assign(track_id=crowd.track_id * 20 + since // 20)[since % 120 < 80]
+    assert ns.profiles(broken, **SAND).hidden_share.max() == 0
+
+
+@pytest.mark.parametrize("strip", [2, 7])
+def test_a_strip_in_which_the_detector_finds_nothing_is_not_counted_as_empty(crowd, strip):
+    found = ns.profiles(crowd[crowd.y < BED - strip].assign(ridge_px=4.0), **SAND, bin_height=5e-4)
+    above = ns.profiles(crowd, **SAND, bin_height=5e-4)
+    assert found.grains_per_m2.dropna().iloc[0] == pytest.approx(above.grains_per_m2[1], rel=0.1)
+    flux = above.mass_flux_kg_m2_s
+    assert found.attrs["fit"]["transport_rate_kg_m_s"] == pytest.approx(5e-4 * (flux[1] + flux[1:].sum()), rel=0.01)
+
+
+def test_the_result_does_not_depend_on_the_size_of_a_batch(monkeypatch):
+    tracks = filmed(steady(200, 200), 200)
+    tracks = tracks[(tracks.frame + tracks.track_id) % 17 > 0]
+    whole = ns.saltation(tracks, **SAND).tables()
+    monkeypatch.setattr(batches, "BATCH_ROWS", 97)
+    for name, table in ns.saltation(tracks, **SAND).tables().items():
+        pd.testing.assert_frame_equal(table, whole[name])
+    assert ns.saltation(tracks, **SAND, points=False).points.empty
 
 
 def test_small_grains_are_not_taken_for_a_sheets_dim_edges():

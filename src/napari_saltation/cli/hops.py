@@ -58,7 +58,7 @@ def hops(
             pictures = {name: outputs.claim(target.with_suffix(f".{name}.{plots}"), name) for name in _PLOTS if plots}
             tracks = read_table(source, calibration=calibration_of(None, **calibration), columns=COLUMNS_USED)
             try:
-                result = ns.saltation(tracks, progress=progress, **calibration, **settings)
+                result = ns.saltation(tracks, points=wanted["points"], progress=progress, **calibration, **settings)
             except UnknownCoverage as doubt:
                 if plots or set(extras) - {"collisions"}:
                     raise

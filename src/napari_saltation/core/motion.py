@@ -43,26 +43,41 @@ def classify_motion(
         first, stop = runs(tracks["track_id"].to_numpy()[rows])
         contact = None if recording.bed and (diameter or recording.grain_size) else _contact_distance(frame, y, x)
         diameter = diameter or recording.grain_size or contact or _usual_diameter(max(np.ptp(y), np.ptp(x)))
-        rests = _rests(y, x, first, stop, diameter)
         if bed := recording.bed and recording.bed.under(y, x):
             height = bed.height(y, x, frame)
-        elif contact and rests.any():
+        elif contact and (rests := _rests(y, x, first, stop, diameter)).any():
             height = _top_of_pile(y[first[rests]], x[first[rests]], x, _SURFACE_STEP * contact) - y
         else:
             height = y.max() - y
-        clearance, lowest = np.maximum.reduceat(height, first), lowest_hop * diameter
-        hops = clearance > lowest
-        interval, pixel_m = recording.calibration.frame_interval_s, recording.calibration.pixel_m
-        if bed and bed.relief and interval and pixel_m:
-            # A ripple can rise under a thrown grain. One that rolls up it rises more slowly, and never leaves it.
-            level = Bed(*bed.line).height(y, x)
-            top = _highest_rows(level, first, stop)
-            climb = level[top] - level[first]
-            seconds = np.ptp(FrameTimes.of_table(tracks).at(frame[np.array([first, top])]), axis=0) * interval
-            thrown = GRAVITY * seconds**2 / 2 <= _SLOWEST_THROW**2 * climb * bed.metres_per_pixel(pixel_m)
-            hops |= thrown & (height[first] + climb > lowest) & (clearance > lowest / 2)
-        codes[rows] = np.repeat(np.where(rests, 0, 1 + hops), stop - first)
+        time = FrameTimes.of_table(tracks).at(frame)
+        of_tracks = motion_codes(y, x, time, height, first, stop, recording.updated(bed=bed), diameter, lowest_hop)
+        codes[rows] = np.repeat(of_tracks, stop - first)
     return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(list(CLASSES)))
+
+
+def motion_codes(
+    y: np.ndarray,
+    x: np.ndarray,
+    time: np.ndarray,
+    height: np.ndarray,
+    first: np.ndarray,
+    stop: np.ndarray,
+    recording: Recording,
+    diameter: float,
+    lowest_hop: float,
+) -> np.ndarray:
+    """The index in `CLASSES` of each track, from rows `first` to `stop` of steadied pixels and of time in frames."""
+    clearance, lowest = np.maximum.reduceat(height, first), lowest_hop * diameter
+    hops = clearance > lowest
+    bed, interval, pixel_m = recording.bed, recording.calibration.frame_interval_s, recording.calibration.pixel_m
+    if bed and bed.relief and interval and pixel_m:
+        # A ripple can rise under a thrown grain. One that rolls up it rises more slowly, and never leaves it.
+        level = Bed(*bed.line).height(y, x)
+        top = highest_rows(level, first, stop)
+        climb, seconds = level[top] - level[first], (time[top] - time[first]) * interval
+        thrown = GRAVITY * seconds**2 / 2 <= _SLOWEST_THROW**2 * climb * bed.metres_per_pixel(pixel_m)
+        hops |= thrown & (height[first] + climb > lowest) & (clearance > lowest / 2)
+    return np.where(_rests(y, x, first, stop, diameter), 0, 1 + hops)
 
 
 def reclassified(tracks: pd.DataFrame) -> pd.DataFrame:
@@ -70,7 +85,7 @@ def reclassified(tracks: pd.DataFrame) -> pd.DataFrame:
     return tracks.assign(**{MOTION: classify_motion(tracks, Recording.of(tracks))}) if MOTION in tracks else tracks
 
 
-def _highest_rows(level: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
+def highest_rows(level: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
     """The first row at which each track is at its highest."""
     tops = np.flatnonzero(level == np.repeat(np.maximum.reduceat(level, first), stop - first))
     return tops[np.searchsorted(tops, first)]

@@ -27,13 +27,7 @@ def as_points(points: Any, what: str = "points", *, shape: Sequence[int] | None 
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise InputError(f"The {what} have two columns called {twice}. Remove one.")
-    frame, y, x = (_numbers(table[name], what) for name in COORDINATES)
-    whole = np.rint(frame)
-    if (bad := (np.abs(frame - whole) > 0.01) | (whole < 0)).any():
-        raise InputError(
-            f"Row {bad.argmax() + 1} of the {what} is in frame {frame[bad][0]:g}. "
-            "Frames are whole numbers, counted from 0."
-        )
+    whole, (y, x) = _frames(table["frame"], what), (_numbers(table[name], what) for name in "yx")
     if shape is not None:
         outside = (whole >= shape[0]) | (y < -1) | (y > shape[1]) | (x < -1) | (x > shape[2])
         if outside.any():
@@ -43,7 +37,9 @@ def as_points(points: Any, what: str = "points", *, shape: Sequence[int] | None 
                 f"y {y[row]:g}, x {x[row]:g}. The movie has {shape[0]} frames, {shape[1]} px high and "
                 f"{shape[2]} wide. Check that they were marked on this movie, in pixels, as frame, y, x."
             )
-    table["frame"], table["y"], table["x"] = whole.astype(np.int64), y, x
+    for name, values in zip(COORDINATES, (whole, y, x), strict=True):
+        if table[name].dtype != values.dtype:  # Setting a column copies it.
+            table[name] = values
     return table
 
 
@@ -71,9 +67,24 @@ def _from_array(points: Any, what: str) -> pd.DataFrame:
     return pd.DataFrame(array, columns=COORDINATES)
 
 
+def _frames(column: pd.Series, what: str) -> np.ndarray:
+    if column.dtype == np.int64 and 0 <= column.min() <= column.max() <= _LARGEST:
+        return column.to_numpy()
+    frame = _numbers(column, what)
+    whole = np.rint(frame)
+    if (bad := (np.abs(frame - whole) > 0.01) | (whole < 0)).any():
+        raise InputError(
+            f"Row {bad.argmax() + 1} of the {what} is in frame {frame[bad][0]:g}. "
+            "Frames are whole numbers, counted from 0."
+        )
+    return whole.astype(np.int64)
+
+
 def _numbers(column: pd.Series, what: str) -> np.ndarray:
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if (bad := ~(np.abs(numbers) <= _LARGEST)).any():
+    numbers = (column if column.dtype == float else pd.to_numeric(column, errors="coerce")).to_numpy(
+        float, na_value=np.nan
+    )
+    if (bad := ~((numbers >= -_LARGEST) & (numbers <= _LARGEST))).any():
         value = column.iloc[bad.argmax()]
         fault = f"no {column.name}" if pd.isna(value) else f"{column.name} = {value!s:.40}, which is no position"
         raise InputError(f"Row {bad.argmax() + 1} of the {what} has {fault}. Correct it, or delete the row.")

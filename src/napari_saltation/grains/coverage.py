@@ -9,6 +9,7 @@ from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import flag
 
 _FEWEST_TO_JUDGE_THE_UNIT = 100  # Fewer points may huddle in a corner by chance.
+_MOST_TO_JUDGE_THE_UNIT = 100_000
 _LEAST_REACH, _LEAST_REACH_IN_REGION = 1 / 6, 1 / 100  # These are shares of the frame. Millimetres fall short of them.
 _POINTS_AT_A_CUT = 6  # Grains do not come or go so many at once, so a table that starts or ends with them was cut.
 _DETECTOR_COLUMNS = {"snr", "ridge_px"}
@@ -26,8 +27,8 @@ def check_in_pixels(table: pd.DataFrame, recording: Recording) -> None:
     """Refuse positions that were converted after detection, since the recorded bed and grain size were not."""
     if not recording.shape or len(table) < _FEWEST_TO_JUDGE_THE_UNIT:
         return
-    _, height, width = recording.shape
-    reach = np.maximum(table["y"].to_numpy() / height, table["x"].to_numpy() / width)
+    (_, height, width), stride = recording.shape, len(table) // _MOST_TO_JUDGE_THE_UNIT + 1
+    reach = np.maximum(table["y"].to_numpy()[::stride] / height, table["x"].to_numpy()[::stride] / width)
     least = _LEAST_REACH if recording.region == (0, 0, height, width) else _LEAST_REACH_IN_REGION
     if (reach > 1).mean() > 0.5 or reach.max() < least:
         raise InputError(
@@ -65,8 +66,11 @@ def doubt_about_coverage(tracks: pd.DataFrame, recording: Recording) -> str | No
             f"{start} to {stop - 1} were searched, so they were renumbered or joined to others. {_REMEDY}"
         )
     # One frame in which most points are there twice is enough to show a table that was joined to itself.
-    linked = tracks.loc[flag(tracks, "in_trajectory", True), COORDINATES]
-    middle = linked[linked["frame"] == linked["frame"].iloc[len(linked) // 2]] if len(linked) else linked
+    linked, frame = flag(tracks, "in_trajectory", True), tracks["frame"].to_numpy()
+    rows = np.flatnonzero(linked)
+    middle = tracks[COORDINATES].iloc[
+        np.flatnonzero(linked & (frame == frame[rows[len(rows) // 2]])) if len(rows) else rows
+    ]
     if len(middle) >= _POINTS_AT_A_CUT and recording.shape and middle.duplicated(keep=False).mean() > 0.9:
         return "These tracks hold the same grains twice, under different numbers. Remove the copies."
     return None

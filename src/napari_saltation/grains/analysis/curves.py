@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.core import parabolas
+from napari_saltation.core.motion import highest_rows
 from napari_saltation.grains.analysis.acceleration import learn_acceleration, sample_stretches
+from napari_saltation.grains.analysis.batches import per_flight
 from napari_saltation.grains.analysis.flights import FEWEST_POINTS, Flights
 from napari_saltation.grains.analysis.view import ALONG, UP
 
@@ -29,11 +31,14 @@ class Curves:
     def __init__(self, flights: Flights) -> None:
         self.flights = flights
         # Bridged points came from a fit themselves, and count only where a track has little else.
-        detected = np.bincount(flights.own, ~flights.bridged)
-        used = ~flights.bridged | (detected < FEWEST_POINTS)[flights.own]
-        self.own, self.time = flights.own[used], flights.time[used]
-        self.place, self.height = np.compress(used, flights.place, axis=0), flights.height[used]
-        counts = np.bincount(self.own)
+        lengths = flights.stop - flights.first
+        detected = np.add.reduceat(~flights.bridged, flights.first, dtype=np.int64)
+        counts = np.where(detected < FEWEST_POINTS, lengths, detected)
+        used = np.flatnonzero(~flights.bridged | np.repeat(detected < FEWEST_POINTS, lengths))
+        self.time, self.place, self.height = (
+            each.take(used, axis=0) for each in (flights.time, flights.place, flights.height)
+        )
+        self.own = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         self.stop = counts.cumsum()
         self.first = self.stop - counts
         window = points_in_fit_time(flights)
@@ -41,19 +46,24 @@ class Curves:
         points = int(np.median(window)) if len(window) else FEWEST_FITTED
         self.stretches = sample_stretches(self.time, self.place, self.own, points)
         self.usual = learn_acceleration(self.stretches, self.time, self.place, self.own, points, flights.near_bed)
-        self.airborne = self._outruns_jitter()
+        self.airborne = per_flight(self.first, self.stop, self._outruns_jitter)
+        self.highest = per_flight(self.first, self.stop, self._highest)
+        self._at_end = {way: self._fit(self._window_at(way), self._row_at(way)) for way in (LIFTOFF, IMPACT)}
         self.state_near = {way: self._state_near(way) for way in (LIFTOFF, IMPACT)}
 
-    def _outruns_jitter(self) -> np.ndarray:
+    def _outruns_jitter(self, rows: slice, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """Whether a track's height changes by more than noise, so that it has a direction to be followed in."""
-        heights, counts = self.height, self.stop - self.first
-        step = np.diff(self.time)
+        heights, own, counts, step = self.height[rows], self.own[rows], stop - first, np.diff(self.time[rows])
         before, after = step[:-1], step[1:]
-        inner = self.own[2:] == self.own[:-2]
+        inner = own[2:] == own[:-2]
         in_line = (heights[:-2] * after + heights[2:] * before) / np.where(inner, before + after, 1)
-        squares = np.bincount(self.own[2:], inner * (heights[1:-1] - in_line) ** 2, len(counts))
+        squares = np.add.reduceat(np.append(inner * (heights[1:-1] - in_line) ** 2, (0, 0)), first)
         jitter = np.maximum(np.sqrt(squares / np.maximum(counts - 2, 1) / 1.5), STILLEST_PX * self.flights.view.pixel)
-        return pd.Series(heights).groupby(self.own).std().to_numpy() > 2 * jitter
+        mean = np.repeat(np.add.reduceat(heights, first) / counts, counts)
+        return np.add.reduceat((heights - mean) ** 2, first) > (counts - 1) * (2 * jitter) ** 2
+
+    def _highest(self, rows: slice, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        return rows.start + highest_rows(self.place[rows, UP], first, stop)
 
     def _fit(self, first: np.ndarray, row: np.ndarray) -> np.ndarray:
         """Position, velocity and acceleration at `row`, of the curves through the windows from `first`."""
@@ -66,10 +76,15 @@ class Curves:
     def _window_at(self, way: int) -> np.ndarray:
         return self.first if way == LIFTOFF else self.stop - self.window
 
+    def _row_at(self, way: int) -> np.ndarray:
+        return self.first if way == LIFTOFF else self.stop - 1
+
     def _state_near(self, way: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Seconds, place and m/s in the middle of each flight's first or last window, where they are known best."""
         row = self._window_at(way) + self.window // 2
-        place, velocity, _ = self._fit(self._window_at(way), row)
+        place, velocity, acceleration = self._at_end[way]
+        dt = (self.time[row] - self.time[self._row_at(way)])[:, None]
+        place, velocity = place + dt * (velocity + dt * acceleration / 2), velocity + dt * acceleration
         return self.time[row] * self.flights.interval, place, velocity / self.flights.interval
 
     def _ground(self, along: np.ndarray, row: np.ndarray) -> np.ndarray:
@@ -77,9 +92,8 @@ class Curves:
 
     def end(self, way: int) -> pd.DataFrame:
         """Where the curve through each flight's first or last points meets the surface. NaN if that was not filmed."""
-        flights, first = self.flights, self._window_at(way)
-        row = self.first if way == LIFTOFF else self.stop - 1
-        place, velocity, acceleration = self._fit(first, row)
+        flights, first, row = self.flights, self._window_at(way), self._row_at(way)
+        place, velocity, acceleration = self._at_end[way]
         ground = self._ground(place[:, ALONG], row)
         height, span = place[:, UP] - ground, self.time[first + self.window - 1] - self.time[first]
         wait = np.ones(len(row))
@@ -116,8 +130,7 @@ class Curves:
 
     def top(self) -> tuple[np.ndarray, np.ndarray]:
         """How high each flight turned, if it was seen on both sides of the turn, and the ground below it."""
-        ups = self.place[:, UP]
-        row = pd.Series(ups).groupby(self.own).idxmax().to_numpy(np.int64)
+        ups, row = self.place[:, UP], self.highest
         first = np.clip(row - self.window // 2, self.first, self.stop - self.window)
         place, velocity, acceleration = self._fit(first, row)[:, :, UP]
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -130,8 +143,16 @@ class Curves:
 
     def bounces(self) -> np.ndarray:
         """Whether a track touches the bed on its way, as one from another linker may: then it is two hops."""
-        ups, near_bed = self.place[:, UP], self.flights.near_bed
-        earlier = pd.Series(ups).groupby(self.own).cummax().to_numpy()
-        later = pd.Series(ups[::-1]).groupby(self.own[::-1]).cummax().to_numpy()[::-1]
-        dips = (self.height < near_bed) & (np.minimum(earlier, later) - ups > near_bed / 3)
-        return np.bincount(self.own, dips, len(self.first)) > 0
+        return per_flight(self.first, self.stop, self._dips)
+
+    def _dips(self, rows: slice, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        near_bed = self.flights.near_bed
+        # Each flight is lifted clear of the one before, so that one running maximum serves them all.
+        ups, lift = self.place[rows, UP], np.repeat(np.arange(len(first)), stop - first)
+        lift = lift * (ups.max(initial=0) - ups.min(initial=0))
+        earlier, later = (
+            np.maximum.accumulate(ups + lift) - lift,
+            np.maximum.accumulate((ups - lift)[::-1])[::-1] + lift,
+        )
+        dips = (self.height[rows] < near_bed) & (np.minimum(earlier, later) - ups > near_bed / 3)
+        return np.logical_or.reduceat(dips, first)

@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from napari_saltation.core.estimates import TIME_BLOCKS, Estimate, estimate, estimates_table, sums_by
+from napari_saltation.core.estimates import TIME_BLOCKS, Estimate, estimate, estimates_table, quantity_named, sums_by
+from napari_saltation.grains.analysis.batches import sums_in_batches
 from napari_saltation.grains.analysis.census import Census
 from napari_saltation.grains.analysis.hops import Hops
 from napari_saltation.grains.analysis.profiles import fit_decay
@@ -15,16 +16,20 @@ from napari_saltation.grains.analysis.sampling import Ends, Sample
 # A mean over hops is not given if a larger share of them has no value, since those are the long ones.
 MOST_UNKNOWN = 0.02
 SPLASH_BINS, FEWEST_IN_BIN = 6, 25
+ERRORS_IN_REACH = 1.96  # standard errors, from a value to the end of its interval
 
 
 def measure_estimates(hops: Hops, ends: Ends, census: Census) -> pd.DataFrame:
     table = hops.table
     rows = _transport(hops, census)
     for end, sample in {"liftoff": ends.liftoffs, "impact": ends.impacts}.items():
-        rows += [_mean(name, sample, table[name]) for name in (f"{end}_speed_m_s", f"{end}_angle_deg")]
+        rows += [
+            _mean(name, sample, table[name], hidden=ends.hidden_share)
+            for name in (f"{end}_speed_m_s", f"{end}_angle_deg")
+        ]
     rows += _splash(hops, ends)
     for name in ("length_m", "height_m"):
-        row = _mean(f"hop_{name}", ends.liftoffs, table[f"full_{name}"])
+        row = _mean(f"hop_{name}", ends.liftoffs, table[f"full_{name}"], hidden=ends.hidden_share)
         known = row.n >= (1 - MOST_UNKNOWN) * np.isfinite(ends.liftoffs.weight).sum()
         rows.append(row if known else Estimate(row.quantity, np.nan, np.nan, np.nan, 0))
     return hops.flights.table(estimates_table(rows))
@@ -36,9 +41,27 @@ def _sums(sample: Sample, amount: ArrayLike, count: ArrayLike = 1.0) -> tuple[np
     return sums[:, :2], round(sums[:, 2].sum())
 
 
-def _mean(quantity: str, sample: Sample, amount: ArrayLike, count: ArrayLike = 1.0) -> Estimate:
+def _mean(quantity: str, sample: Sample, amount: ArrayLike, count: ArrayLike = 1.0, *, hidden: float) -> Estimate:
     sums, n = _sums(sample, amount, count)
-    return estimate(quantity, sums, n=n, in_time=True)
+    return _with_the_hidden(estimate(quantity, sums, n=n, in_time=True), sample, amount, count, hidden)
+
+
+def _with_the_hidden(row: Estimate, sample: Sample, amount: ArrayLike, count: ArrayLike, hidden: float) -> Estimate:
+    """Widen a mean's interval, since the `hidden` share of the ends may differ from the rest by their own scatter."""
+    if not (hidden and row.value > 0):
+        return row
+    squares = (np.asarray(amount) - row.value * np.asarray(count)) ** 2
+    variance, total = _sums(sample, squares, np.square(count))[0].sum(axis=0)
+    return _widened(row, hidden * np.sqrt(variance / total) / row.value)
+
+
+def _widened(row: Estimate, reach: float) -> Estimate:
+    """Add in quadrature a doubt that no repeat would show. `reach` is a share of the value."""
+    if not (reach and row.low > 0):
+        return row
+    down, up = np.hypot(np.log([row.low / row.value, row.high / row.value]), reach)
+    most = 1 if quantity_named(row.quantity).range == "share" else np.inf
+    return row._replace(low=row.value * np.exp(-down), high=min(row.value * np.exp(up), most))
 
 
 def _splash(hops: Hops, ends: Ends, chosen: np.ndarray | bool = True) -> list[Estimate]:
@@ -51,10 +74,13 @@ def _splash(hops: Hops, ends: Ends, chosen: np.ndarray | bool = True) -> list[Es
             return np.minimum(seen / impacts * (1 + max(missed, 0) / max(filmed, 1)), most)
 
         sums, n = _sums(sample, amount)
-        return estimate(quantity, np.hstack([sums, ends.filmed_and_missed]), with_the_missed, n=n, in_time=True)
+        row = estimate(quantity, np.hstack([sums, ends.filmed_and_missed]), with_the_missed, n=n, in_time=True)
+        return _with_the_hidden(row, sample, amount, 1.0, ends.hidden_share)
 
     return [
-        _mean("restitution", sample, splash.per_impact(splash.rebound * splash.share), rebounds),
+        _mean(
+            "restitution", sample, splash.per_impact(splash.rebound * splash.share), rebounds, hidden=ends.hidden_share
+        ),
         per_impact("rebound_share", rebounds, 1),
         per_impact("ejecta_per_impact", splash.per_impact(splash.ejected), np.inf),
     ]
@@ -95,32 +121,44 @@ def _family_blocks(hops: Hops, census: Census) -> np.ndarray:
 
 
 def _transport(hops: Hops, census: Census) -> list[Estimate]:
-    flights, layers, sheet, rows = census.flights, census.layers, census.sheet, census.averaged
+    flights, layers, sheet = census.flights, census.layers, census.sheet
     block = _family_blocks(hops, census)
-    searched = flights.averaged.searched
-    frames = np.diff(np.ceil(np.linspace(0, searched, TIME_BLOCKS + 1) - 1e-9))
-    passing = np.bincount(flights.own[rows], census.passing[rows], len(block))
-    n = int(np.count_nonzero(np.bincount(flights.own[rows])))
+    frames = np.diff(np.ceil(np.linspace(0, flights.averaged.searched, TIME_BLOCKS + 1) - 1e-9))
+    n = int(np.logical_or.reduceat(census.averaged, flights.first).sum())
     # Without diameters every grain weighs the same, which still gives creep's share.
-    carried = passing * np.nan_to_num(census.mass[flights.first], nan=1)
-    shares = sums_by(block, TIME_BLOCKS, carried * (flights.motion == "creep"), carried)
-    brightness = (
-        sheet.histograms(census.passing, block[flights.own], TIME_BLOCKS) if sheet else np.zeros((TIME_BLOCKS, 0))
-    )
+    mass, creeps = np.nan_to_num(census.mass, nan=1), flights.motion == "creep"
+
+    def terms(rows: slice) -> tuple[np.ndarray, ...]:
+        own, passing = flights.own[rows], census.passing[rows] * census.averaged[rows]
+        carried = passing * mass[own]
+        return block[own] * len(layers.area) + census.layer[rows], passing, carried, carried * creeps[own]
+
+    sums = sums_in_batches(len(flights.frame), TIME_BLOCKS * len(layers.area), terms)
+    by_layer, carried, crept = sums.reshape(3, TIME_BLOCKS, -1)
+    brightness = np.zeros((TIME_BLOCKS, 0))
+    if sheet:
+        brightness = sheet.histograms(census.passing[sheet.rows], block[flights.own[sheet.rows]], TIME_BLOCKS)
+    inside, depth_error = census.share_inside
 
     def rate(totals: np.ndarray) -> float:
-        inside = sheet.share_inside(totals[2:]) / sheet.share_inside(census.brightness) if sheet else 1.0
-        return totals[0] / totals[1] * census.per_depth * inside
+        return totals[0] / totals[1] * census.per_depth * (sheet.share_inside(totals[2:])[0] / inside if sheet else 1)
 
     def decay(totals: np.ndarray) -> float:
         return fit_decay(layers.middle, totals * layers.width / layers.area, layers.area, layers.fitted)[0]
 
-    cell = block[flights.own[rows]] * len(layers.area) + census.layer[rows]
-    by_layer = np.bincount(cell, census.passing[rows], TIME_BLOCKS * len(layers.area)).reshape(TIME_BLOCKS, -1)
     filled = frames > 0  # A very short recording leaves some blocks without a frame.
-    totals = np.column_stack([shares[:, 1], frames, brightness])
+    totals = np.column_stack([carried.sum(axis=1), frames, brightness])[filled]
+    shares = np.column_stack([crept.sum(axis=1), carried.sum(axis=1)])[filled]
+    transport = estimate("transport_rate_kg_m_s", totals, rate, n=n, in_time=True)
+    creep = estimate("creep_share", shares, n=n, in_time=True)
+    height = estimate("flux_decay_height_m", by_layer[filled], decay, n=n, in_time=True)
+    # Grains that never leave the crowd are not allowed for, so its correction may be as far out as it is large.
+    passing = by_layer.sum(axis=0)
+    seen = passing / census.crowding.weight(layers.middle)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        crowd, crowd_in_decay = np.nan_to_num(np.log([passing.sum() / seen.sum(), decay(seen) / height.value]))
     return [
-        estimate("transport_rate_kg_m_s", totals[filled], rate, n=n, in_time=True),
-        estimate("creep_share", shares[filled], n=n, in_time=True),
-        estimate("flux_decay_height_m", by_layer[filled], decay, n=n, in_time=True),
+        _widened(transport, np.hypot(crowd, ERRORS_IN_REACH * depth_error)),
+        _widened(creep, census.crowding.hidden_share),
+        _widened(height, crowd_in_decay),
     ]

@@ -10,9 +10,10 @@ import pandas as pd
 from napari_saltation.core.bed import Bed
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frame_times import TIME, FrameTimes
-from napari_saltation.core.motion import classify_motion
+from napari_saltation.core.motion import CLASSES, motion_codes
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import SHAKE, as_tracks, flag, frame_stride, runs, steadied
+from napari_saltation.grains.analysis.batches import whole_flights
 from napari_saltation.grains.analysis.settings import SaltationSettings
 from napari_saltation.grains.analysis.view import ALONG, Period, View
 from napari_saltation.grains.coverage import check_in_pixels, doubt_about_coverage, searched
@@ -26,14 +27,14 @@ NEAR_BED_GRAINS, LEAST_NEAR_BED_PX = 2, 10  # A grain is lost against the bed wi
 MARGIN_GRAINS = 1.0  # A grain this many of its image's thicknesses from the view's edge is whole, and is found.
 SMALL_GRAIN_PX = 2.0  # Grains of unknown size are taken to be this small, so that no hop is dropped on a guess.
 LEAST_RESOLVED = 0.5  # If a smaller share of the flights is resolved, those are the large grains and not typical.
+MEASURES = ("diameter_px", "thickness_px", "length_px", "contrast", "snr")
 COLUMNS_USED = (
-    *("track_id", "frame", "y", "x", TIME, *SHAKE, "bridged", "in_trajectory"),
-    *("diameter_px", "thickness_px", "length_px", "contrast", "snr"),
+    *("track_id", "frame", "y", "x", TIME, *SHAKE, "bridged", "in_trajectory", *MEASURES),
     "ridge_px",  # It marks a table as our detector's, which must not have lost its recording.
 )
 _SAMPLED_POINTS = 100_000  # These are enough to show which way is up, and how thick an image is.
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
-_PER_ROW = ("frame", "time", "place", "height", "bridged", "light", "thickness", "snr")
+_PER_ROW = ("frame", "time", "place", "height", "bridged", "source")
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,9 @@ class Flights:
     place: np.ndarray  # (N, 2): metres downwind along the mean bed, and above it
     height: np.ndarray  # metres above the local surface
     bridged: np.ndarray
-    light: np.ndarray  # a grain's peak times its length, which smear does not change
-    thickness: np.ndarray  # of its image, in pixels
-    snr: np.ndarray
+    source: np.ndarray  # each row's place in `measures`
+    measures: dict[str, np.ndarray]  # those of `MEASURES` that the table has
+    detected_by_us: bool
     view: View
     filmed: Period
     averaged: Period
@@ -75,13 +76,17 @@ class Flights:
         """Each row's flight."""
         return np.repeat(np.arange(len(self.first)), self.stop - self.first)
 
+    def measured(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """One of `MEASURES` at these rows, and NaN where it is unknown."""
+        return _positive(self.measures.get(name), self.source[rows])
+
     def only(self, chosen: np.ndarray) -> Self:
         """The flights that this mask marks."""
         if chosen.all():
             return self
-        rows, counts = chosen[self.own], (self.stop - self.first)[chosen]
+        rows, counts = np.flatnonzero(chosen[self.own]), (self.stop - self.first)[chosen]
         parts = {name: getattr(self, name)[chosen] for name in _PER_FLIGHT}
-        parts |= {name: getattr(self, name)[rows] for name in _PER_ROW}
+        parts |= {name: getattr(self, name).take(rows, axis=0) for name in _PER_ROW}
         return replace(self, first=counts.cumsum() - counts, stop=counts.cumsum(), **parts)
 
     def table(self, columns: Any, **details: Any) -> pd.DataFrame:
@@ -119,20 +124,20 @@ def flights_of(
     first, stop = runs(tracks["track_id"].to_numpy())
     kept = np.repeat(stop - first >= (2 if pair_interval else FEWEST_POINTS), stop - first)
     kept &= flag(tracks, "in_trajectory", True)
-    linked = tracks.filter(["track_id", "frame", "y", "x", TIME, *SHAKE])[kept]
-    track, frame, pixels = linked["track_id"].to_numpy(), linked["frame"].to_numpy(), steadied(linked)
+    source = np.flatnonzero(kept)
+    y, x = steadied(tracks).T if tracks.columns.isin(SHAKE).any() else (tracks[name].to_numpy() for name in "yx")
+    track, frame = (tracks[name].to_numpy()[source] for name in ("track_id", "frame"))
     first, stop = runs(track)
+    measures = {name: _numbers(tracks[name]) for name in MEASURES if name in tracks}
 
-    def measured(name: str) -> np.ndarray:
-        if name not in tracks:
-            return np.full(len(frame), np.nan, np.float32)
-        values = pd.to_numeric(tracks[name], errors="coerce").to_numpy(np.float32, na_value=np.nan)[kept]
-        return np.where((values > 0) & (values < np.inf), values, np.nan)
+    def pixels(rows: slice | np.ndarray) -> np.ndarray:
+        return np.column_stack([y[source[rows]], x[source[rows]]])
 
-    bed = bed.under(*pixels[:: len(pixels) // _SAMPLED_POINTS + 1].T)
+    sample = slice(None, None, len(source) // _SAMPLED_POINTS + 1)
+    bed = bed.under(*pixels(sample).T)
     frames, box = searched(tracks, recording)
     view = View(bed, pixel_m, box, np.reshape(recording.covered, (-1, 4)) - 0.5, 1)
-    drift = (view.place(pixels[stop - 1]) - view.place(pixels[first]))[:, ALONG].sum()
+    drift = (view.place(pixels(stop - 1)) - view.place(pixels(first)))[:, ALONG].sum()
     downwind = settings.downwind if settings.downwind != "auto" else "left" if drift < 0 else "right"
     view = replace(view, downwind=-1 if downwind == "left" else 1)
     recording = recording.updated(bed=bed).with_settings("saltation", settings).with_details(downwind=downwind)
@@ -143,39 +148,68 @@ def flights_of(
     own_diameter = np.full(len(first), np.nan)
     if "diameter_px" in tracks:
         own = np.repeat(np.arange(len(first)), stop - first)
-        own_diameter = pd.Series(measured("diameter_px")).groupby(own).median().to_numpy(float) * view.pixel
+        own_diameter = (
+            pd.Series(_positive(measures["diameter_px"], source)).groupby(own).median().to_numpy(float) * view.pixel
+        )
     diameter = _diameters(own_diameter, settings.grain_diameter)
     typical = settings.grain_diameter or (np.median(diameter) if len(diameter) else np.nan)
     typical_px = float(typical / view.pixel) if typical > 0 else grain_size or SMALL_GRAIN_PX
     recording = recording.with_details(lowest_hop_m=settings.lowest_hop * typical_px * view.pixel)
-    filmed = Period(frames, recording.skipped, times, interval, frame_stride(times.exposures_before(frame)))
-    thickness = measured("thickness_px")
-    sampled = pd.Series(thickness[:: len(thickness) // _SAMPLED_POINTS + 1]).dropna()
+    filmed = Period(frames, recording.skipped, times, interval, _stride(times, frame))
+    thickness = pd.Series(_positive(measures.get("thickness_px"), source[sample])).dropna()
+    time, place, height, codes = times.at(frame), np.empty((len(frame), 2)), np.empty(len(frame)), []
+    for rows, starts, stops in whole_flights(first, stop):
+        steady = pixels(rows)
+        above = bed.height(steady[:, 0], steady[:, 1], frame[rows])
+        place[rows], height[rows] = view.place(steady), view.pixel * above
+        codes.append(
+            motion_codes(
+                steady[:, 0], steady[:, 1], time[rows], above, starts, stops, recording, typical_px, settings.lowest_hop
+            )
+        )
     return Flights(
         track_id=track[first],
         first=first,
         stop=stop,
-        motion=classify_motion(linked, recording, diameter=typical_px, lowest_hop=settings.lowest_hop)[first],
+        motion=pd.Categorical.from_codes(np.concatenate(codes), dtype=pd.CategoricalDtype(list(CLASSES))),
         own_diameter=own_diameter,
         diameter=diameter,
         frame=frame,
-        time=times.at(frame),
-        place=view.place(pixels),
-        height=view.pixel * bed.height(pixels[:, 0], pixels[:, 1], frame),
-        bridged=flag(tracks, "bridged", False)[kept],
-        light=measured("contrast") * measured("length_px"),
-        thickness=thickness,
-        snr=measured("snr"),
+        time=time,
+        place=place,
+        height=height,
+        bridged=flag(tracks, "bridged", False)[source],
+        source=source,
+        measures=measures,
+        detected_by_us="ridge_px" in tracks,
         view=view,
         filmed=filmed,
         averaged=filmed.during(settings.window),
         near_bed=view.pixel * (settings.near_bed or max(LEAST_NEAR_BED_PX, NEAR_BED_GRAINS * grain_size)),
-        margin=MARGIN_GRAINS * view.pixel * (float(sampled.median()) if len(sampled) else 0),
+        margin=MARGIN_GRAINS * view.pixel * (float(thickness.median()) if len(thickness) else 0),
         pair_interval=pair_interval,
         settings=settings,
         recording=recording,
         coverage_doubt=doubt_about_coverage(tracks, recording),
     )
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    if column.dtype in (np.float32, np.float64):
+        return column.to_numpy()
+    return pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+
+
+def _positive(column: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    values = np.full(rows.shape, np.nan) if column is None else column[rows]
+    return np.where((values > 0) & (values < np.inf), values, np.nan)
+
+
+def _stride(times: FrameTimes, frame: np.ndarray) -> int:
+    """Nearly every table shows in its first rows that it skips no frames."""
+    if len(frame) > _SAMPLED_POINTS and (np.diff(times.exposures_before(frame[:_SAMPLED_POINTS])) == 1).any():
+        return 1
+    return frame_stride(times.exposures_before(frame))
 
 
 def _pair_interval(recording: Recording, interval: float) -> float | None:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.grains.analysis.batches import sums_in_batches
 from napari_saltation.grains.analysis.census import Census, round_step
 
 USUAL_ROWS = 200  # The default step is the first round time that gives no more rows than this.
@@ -19,20 +20,23 @@ def flux_in_time(census: Census) -> pd.DataFrame:
     if (stop - start) / step > MOST_ROWS:
         raise InputError(f"A flux step of {step:g} s cuts the recording into over {MOST_ROWS:,} rows. Raise it.")
     edges = np.unique([*filmed.first_frame_from(np.arange(start, stop, step)), *filmed.frames])
-    row = np.searchsorted(edges, flights.frame[census.counted], "right") - 1
-    frames = np.diff(filmed.searched_before(edges))
+    frames, creeps = np.diff(filmed.searched_before(edges)), flights.motion == "creep"
 
-    def per_frame(values: np.ndarray) -> np.ndarray:
-        return np.bincount(row, values[census.counted], len(frames)) / np.where(frames > 0, frames, np.nan)
+    def terms(rows: slice) -> tuple[np.ndarray, ...]:
+        own, passing = flights.own[rows], census.passing[rows]
+        carried = passing * census.mass[own]
+        row = np.searchsorted(edges[1:-1], flights.frame[rows], "right")
+        return row, census.weight[rows], passing, carried, carried * creeps[own]
 
-    carried, creeps = census.passing * census.mass, (flights.motion == "creep")[flights.own]
+    sums = sums_in_batches(len(flights.frame), len(frames), terms)
+    grains, passing, carried, crept = sums / np.where(frames > 0, frames, np.nan)
     columns = {
         "time_s": filmed.seconds((edges[:-1] + edges[1:] - 1) / 2),
         "frames": frames.astype(np.int64),
-        "grains_in_view": per_frame(census.counted),
-        "grains_per_s": per_frame(census.passing),
-        "transport_rate_kg_m_s": per_frame(carried) * census.per_depth,
-        "creep_rate_kg_m_s": per_frame(carried * creeps) * census.per_depth,
+        "grains_in_view": grains,
+        "grains_per_s": passing,
+        "transport_rate_kg_m_s": carried * census.per_depth,
+        "creep_rate_kg_m_s": crept * census.per_depth,
         "averaged": (edges[1:] > flights.averaged.frames[0]) & (edges[:-1] < flights.averaged.frames[1]),
     }
     return flights.table(columns, window_s=filmed.seconds(flights.averaged.frames).tolist())

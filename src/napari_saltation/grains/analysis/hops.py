@@ -128,5 +128,5 @@ def _flown_on(
         (_, *early), (_, *late) = curves.state_near[LIFTOFF], curves.state_near[IMPACT]
         place, velocity = np.where(bounces[:, None], early, late)[:, rows]
         landing[rows], top[rows] = fly_to_bed(wind, flights, place, velocity, flights.frame[flights.stop[rows] - 1])
-        top = np.where(bounces, top, np.maximum(top, np.maximum.reduceat(curves.place[:, UP], curves.first)))
+        top = np.where(bounces, top, np.maximum(top, curves.place[curves.highest, UP]))
     return landing - liftoffs["position_m"], top - liftoffs["ground_m"]

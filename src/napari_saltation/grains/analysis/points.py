@@ -5,12 +5,12 @@ import pandas as pd
 
 from napari_saltation.core import parabolas
 from napari_saltation.core.progress import Progress
+from napari_saltation.grains.analysis.batches import whole_flights
 from napari_saltation.grains.analysis.curves import points_in_fit_time
 from napari_saltation.grains.analysis.flights import FEWEST_POINTS, Flights
 from napari_saltation.grains.analysis.view import ALONG, UP
 
 VELOCITY_POINTS = 5  # A parabola through this many points gives each point's velocity.
-CHUNK = 500_000
 
 
 def velocities(flights: Flights, progress: Progress) -> np.ndarray:
@@ -18,10 +18,16 @@ def velocities(flights: Flights, progress: Progress) -> np.ndarray:
     if flights.pair_interval:
         return ((flights.place[flights.stop - 1] - flights.place[flights.first]) / flights.pair_interval)[flights.own]
     velocity = np.empty_like(flights.place)
-    for start in range(0, len(velocity), CHUNK):
-        progress("Measuring velocities", start, len(velocity))
-        rows = np.arange(start, min(start + CHUNK, len(velocity)))
-        velocity[rows] = _fit_around(flights, rows, VELOCITY_POINTS)[:, 1] / flights.interval
+    for rows, _, stop in whole_flights(flights.first, flights.stop):
+        progress("Measuring velocities", rows.start, len(velocity))
+        place, even = flights.place[rows], np.diff(flights.time[rows], append=np.inf) == 1
+        even[stop - 1] = False
+        # Between evenly spaced points that parabola's slope is Savitzky and Golay's filter, which needs no fit.
+        velocity[rows][2:-2] = (2 * (place[4:] - place[:-4]) + place[3:-1] - place[1:-3]) / (10 * flights.interval)
+        filtered = np.zeros(len(even), bool)
+        filtered[2:-2] = even[:-4] & even[1:-3] & even[2:-2] & even[3:-1]
+        others = rows.start + np.flatnonzero(~filtered)
+        velocity[others] = _fit_around(flights, others, VELOCITY_POINTS)[:, 1] / flights.interval
     return velocity
 
 

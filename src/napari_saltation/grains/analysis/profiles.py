@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
+from napari_saltation.grains.analysis.batches import sums_in_batches
 from napari_saltation.grains.analysis.census import Census, take_census
 from napari_saltation.grains.analysis.flights import flights_of
 from napari_saltation.grains.analysis.points import velocities
@@ -53,44 +54,52 @@ def profiles(
 
 
 def measure_profiles(census: Census) -> pd.DataFrame:
-    flights, layers, rows = census.flights, census.layers, census.averaged
-    layer, velocity, mass = census.layer[rows], np.compress(rows, census.velocity, axis=0), census.mass[rows]
+    flights, layers = census.flights, census.layers
     middle, seen = layers.middle, flights.averaged.searched * layers.area
-    count = np.bincount(layer, minlength=len(middle))
-    concentration, flux = count / seen, np.bincount(layer, velocity[:, ALONG], len(middle)) / seen
+
+    def terms(rows: slice) -> tuple[np.ndarray, ...]:
+        averaged, mass = census.averaged[rows], census.mass[flights.own[rows]]
+        along, up = census.velocity[rows, ALONG], census.velocity[rows, UP]
+        weight = (census.weight[rows] * averaged).astype(float)
+        u, w = weight * along, weight * up
+        cell = 3 * census.layer[rows] + (up > 0) + 2 * (up < 0)
+        return cell, averaged, weight, u, u * along, w, w * up, weight * mass, u * mass
+
+    by_way = sums_in_batches(len(flights.frame), 3 * len(middle), terms).reshape(-1, len(middle), 3)
+    count, grains, speeds, *_, mass, momentum = every = by_way.sum(axis=2)
+    concentration, flux = grains / seen, speeds / seen
     concentration_decay, concentration_curve = fit_decay(middle, concentration, layers.area, layers.fitted)
     flux_decay, flux_curve = fit_decay(middle, flux, layers.area, layers.fitted)
     columns = {
         "height_m": middle,
-        "points": count,
+        "points": count.astype(np.int64),
+        "hidden_share": 1 - count / np.where(grains > 0, grains, np.nan),
         "grains_per_m2": concentration,
         "concentration_per_m3": concentration / census.depth,
-        "mass_concentration_kg_m3": np.bincount(layer, mass, len(middle)) / seen * census.per_depth,
-        "mass_flux_kg_m2_s": np.bincount(layer, mass * velocity[:, ALONG], len(middle)) / seen * census.per_depth,
+        "mass_concentration_kg_m3": mass / seen * census.per_depth,
+        "mass_flux_kg_m2_s": momentum / seen * census.per_depth,
         "grain_flux_per_m_s": flux,
         "fitted_grains_per_m2": concentration_curve,
         "fitted_grain_flux_per_m_s": flux_curve,
     }
-    ways = {"": slice(None), "rising_": velocity[:, UP] > 0, "falling_": velocity[:, UP] < 0}
-    for prefix, chosen in ways.items():
-        columns |= _moments(prefix, layer[chosen], [each[chosen] for each in velocity.T], len(middle))
+    for prefix, sums in {"": every, "rising_": by_way[..., 1], "falling_": by_way[..., 2]}.items():
+        columns |= _moments(prefix, sums)
     fit = {
         "concentration_decay_height_m": concentration_decay,
         "flux_decay_height_m": flux_decay,
-        "transport_rate_kg_m_s": census.passing[rows] @ mass / flights.averaged.searched * census.per_depth,
+        "transport_rate_kg_m_s": np.nansum(momentum / layers.width) / flights.averaged.searched * census.per_depth,
         "seen_depth_m": census.depth,
     }
     return flights.table(columns, fit={name: None if np.isnan(value) else float(value) for name, value in fit.items()})
 
 
-def _moments(prefix: str, layer: np.ndarray, velocity: list[np.ndarray], layers: int) -> dict[str, np.ndarray]:
-    count = np.bincount(layer, minlength=layers)
-    columns: dict[str, np.ndarray] = {f"{prefix}points": count}
-    for axis, name in ((ALONG, "horizontal"), (UP, "vertical")):
-        mean = np.bincount(layer, velocity[axis], layers) / np.where(count > 0, count, np.nan)
-        squares = np.bincount(layer, (velocity[axis] - mean[layer]) ** 2, layers)
-        columns[f"{prefix}{name}_mean_m_s"] = mean
-        columns[f"{prefix}{name}_rms_m_s"] = np.sqrt(squares / np.where(count > 1, count, np.nan))
+def _moments(prefix: str, sums: np.ndarray) -> dict[str, np.ndarray]:
+    count, grains, u, u_squared, w, w_squared = sums[:6]
+    columns: dict[str, np.ndarray] = {f"{prefix}points": count.astype(np.int64)}
+    for name, total, squares in (("horizontal", u, u_squared), ("vertical", w, w_squared)):
+        columns[f"{prefix}{name}_mean_m_s"] = mean = total / np.where(count > 0, grains, np.nan)
+        variance = squares / np.where(count > 1, grains, np.nan) - mean**2
+        columns[f"{prefix}{name}_rms_m_s"] = np.sqrt(np.maximum(variance, 0))
     return columns
 
 

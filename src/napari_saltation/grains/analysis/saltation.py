@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from napari_saltation.core.progress import Progress, silent
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NOTABLE_DEPTH = 1.1  # The summary says so if grains are seen through more than this many sheet thicknesses.
+_NOTABLE_HIDDEN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,9 @@ class Saltation(Result):
             map(_counted, (len(self.hops), liftoffs, len(self.collisions)), ("hop", "lift-off", "impact"))
         )
         if Recording.of(self.hops).details.get("double_frame"):
-            counts = f"{len(self.points) // 2:,} double-frame pairs, which give profiles and flux but no hops"
+            counts = (
+                f"{self.profiles['points'].sum() // 2:,} double-frame pairs, which give profiles and flux but no hops"
+            )
         return ". ".join([counts + f", {_counted(rebounds, 'rebound')}" * bool(rebounds), *self._remarks()])
 
     def _remarks(self) -> list[str]:
@@ -110,8 +114,17 @@ class Saltation(Result):
             remarks.append(
                 f"Grains are seen through {times:.1f} times the sheet's thickness, which the flux allows for"
             )
+        elif fit["seen_depth_m"] and times < 1 / _NOTABLE_DEPTH:
+            remarks.append(
+                f"About {1 - times:.0%} of the sheet's grains are too dim to find, which the flux allows for"
+            )
         elif fit["seen_depth_m"] and times == 1:
             remarks.append("The flux takes the sheet's thickness for the whole depth in which grains are seen")
+        if (hidden := self.profiles["hidden_share"].max()) > _NOTABLE_HIDDEN:
+            remarks.append(
+                f"Crowding hides at least {hidden:.0%} of the grains in the densest layer. The profiles and the flux "
+                "allow for that many, and the intervals are widened"
+            )
         if not settings["grain_diameter"] and len(self.hops):
             lowest = Recording.of(self.hops).details["lowest_hop_m"]
             remarks.append(f"With no grain diameter given, flights over {1e3 * lowest:.2g} mm high count as hops")
@@ -130,6 +143,7 @@ def saltation(
     frame_interval: float | None = None,
     recording: Recording | None = None,
     settings: SaltationSettings | None = None,
+    points: bool = True,
     progress: Progress = silent,
     **changes: Any,
 ) -> Saltation:
@@ -139,6 +153,8 @@ def saltation(
     ----------
     tracks, fps, pixel_size, frame_interval, recording, settings, progress, **changes
         As for `hops`.
+    points : bool, optional
+        False leaves the table `points` empty, which saves time and memory on a long recording.
 
     Returns
     -------
@@ -159,7 +175,8 @@ def saltation(
         progress("Estimating", 0, 0)
         profiles, flux = measure_profiles(census), flux_in_time(census)
         hops = measuring.result()
-        points = other_core.submit(points_table, flights, census.velocity)
+        listed = flights if points else flights.only(np.zeros(len(flights.first), bool))
+        listing = other_core.submit(points_table, listed, census.velocity[: len(listed.frame)])
         ends = sample_ends(hops, census)
         return Saltation(
             estimates=measure_estimates(hops, ends, census),
@@ -169,5 +186,5 @@ def saltation(
             splash=splash_function(hops, ends),
             flux=flux,
             wind=wind_table(hops.wind, hops.curves),
-            points=points.result(),
+            points=listing.result(),
         )

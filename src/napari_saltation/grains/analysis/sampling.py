@@ -29,14 +29,17 @@ class Ends(NamedTuple):
     impacts: Sample
     outcomes: Sample  # the impacts whose rebound and ejecta could be seen
     filmed_and_missed: np.ndarray  # (blocks, 2): the numbers of lift-offs
+    hidden_share: float  # of the ends, in the crowd by the bed
 
 
 def sample_ends(hops: Hops, census: Census) -> Ends:
-    liftoffs, impacts = _sample(hops, census, LIFTOFF), _sample(hops, census, IMPACT)
-    outcomes = _sample(hops, census, IMPACT, _room_for_a_rebound(hops))
+    in_sheet = {way: _in_sheet(hops, census, way) for way in (LIFTOFF, IMPACT)}
+    liftoffs, impacts = (_sample(hops, in_sheet[way], way) for way in (LIFTOFF, IMPACT))
+    outcomes = _sample(hops, in_sheet[IMPACT], IMPACT, _room_for_a_rebound(hops))
     outcomes = outcomes._replace(weight=np.where(outcome_watched(hops), outcomes.weight, np.nan))
     filmed = sums_by(liftoffs.block, TIME_BLOCKS, liftoffs.weight)
-    return Ends(liftoffs, impacts, outcomes, np.column_stack([filmed, _missed_liftoffs(hops, census)]))
+    counts = np.column_stack([filmed, _missed_liftoffs(hops, in_sheet)])
+    return Ends(liftoffs, impacts, outcomes, counts, census.crowding.hidden_share)
 
 
 def outcome_watched(hops: Hops) -> np.ndarray:
@@ -72,10 +75,10 @@ def _in_sheet(hops: Hops, census: Census, way: int) -> np.ndarray:
         return np.ones(len(counts))
     inward = np.minimum(hops.curves.window // 2, counts - 1)
     rows = census.flights.first[census.flights.motion == "hop"] + (inward if way == LIFTOFF else counts - 1 - inward)
-    return sheet.inside_by_bin(census.brightness)[sheet.bin_of(rows)]
+    return sheet.weight_by_bin(census.brightness)[sheet.bin_of(rows)]
 
 
-def _sample(hops: Hops, census: Census, way: int, unwatched: np.ndarray | float = 0.0) -> Sample:
+def _sample(hops: Hops, in_sheet: np.ndarray, way: int, unwatched: np.ndarray | float = 0.0) -> Sample:
     """`unwatched` is the length of bed on which the caller will leave out an end like each."""
     flights, averaged, ends = hops.flights, hops.flights.averaged, hops.liftoffs if way == LIFTOFF else hops.impacts
     time, position, along = (ends[name].to_numpy() for name in ("time_s", "position_m", "horizontal_m_s"))
@@ -91,11 +94,11 @@ def _sample(hops: Hops, census: Census, way: int, unwatched: np.ndarray | float 
     lost = np.maximum(needed - (end - stop if way == LIFTOFF else first - start), 0)
     in_time = 1 - lost / max(stop - first, flights.interval)
     in_view = 1 - (abs(along) * needed + flights.margin + unwatched) / max(downwind - upwind, flights.near_bed)
-    weight = _in_sheet(hops, census, way) / np.maximum(np.maximum(in_time, 0) * in_view, LEAST_CHANCE)
+    weight = in_sheet / np.maximum(np.maximum(in_time, 0) * in_view, LEAST_CHANCE)
     return Sample(np.where(counts, weight, np.nan), averaged.block(frame))
 
 
-def _missed_liftoffs(hops: Hops, census: Census) -> np.ndarray:
+def _missed_liftoffs(hops: Hops, in_sheet: dict[int, np.ndarray]) -> np.ndarray:
     """For each block of time, the tracks that begin rising in mid-air, less those that end so.
 
     A broken track does both. What is left over came from the bed, hidden among other grains.
@@ -111,5 +114,5 @@ def _missed_liftoffs(hops: Hops, census: Census) -> np.ndarray:
         loose &= (room > abs(velocity[:, ALONG]) * leeway + flights.near_bed) & (time > start + leeway)
         loose &= time < stop - leeway
         block = flights.averaged.block(flights.frame[row])
-        missed -= way * np.bincount(block, loose * _in_sheet(hops, census, way), TIME_BLOCKS)
+        missed -= way * np.bincount(block, loose * in_sheet[way], TIME_BLOCKS)
     return missed

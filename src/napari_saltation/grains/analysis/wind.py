@@ -51,7 +51,7 @@ class Wind:
         slip = np.column_stack([self.speed(height) - velocity[:, ALONG], -velocity[:, UP]])
         # The drag coefficient is ((32 / Re) ** (2 / 3) + 1) ** (3 / 2), here already multiplied by the speed.
         viscous = np.cbrt(32 * AIR_VISCOSITY_M2_S / self.diameter) ** 2
-        drag = (viscous + np.cbrt((slip**2).sum(axis=1, keepdims=True))) ** 1.5
+        drag = (viscous + np.cbrt(slip[:, :1] ** 2 + slip[:, 1:] ** 2)) ** 1.5
         rate = 0.75 * AIR_DENSITY_KG_M3 / self.density / self.diameter * drag
         return rate, rate * slip - (0, self.gravity)
 
@@ -133,7 +133,7 @@ def fly_to_bed(
         down = (height < 0) & (velocity[:, UP] < 0)
         share = height_before[down] / (height_before[down] - height[down])
         landing[flying[down]] = before[down] + share * (place[down, ALONG] - before[down])
-        flying, place, velocity, height = (each[~down] for each in (flying, place, velocity, height))
+        flying, place, velocity, height = (each.compress(~down, axis=0) for each in (flying, place, velocity, height))
     return landing, top
 
 
