@@ -68,6 +68,8 @@ def test_a_sheet_with_no_numbers_keeps_all_its_rows(read):
         ("movie,condition,pixel_size (kg)\nb.tif,a,1\n", "cannot be in kg"),
         ("movie;condition;pixel_size (µm);fps\nb.tif;a;1,5;0.5\n", "Row 2 .* one number or two"),
         ("movie;condition;pixel_size\nb.tif;a;1,5 µm\n", "Row 2 .* one number or two"),
+        ("movie;condition;pixel_size;fps;dose\nb.tif;a;0.5;3.000;1,5\n", r"0\.5, .* 1,5, so 3\.000 could be read"),
+        ("movie;condition;pixel_size;dose\nb.tif;a;0.5;1,500\nday 1/a.tif;a;0.5;1,5\n", "so 1,500 could be read"),
         ("movie,condition,pixel_size (µm)\nb.tif,a,76 px\n", "Row 2 .* pixel_size cannot be in px"),
         ("movie,group\nb.tif,a\n", "no condition column"),
         ("movie,condition\nb.tif,a,7\n", "Row 2 .* no heading"),

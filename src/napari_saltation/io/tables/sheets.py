@@ -22,12 +22,23 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]  # what sprea
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average|sd|min|max|count|合计|总计)s?\W*", re.IGNORECASE)
 _FORMULA = r"'*[=+\-@\t\r]"  # text that a spreadsheet would run, unless an apostrophe comes first
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # with three decimals, or with its thousands set apart
 
 
 def _grouped(mark: str) -> str:
     """A number with its thousands set apart, in a file whose decimal mark is `mark`."""
     apart = ("." if mark == "," else ",") + " '"
     return rf"[-+]?[1-9]\d{{0,2}}(?:[{apart}]\d{{3}})+(?:[{mark}]\d*)?"
+
+
+def _proofs(cells: list[str]) -> dict[str, str]:
+    """For each of the point and the comma, a number in which it can only be the decimal mark, if there is one."""
+    numbers = list(filter(_NUMBER.fullmatch, cells))
+    found = {
+        mark: next((cell for cell in numbers if mark in cell and not re.fullmatch(_grouped(other), cell)), "")
+        for mark, other in (".,", ",.")
+    }
+    return {mark: cell for mark, cell in found.items() if cell}
 
 
 class Sheet:
@@ -65,9 +76,10 @@ class Sheet:
                 break
             self.lines_above = lines
             self.units = {n: c.strip("()[]- ") for n, c in zip(self.names, cells, strict=False)}
+        columns = itertools.zip_longest(*(cells for _, cells in below), fillvalue="")
         text = {place for place, name in enumerate(self.names) if is_text(name)}
         self.decimal = self._decimal_mark(
-            [cell.strip() for _, cells in below for place, cell in enumerate(cells) if place not in text]
+            [[cell.strip() for cell in column] for place, column in enumerate(columns) if place not in text]
         )
 
     def read(self, text_columns: Collection[str] = (), float32_columns: Collection[str] = ()) -> pd.DataFrame:
@@ -122,11 +134,19 @@ class Sheet:
         numeric = all(_NUMBER.fullmatch(part.rstrip(",")) for part in plain.split())
         return re.sub(f"[{self.decimal}](?=\\d)", ".", plain) if numeric else cell
 
-    def _decimal_mark(self, cells: list[str]) -> str:
+    def _decimal_mark(self, columns: list[list[str]]) -> str:
+        cells = list(itertools.chain(*columns))
+        proofs = _proofs(cells)
+        if len(proofs) == 2:  # Then only its own column can say how to read a number such as 3.000.
+            for column in (column for column in columns if list(_proofs(column)) != ["."]):
+                if doubtful := next(filter(_TWO_READINGS.fullmatch, column), None):
+                    raise InputError(
+                        f"It has both decimal points, as in {proofs['.']}, and decimal commas, as in {proofs[',']}, "
+                        f"so {doubtful} could be read in two ways. Use one decimal mark, and no thousands separators."
+                    )
+        if proofs:
+            return next(iter(proofs))
         marked = {mark: [c for c in cells if mark in c and _NUMBER.fullmatch(c)] for mark in ".,"}
-        for mark, other in (".,", ",."):
-            if any(not re.fullmatch(_grouped(other), cell) for cell in marked[mark]):
-                return mark
         if not marked[","]:
             return "."
         if self.separator == ";" and not marked["."]:
