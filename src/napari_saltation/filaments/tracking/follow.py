@@ -11,6 +11,7 @@ from napari_saltation.core.frames import MovieLike
 from napari_saltation.core.progress import Progress, silent
 from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import as_tracks, with_flags, without_deleted
+from napari_saltation.filaments.axon.kymograph import Kymograph
 from napari_saltation.filaments.doubts import lost_ends
 from napari_saltation.filaments.grey_movie import GreyMovie
 from napari_saltation.filaments.seeds import Seed, as_seeds
@@ -69,10 +70,18 @@ def follow(
     """
     settings = FollowSettings.of(settings, **changes)
     grey = GreyMovie(movie, settings, calibration_of(None, fps, pixel_size, frame_interval))
+    return follow_with_kymographs(grey, seeds, settings, progress)[0]
+
+
+def follow_with_kymographs(
+    grey: GreyMovie, seeds: Any, settings: FollowSettings, progress: Progress
+) -> tuple[pd.DataFrame, dict[int, Kymograph]]:
+    """The table of `follow`, and by `axon_id` the kymographs that its tracks were found in."""
     given = [] if seeds is None else as_seeds(seeds, grey.shape)
     tracker = Tracker(grey, given, settings, progress)
     found = tracker.from_seeds() if given else tracker.unaided()
-    return table_of(found, grey.recording.with_settings("follow", settings), grey.times)
+    tracks = table_of(found, grey.recording.with_settings("follow", settings), grey.times)
+    return tracks, {axon: each for axon, each in enumerate(found.kymographs) if (tracks["axon_id"] == axon).any()}
 
 
 def retrack(

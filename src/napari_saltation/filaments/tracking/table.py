@@ -11,6 +11,7 @@ from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.imaging import FWHM_PER_SIGMA
 from napari_saltation.core.recording import Recording
 from napari_saltation.filaments import polylines
+from napari_saltation.filaments.axon.kymograph import Kymograph
 from napari_saltation.filaments.axon.paths import AxonPath
 from napari_saltation.filaments.grey_movie import holds
 from napari_saltation.filaments.seeds import Seed
@@ -30,6 +31,8 @@ class Found:
     sigma: float
     axons: list[AxonPath] = field(default_factory=list)
     resting: int | None = None
+    kymographs: list[Kymograph] = field(default_factory=list)
+    """Those of the `axons`, if they were read."""
 
 
 def table_of(found: Found, recording: Recording, times: FrameTimes) -> pd.DataFrame:

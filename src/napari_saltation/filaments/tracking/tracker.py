@@ -87,7 +87,7 @@ class Tracker:
                 self._count = len(tracks), len(self.seeds)
                 tracks[number] = self._off_axon(seed, ridge)
         placed = [rows and self._in_view(rows) for _, rows in sorted(tracks.items())]
-        return Found(list(zip(self.seeds, placed, strict=True)), self.sigma, axons)
+        return Found(list(zip(self.seeds, placed, strict=True)), self.sigma, axons, kymographs=kymographs)
 
     def unaided(self) -> Found:
         """Everything that moves. The joint fit finds it, whichever method then follows it."""
@@ -97,7 +97,8 @@ class Tracker:
         # Each has the number of its axon. One that keeps to none has a negative number that no other shares.
         tracks: list[tuple[int, Rows]] = []
         resting, near = 0, polylines.may_meet([axon.points for axon in axons], NEAR_SIGMAS * self.sigma)
-        for axon, kymograph in enumerate(read_kymographs(self.grey, axons, self.progress)):
+        kymographs = read_kymographs(self.grey, axons, self.progress)
+        for axon, kymograph in enumerate(kymographs):
             self._count = axon, len(axons)
             fit = AxonFit(kymograph, [], self.settings, self._report, axon)
             cargoes, still = fit.moving([axons[earlier].points for earlier in np.flatnonzero(near[axon, :axon])])
@@ -116,7 +117,7 @@ class Tracker:
             tracks = self._with_free_filaments(tracks, axons)
             self._carry_spots_on(tracks)
         kept = {number: self._in_view(rows) for number, rows in merged(tracks, self.sigma).items()}
-        return Found(numbered(kept), self.sigma, axons, resting)
+        return Found(numbered(kept), self.sigma, axons, resting, kymographs)
 
     @cached_property
     def _spots(self) -> SpotSearch:
