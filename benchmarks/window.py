@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+_BEAT_S = 0.01
 _QUIET_S = 0.25  # One run can start the next after a short delay, as an edit starts the analysis.
 
 
@@ -30,19 +31,31 @@ class Window:
         return open_widget(self.viewer, name)
 
     def wait_for(self, action: Callable[[], object]) -> Wait:
-        from qtpy.QtWidgets import QApplication
+        """Qt's own loop runs meanwhile, as it does for a user. A freeze is the longest gap between a timer's beats."""
+        from qtpy.QtCore import QEventLoop, Qt, QTimer
+
+        from napari_saltation.gui import turns
 
         start = time.perf_counter()
         action()
-        last_busy = time.perf_counter()
+        last_beat = last_busy = time.perf_counter()
         frozen = last_busy - start
-        while time.perf_counter() - last_busy < _QUIET_S:
-            before = time.perf_counter()
-            time.sleep(0.002)
-            QApplication.processEvents()
-            frozen = max(frozen, turn := time.perf_counter() - before)
-            if turn > 0.02 or any(each.runner.busy for each in self.viewer.window.dock_widgets.values()):
-                last_busy = time.perf_counter()
+
+        def beat() -> None:
+            nonlocal last_beat, last_busy, frozen
+            now, widgets = time.perf_counter(), self.viewer.window.dock_widgets.values()
+            late, last_beat = now - last_beat - _BEAT_S, now
+            frozen = max(frozen, late + _BEAT_S)
+            if late > _BEAT_S or turns.are_waiting() or any(each.runner.busy for each in widgets):
+                last_busy = now
+            elif now - last_busy > _QUIET_S:
+                loop.quit()
+
+        loop, timer = QEventLoop(), QTimer(timerType=Qt.TimerType.PreciseTimer)
+        timer.timeout.connect(beat)
+        timer.start(round(1000 * _BEAT_S))
+        loop.exec()
+        timer.stop()
         return Wait(last_busy - start, frozen)
 
     def press(self, name: str, button: Callable, prepare: Callable = lambda widget: None) -> Wait:

@@ -53,7 +53,9 @@ class Studio:
 
     @property
     def busy(self) -> bool:
-        return any(widget.runner.busy for widget in self.viewer.window.dock_widgets.values())
+        from napari_saltation.gui import turns
+
+        return turns.are_waiting() or any(widget.runner.busy for widget in self.viewer.window.dock_widgets.values())
 
     def finish(self, widget) -> str:
         """Wait for all work to end. This widget's must succeed, and its message is returned."""

@@ -117,14 +117,14 @@ def test_an_old_pick_does_not_come_back_with_its_widget(viewer, widget, finish, 
     assert not len(viewer.layers["picked tracks"].data)
 
 
-def test_a_helper_that_was_put_away_goes_with_its_movie(viewer, widget, qtbot):
+def test_a_helper_that_was_put_away_goes_with_its_movie(viewer, widget, qtbot, settle):
     movie = viewer.add_image(np.zeros(SHAPE, np.uint8))
     masks = weakref.ref(show_stack(viewer, "labels", np.zeros(SHAPE, int), MASKS, Placement.of(movie)))
     widget.set_in_front(False)
     qtbot.waitUntil(lambda: MASKS not in viewer.layers)
     viewer.layers.remove(movie)
     viewer.add_image(np.zeros(SHAPE, np.uint8))  # napari holds the last selected layer until there is another.
-    qtbot.wait(1)
+    settle()
     gc.collect()
     assert masks() is None
 

@@ -9,9 +9,12 @@ from matplotlib.backend_bases import MouseEvent
 from matplotlib.figure import Figure
 from qtpy.QtCore import Qt
 
+from napari_saltation.filaments.axon.ready_made import as_kymograph
+from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.gui.base.runner import Runner
 from napari_saltation.gui.results.plots import PlotView
 from napari_saltation.gui.results.tables import TableView, number_format
+from napari_saltation.gui.widgets.filaments.kymograph_view import plotted
 
 
 def test_a_table_is_shown_in_words_and_everyday_units(qapp):
@@ -48,3 +51,28 @@ def test_a_plot_zooms_about_the_pointer_pans_and_comes_back(qapp, mouse, scale):
     assert axes.get_xlim()[0] == pytest.approx(left + 1, abs=0.05)
     mouse(view, (4, 10), dblclick=True)
     assert (axes.get_xlim(), axes.get_ylim()) == ((0, 10), (1, 100))
+
+
+def test_a_plot_is_drawn_only_once_it_can_be_seen(qtbot, settle):
+    view, figure, draws = PlotView(Runner()), Figure(layout="constrained"), []
+    qtbot.addWidget(view)
+    figure.add_subplot()
+    view.display({"Plot": figure})
+    view.canvas.mpl_connect("draw_event", draws.append)
+    view.canvas.draw_idle()
+    settle()
+    assert not draws
+    view.show()
+    settle()
+    assert draws
+    assert figure.get_constrained_layout()
+
+
+def test_a_long_kymograph_is_averaged_until_it_is_zoomed_into():
+    picture = np.random.default_rng(0).random((3000, 16), np.float32)
+    axes = plotted({"long": as_kymograph(picture, FollowSettings(width_px=3))})["long"][1].axes[0]
+    image = axes.images[0]
+    np.testing.assert_allclose(image.get_array(), picture.reshape(1000, 3, 16).mean(axis=1), rtol=1e-5)
+    axes.set_ylim(2020, 2000)
+    np.testing.assert_array_equal(image.get_array(), picture[2000:2021])
+    assert (*image.get_extent()[2:], *axes.get_ylim()) == (2020.5, 1999.5, 2020, 2000)

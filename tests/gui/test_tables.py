@@ -216,3 +216,14 @@ def test_a_column_with_gaps_takes_the_colormap_that_is_chosen(viewer):
     np.testing.assert_allclose(layer.track_colors[::20], [[0, 0, 0, 1], [0.6, 0.6, 0.6, 1], [1, 0, 0, 1]], atol=0.01)
     layer.color_by = "empty"
     assert (layer.track_colors[:, 3] == 1).all()
+
+
+def test_unlinked_rows_of_a_paged_table_are_never_drawn_and_always_kept(viewer, monkeypatch):
+    monkeypatch.setattr("napari_saltation.gui.layers.pages.MOST_ROWS_SHOWN", 5)
+    table = pd.DataFrame({"track_id": np.repeat([0, 1, 2], 4), "frame": np.arange(12), "y": 1.0, "x": 2.0})
+    table["in_trajectory"] = table.track_id != 1
+    layer = show_tracks(viewer, table, "trajectories", Placement())
+    copy = viewer.add_layer(type(layer).create(*layer.as_layer_data_tuple()))
+    for each in (layer, copy):
+        assert set(each.data[:, 0]) == {0, 2}
+        pd.testing.assert_frame_equal(table_of(each), table)

@@ -1,6 +1,8 @@
 """The parts that every widget is built from, in a small widget of their own."""
 
+import gc
 import threading
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 from napari.layers import Points
 from napari_builtins.io import napari_write_points
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QTimer
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import read_frames
@@ -22,6 +24,7 @@ from napari_saltation.gui.layers.roles import clicking_layer
 from napari_saltation.gui.layers.tables import layer_data, show_points, table_of
 from napari_saltation.gui.results.plots import PlotView
 from napari_saltation.gui.results.tables import TableView
+from napari_saltation.gui.turns import deferred
 from napari_saltation.io.tables.storage import read_table
 
 ONE_POINT = pd.DataFrame({"frame": [1], "y": [2.0], "x": [3.0]})
@@ -83,6 +86,56 @@ def test_work_can_be_stopped(viewer, widget, qtbot, how, message):
     assert stopped.wait(60)
     assert message in widget.runner.message
     assert widget.go.isEnabled()
+
+
+@pytest.mark.parametrize(("removes", "message"), [(False, "Shown."), (True, "“film” was removed")])
+def test_a_result_is_shown_in_steps_while_its_layer_lasts(viewer, widget, finish, removes, message):
+    layer, seen = add_movie(viewer, name="film"), []
+
+    def between():
+        seen.append(widget.go.isEnabled())
+        if removes:
+            viewer.layers.remove(layer)
+
+    def done(_):
+        QTimer.singleShot(0, between)
+        while not seen:
+            yield
+        seen.append("second step")
+        return "Shown."
+
+    widget.runner.run(lambda _: None, done, uses=[layer])
+    assert message in finish(widget)
+    assert seen == [False, "second step"][: 2 - removes]
+    assert widget.go.isEnabled()
+
+
+def test_work_that_is_put_off_is_done_once_and_only_for_what_still_exists(settle):
+    done = []
+
+    class Chore:
+        @deferred
+        def do(self):
+            done.append(self)
+
+    kept, dropped = Chore(), Chore()
+    for chore in (dropped, kept, kept):
+        chore.do()
+    del dropped
+    assert not done
+    settle()
+    assert done == [kept]
+
+
+def test_a_movie_that_was_frozen_with_the_libraries_is_freed_when_closed(viewer, widget, settle):
+    viewer.layers.remove(add_movie(viewer))  # This thaws what earlier tests froze.
+    movie = weakref.ref(add_movie(viewer))
+    show_points(viewer, ONE_POINT, "grains", widget.movie.require().placement)
+    assert not any(each is movie() for each in gc.get_objects())
+    del viewer.layers[0]
+    settle()
+    gc.collect()
+    assert movie() is None
 
 
 def test_a_fault_in_the_work_is_a_message(widget, finish):

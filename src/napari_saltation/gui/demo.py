@@ -29,7 +29,7 @@ def fill(viewer: Any, subject: str, demo: Demo) -> Any:
         *_, last = [open_widget(viewer, name) for name in ("Detect grains", "Saltation analysis")]
     else:
         tracking = open_widget(viewer, "Camshift tracking")
-        tracking.runner.say(tracking.show_result(tracking.movie.require(), demo.tables["tracks"]))
+        tracking.show_result(tracking.movie.require(), demo.tables["tracks"])
         last = open_widget(viewer, "Transport analysis")
     last.measure()
     placement.go_to(viewer, len(demo.movie) // 2)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import napari
 import numpy as np
 from napari.layers import Image
@@ -83,6 +82,8 @@ def _movies_in(path: str, choice: dict[str, Any]) -> Iterator[tuple[dict[str, An
 
 
 def _with_sliders(name: str, sizes: dict[str, int], choices: Sequence[Any], movies: Sequence[Movie]) -> LayerData:
+    import dask.array as da  # It is slow to import, and few files need it.
+
     _, properties, kind = movie_data(movies[0], name)
     extra = {"scale": (1.0,) * len(sizes), "units": ("pixel",) * len(sizes), "axis_labels": tuple(sizes)}
     properties = {key: value for key, value in properties.items() if key not in ("translate", "affine")}

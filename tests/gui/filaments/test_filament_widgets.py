@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from napari.layers import Tracks
 from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
@@ -198,12 +199,12 @@ def test_windows_are_drawn_only_while_the_widget_is_open(window, film, finish, q
     assert len(widget.editor.table.current) == 30
 
 
-def test_hidden_windows_and_numbers_follow_the_slider(window, film, qtbot):
+def test_hidden_windows_and_numbers_follow_the_slider(window, film, settle):
     window.add_image(film[0])
     window.dims.set_point(0, 5)
     window.add_layer(Tracks.create(*layer_data(ns.follow(film[0]).query("frame < 10"), tracks=True)))
     open_widget(window, "Camshift tracking")
-    qtbot.waitUntil(lambda: "track numbers" in window.layers)
+    settle()
     numbers = window.layers["track numbers"]
     assert len(numbers.data) == 1
     numbers.visible = window.layers["windows and centrelines"].visible = False
@@ -278,14 +279,45 @@ def test_an_axons_kymograph_is_saved_and_tracked_again(viewer, film, finish, cho
     finish(widget.editor)
     tracks = table_of(viewer.layers["axon tracks"])
     assert np.abs(tracks.x.diff() - film[1].along_px.diff()).max() < 1
-    assert (view.menu.currentText(), len(view.current.axes[0].lines)) == ("axon tracks", 1)
+    assert (view.menu.currentText(), len(view.current.axes[0].lines)) == ("axon", 1)
     widget.state.calibrate(viewer.layers["axon tracks"], frame_interval_s=5, pixel_height_m=4e-7, pixel_width_m=4e-7)
+    finish(widget.editor)
     assert (view.kymograph.time[1], view.kymograph.position[1]) == pytest.approx((5, 0.4))
+
+
+def test_the_slider_reaches_every_row_of_a_ready_made_kymograph(viewer, film, finish, choose_file, tmp_path):
+    movie, _ = film
+    picture = ns.read_kymograph(movie, ns.trace_axons(movie)[0]).image
+    picture[-6:] = np.nanmedian(picture)
+    tifffile.imwrite(tmp_path / "drawn.tif", np.nan_to_num(picture))
+    viewer.add_image(movie[:5])
+    viewer.add_image(movie[:9], **PLACED)
+    widget = CamshiftWidget(viewer)
+    choose_file(tmp_path / "drawn.tif")
+    widget.file_button.click()
+    finish(widget)
+    assert viewer.dims.nsteps[0] == 30
+    viewer.dims.set_current_step(0, 29)
+    assert widget.editor.frame == 29
+    widget.track_button.click()
+    assert "too small" in finish(widget)
+
+
+def test_the_kymograph_is_that_which_was_tracked_and_a_calibration_only_relabels_it(viewer, film, finish, monkeypatch):
+    monkeypatch.setattr("napari_saltation.filaments.tracked_kymographs.kymographs_under", None)
+    widget = tracked(viewer, film[0], finish)
+    before = widget.editor.kymographs.kymograph
+    widget.state.calibrate(viewer.layers[0], frame_interval_s=5, pixel_height_m=4e-7, pixel_width_m=4e-7)
+    finish(widget.editor)
+    after = widget.editor.kymographs.kymograph
+    assert after.image is before.image
+    assert (after.time, after.position) == (pytest.approx(5 * before.time), pytest.approx(0.4 * before.position))
 
 
 def test_tracks_that_were_opened_before_their_movie_get_its_kymograph(viewer, film, finish):
     viewer.add_layer(Tracks.create(*layer_data(ns.follow(film[0]), tracks=True)))
-    editor = CamshiftWidget(viewer).editor
+    widget = CamshiftWidget(viewer)
+    editor = widget.editor
     finish(editor)
     viewer.add_image(film[0])
     finish(editor)

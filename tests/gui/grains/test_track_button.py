@@ -50,7 +50,7 @@ def test_compiling_starts_once_for_the_chosen_movies_type(viewer, monkeypatch):
     assert start_compiling("uint8").wait(timeout=900) == 0
 
 
-def test_one_press_gives_the_estimates_and_helper_layers_go_with_their_widget(window, sand, finish, qtbot):
+def test_one_press_gives_the_estimates_and_helper_layers_go_with_their_widget(window, sand, finish, qtbot, settle):
     window.add_image(sand[0], name="sand", scale=(1 / 3000, 76, 76), units=("s", "um", "um"))
     widget = open_widget(window, "Detect grains")
     widget.track_button.click()
@@ -61,7 +61,8 @@ def test_one_press_gives_the_estimates_and_helper_layers_go_with_their_widget(wi
     assert widget.in_front
 
     def shows(*more):
-        qtbot.waitUntil(lambda: {layer.name for layer in window.layers} == {"sand", "bed", "trajectories", *more})
+        settle()
+        assert {layer.name for layer in window.layers} == {"sand", "bed", "trajectories", *more}
 
     shows("impacts and lift-offs")
     linker = open_widget(window, "Trajectories")

@@ -55,12 +55,13 @@ def test_click_train_and_detect_in_a_real_viewer(window, sand, clicks, finish):
     np.testing.assert_array_equal(layer.data, clicks)
 
 
-def test_previews_leave_when_their_widget_does(window, sand, finish):
+def test_previews_leave_when_their_widget_does(window, sand, finish, settle):
     window.add_image(sand[0])
     background = open_widget(window, "Background")
     finish(background)
     assert len(window.layers) == 3
     window.window.remove_dock_widget(background)
+    settle()
     assert len(window.layers) == 1
 
 

@@ -28,7 +28,6 @@ def linker(viewer, qtbot, finish):
     qtbot.addWidget(widget := TrajectoriesWidget(viewer))
     widget.link_button.click()
     assert finish(widget) == "2 trajectories hold 54 of 55 detections, with 6 points bridged."
-    qtbot.waitUntil(lambda: "bridged" in viewer.layers)
     return widget
 
 
@@ -58,14 +57,16 @@ def test_tracks_lie_on_the_points_with_strays_hidden_and_gaps_marked(viewer, lin
     assert sorted(set(viewer.layers["bridged"].data[:, 0])) == [10, 11, 12]
 
 
-def test_clicks_pick_tracks(viewer, linker):
+def test_clicks_pick_tracks(viewer, linker, settle):
     click(viewer, 25, 83, 62)
     assert linker.editor.picked.text() == "0"
     click(viewer, 25, 38, 140, ["Shift"])
     assert linker.editor.picked.text() == "0, 1"
+    settle()
     assert len(viewer.layers["picked tracks"].data) == 2 * (29 + 16)  # each one's path, and its ring
     click(viewer, 25, 5, 5)
     assert linker.editor.picked.text() == ""
+    settle()
     assert not len(viewer.layers["picked tracks"].data)
 
 

@@ -3,11 +3,9 @@
 from typing import Any, ClassVar
 
 import pandas as pd
-from napari.layers import Tracks
 from qtpy.QtCore import QTimer
 
 from napari_saltation.gui.base.calibration import CalibrationFields
-from napari_saltation.gui.base.choosers import LayerChooser
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.results.editor import TrackEditor
 from napari_saltation.gui.results.plots import PlotView
@@ -21,26 +19,23 @@ class AnalysisWidget(PluginWidget):
 
     editor_class: ClassVar[type[TrackEditor]]
 
-    def __init__(self, napari_viewer: Any, *, tooltip: str, missing: str, as_rate: bool = False) -> None:
+    def __init__(self, napari_viewer: Any, *, tooltip: str, as_rate: bool = False) -> None:
         super().__init__(napari_viewer)
         self.result: Any = None
         self._following = False
         self.editor: Any = self.below.tools(self.editor_class)
-        chooser = LayerChooser(self.state, Tracks, self.editor.role, tooltip=tooltip, missing=missing)
-        self.tracks = self.main.add(chooser, "Tracks")
+        self.tracks = self.editor.tracks  # What is measured is what is corrected.
+        self.main.add(self.tracks.twin(tooltip), "Tracks")
         self.calibration = CalibrationFields(self, self.main, self.tracks, as_rate=as_rate)
         self.estimates, self.plots = self.add_page(EstimatesView(self.runner)), self.add_page(PlotView(self.runner))
         self.tables = self.add_page(TableView(self.runner, shown=self.arranged))
         self._again = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._again.timeout.connect(self._measure_again)
         self.tracks.changed.connect(self._on_layer)
-        self.tracks.activated.connect(self.editor.lead_movie)
-        self.editor.tracks.changed.connect(self._follow_editor)
         self.calibration.changed.connect(self.outdated)
         self.state.tracks_changed.connect(self.outdated)
         self.tables.row_clicked.connect(self._go_to)
         self.plots.clicked.connect(self._on_plot_click)
-        self._follow_editor()
 
     def start(self) -> None:
         """Run the measurement, and give its result to `display`."""
@@ -83,14 +78,7 @@ class AnalysisWidget(PluginWidget):
         self._again.stop()
         super().closed()
 
-    def _follow_editor(self) -> None:
-        """What is measured is what is corrected. A new layer reaches this chooser by itself."""
-        if self.tracks.offers_now(self.editor.tracks.layer):
-            self.tracks.layer = self.editor.tracks.layer
-
     def _on_layer(self) -> None:
-        if self.editor.tracks.offers_now(self.tracks.layer):
-            self.editor.tracks.layer = self.tracks.layer
         self.display(None, {}, {})
         self.outdated()
 

@@ -73,6 +73,15 @@ class LayerChooser(QComboBox):
             raise InputError(self._missing)
         return self._chosen
 
+    def twin(self, tooltip: str) -> QComboBox:
+        """A second menu, for another place in the window, that shows and makes this same choice."""
+        twin = QComboBox(toolTip=tooltip)
+        twin.setModel(self.model())
+        twin.setCurrentIndex(self.currentIndex())
+        self.currentIndexChanged.connect(twin.setCurrentIndex)
+        twin.activated.connect(self.activated)
+        return twin
+
     def offers_now(self, layer: Layer | None) -> bool:
         return layer is not None and layer in self._layers and layer in self._state.viewer.layers
 

@@ -4,7 +4,7 @@ import atexit
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,10 +14,12 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidg
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import COMPILING, Progress
+from napari_saltation.gui.turns import deferred
 
 Work = Callable[[Progress], Any]
-Done = Callable[[Any], str | None]
-"""Shows the result, on the GUI thread, and may return a sentence about it."""
+Steps = Generator[None, None, str | None]
+Done = Callable[[Any], str | Steps | None]
+"""Shows the result, on the GUI thread, and may return a sentence about it. At each `yield`, the window gets a turn."""
 
 _QUICK_POLL_MS, _POLL_MS = 10, 100  # each poll takes the GIL from the work, so long work is polled less
 _QUIET_S = 0.4
@@ -30,9 +32,9 @@ class _CancelledError(Exception):
 class _Job(threading.Thread):
     """It never touches Qt: the runner polls it, so no rate of reports can swamp the window."""
 
-    def __init__(self, work: Work, done: Done, uses: Iterable[Layer | None], turn: threading.Lock) -> None:
+    def __init__(self, work: Work, done: Done, uses: Iterable[Layer | None], lock: threading.Lock) -> None:
         super().__init__(daemon=True)
-        self.work, self.done, self.uses, self.turn = work, done, list(uses), turn
+        self.work, self.done, self.uses, self.lock = work, done, list(uses), lock
         self.report = ("Working", 0, 0)
         self.began = time.monotonic()
         self.cancelled = False
@@ -40,6 +42,7 @@ class _Job(threading.Thread):
         self.compiled_at = -math.inf
         self.result: Any = None
         self.error: Exception | None = None
+        self.steps: Iterator[None] | None = None
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self.cancelled:
@@ -50,11 +53,18 @@ class _Job(threading.Thread):
         from napari_saltation.core.compiled import noticing_compiles  # slow, so imported here, off the GUI thread
 
         try:
-            with self.turn, noticing_compiles(self._count_compiles):
+            with self.lock, noticing_compiles(self._count_compiles):
                 self.progress(*self.report)
                 self.result = self.work(self.progress)
         except Exception as error:
             self.error = error
+
+    def show(self, say: Callable[[str], None]) -> Iterator[None]:
+        if self.error:
+            raise self.error
+        shown = self.done(self.result)
+        if (sentence := (yield from shown) if isinstance(shown, Generator) else shown) is not None:
+            say(sentence)
 
     def _count_compiles(self, started: bool) -> None:
         self.compiling, self.compiled_at = max(self.compiling + (1 if started else -1), 0), time.monotonic()
@@ -95,7 +105,8 @@ class Runner(QWidget):
         self._job: _Job | None = None
         self._preview: _Job | None = None
         self._waiting_preview: _Job | None = None
-        self._turns = threading.Lock(), threading.Lock()
+        self._showing: _Job | None = None
+        self._locks = threading.Lock(), threading.Lock()
         self._label = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
         self._label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._label.setMinimumWidth(1)
@@ -174,14 +185,14 @@ class Runner(QWidget):
         """Call `work(progress)` in a thread, then `done(result)` here, unless a layer it uses is removed."""
         if self._job:
             self._job.cancelled = True
-        self._job = _Job(work, done, uses, self._turns[0])
+        self._job = _Job(work, done, uses, self._locks[0])
         self.say("")
         self._start(self._job)
         self.running_changed.emit(True)
 
     def preview(self, work: Work, done: Done, uses: Iterable[Layer | None] = ()) -> None:
         """As `run`, for what follows a slider: it shows a bar only if slow, and skips what is out of date."""
-        job = _Job(work, done, uses, self._turns[1])
+        job = _Job(work, done, uses, self._locks[1])
         if self._preview:
             self._waiting_preview = job
         else:
@@ -199,7 +210,8 @@ class Runner(QWidget):
         self._draw()
 
     def layer_removed(self, layer: Layer) -> None:
-        jobs = filter(None, (self._job, self._preview, self._waiting_preview))
+        """A job may remove its own layer, as it shows its result."""
+        jobs = (job for job in (self._job, self._preview, self._waiting_preview) if job and job is not self._showing)
         if any(used is layer for job in jobs for used in job.uses):
             self.cancel(f"Stopped, because the layer “{layer.name}” was removed.")
 
@@ -209,26 +221,37 @@ class Runner(QWidget):
     def _start(self, job: _Job) -> None:
         job.start()
         self._timer.start(_QUICK_POLL_MS)
-        self._draw()
 
+    @deferred
     def _poll(self) -> None:
-        if (job := self._job) and not job.is_alive():
+        if job := next((job for job in (self._job, self._preview) if job and not job.is_alive()), None):
+            self._show_step(job)
+            self._poll()
+        else:
+            self._draw()
+
+    def _show_step(self, job: _Job) -> None:
+        self._showing, job.steps = job, job.steps or job.show(self.say)
+        self.cancel_button.hide()  # It is too late for nothing to change.
+        has_more = False
+        try:
+            with self.showing_errors():
+                has_more = next(job.steps, False) is None
+        finally:
+            self._showing = None
+            if not has_more:
+                job.steps = None  # They hold the job, whose result would then wait for the collector.
+                self._release(job)
+
+    def _release(self, job: _Job) -> None:
+        if job is self._job:
             self._job = None
             self.running_changed.emit(False)
-        elif (job := self._preview) and not job.is_alive():
+        elif job is self._preview:
             self._preview, self._waiting_preview = self._waiting_preview, None
             if self._preview:
                 self._preview.began = time.monotonic()
                 self._start(self._preview)
-        else:
-            job = None
-        self._draw()
-        if job:
-            with self.showing_errors():
-                if job.error:
-                    raise job.error
-                if (sentence := job.done(job.result)) is not None:
-                    self.say(sentence)
 
     def _draw(self) -> None:
         slow = self._preview and time.monotonic() - self._preview.began > _QUIET_S
@@ -243,7 +266,7 @@ class Runner(QWidget):
             stage, done, total = (COMPILING, 0, 0) if compiling else job.report
             self._stage.setText(f"{stage[:1].upper()}{stage[1:]}…")
             self.bar.setMaximum(100 if total else 0)
-            if total:  # This repaints at once, which the press that began the run should not wait for.
+            if total:
                 self.bar.setValue(100 * done // total)
         if not self.busy:
             self._timer.stop()

@@ -3,13 +3,12 @@
 import math
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pandas as pd
 from napari.layers import Image, Layer, Points, Shapes, Tracks
-from qtpy.QtCore import QTimer
 
 from napari_saltation.core.calibration import Calibration, calibration_of
 from napari_saltation.core.errors import InputError
@@ -19,10 +18,12 @@ from napari_saltation.gui.base.observable import Observable, signal
 from napari_saltation.gui.layers import bed
 from napari_saltation.gui.layers.colours import follow_colormap
 from napari_saltation.gui.layers.frame_times import frame_times
+from napari_saltation.gui.layers.heap import heap
 from napari_saltation.gui.layers.placement import KEY, Placement, conversion
 from napari_saltation.gui.layers.roles import ROLE, follow_image, with_role
 from napari_saltation.gui.layers.spotlight import Spotlight
 from napari_saltation.gui.layers.tables import recording_of, save_whole, stamp, table_of
+from napari_saltation.gui.turns import deferred
 from napari_saltation.gui.workarounds import make_canvas_current, without_proxy
 
 Group = TypeVar("Group", bound=Settings)
@@ -82,7 +83,7 @@ class ViewerState:
         self.tracks_changed.connect(self._show_linked_beds)
         self._spotlight = Spotlight()
         for change in (self.movie.changed, self.layers_changed, self.calibration_changed):
-            change.connect(self._light_soon)
+            change.connect(self._light_chosen_movie)
 
     @property
     def viewer(self) -> Any:
@@ -105,13 +106,6 @@ class ViewerState:
         if kind not in self._parts:
             self._parts[kind] = kind()
         return self._parts[kind]
-
-    def after_removals(self, action: Callable[[], None]) -> None:
-        """Do it now, unless napari is removing layers: it fails if one that it has listed goes first."""
-        if self.removing:
-            QTimer.singleShot(0, action)
-        else:
-            action()
 
     def source_of(self, layer: Layer) -> Layer:
         """The movie's layer that this one was made from, if it is still open, or else this one."""
@@ -197,9 +191,7 @@ class ViewerState:
         self.revisions[event.source.unique_id] += 1
         self.pixels_changed.emit(event.source)
 
-    def _light_soon(self) -> None:
-        QTimer.singleShot(0, self._light_chosen_movie)  # Once napari has finished with the layer that changed.
-
+    @deferred
     def _light_chosen_movie(self) -> None:
         if self.viewer is not None:
             self._spotlight.turn_to(self.viewer, self.chosen_layer, self.movie.value.place)
@@ -252,7 +244,8 @@ class ViewerState:
             if isinstance(layer, Tracks) and (linked := recording_of(layer).bed):
                 bed.follow_table(self.viewer, linked, Placement.of(layer))
 
-    def _on_removing(self) -> None:
+    def _on_removing(self, event: Any) -> None:
+        heap.before_removing(self.viewer.layers[event.index])
         make_canvas_current(self.viewer)
 
     def _on_removed(self, event: Any) -> None:

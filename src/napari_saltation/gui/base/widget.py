@@ -27,6 +27,7 @@ from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_save
 from napari_saltation.gui.base.forms import SettingField
 from napari_saltation.gui.base.runner import Runner
 from napari_saltation.gui.base.state import ViewerState
+from napari_saltation.gui.layers.heap import heap
 from napari_saltation.gui.layers.helpers import HelperLayers
 from napari_saltation.gui.results.dock import ResultsDock
 from napari_saltation.gui.results.page import Page
@@ -211,6 +212,8 @@ class PluginWidget(QWidget):
         super().changeEvent(event)
 
     def docked(self, dock: QDockWidget) -> None:
+        if len(self.viewer.layers):  # Closing the window removes them, which thaws the heap.
+            heap.freeze(self.viewer.layers)
         dock.setWindowTitle(dock.windowTitle().partition(" ")[0])  # on its tab, where more would be cut short
         dock.visibilityChanged.connect(self.set_in_front)
 

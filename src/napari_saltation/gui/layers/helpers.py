@@ -4,10 +4,10 @@ from typing import Any
 from weakref import WeakSet
 
 from napari.layers import Layer
-from qtpy.QtCore import QTimer
 
 from napari_saltation.gui.layers.placement import KEY
-from napari_saltation.gui.layers.roles import ROLE, find, follow_image, keeping_selection
+from napari_saltation.gui.layers.roles import ROLE, find, follow_image, insert, keeping_selection
+from napari_saltation.gui.turns import deferred
 
 
 class HelperLayers:
@@ -24,21 +24,20 @@ class HelperLayers:
     def set_in_front(self, widget: Any, in_front: bool) -> None:
         if self._state is None:
             self._state = widget.state
-            self._state.layer_added.connect(self._tidy_soon)  # A run can end after its widget has gone behind.
+            self._state.layer_added.connect(self._tidy)  # A run can end after its widget has gone behind.
             self._state.layer_removed.connect(self._forget_movie)
         self._helper_roles.update(widget.helper_roles)
         self._mark_roles.update(widget.mark_roles)
         (self._in_front.add if in_front else self._in_front.discard)(widget)
-        self._tidy_soon()
+        self._tidy()
 
     def _forget_movie(self, closed: Layer) -> None:
         """Some helpers read from their movie, and would keep it in memory."""
         self._put_away = [layer for layer in self._put_away if layer.metadata[KEY].source != closed.unique_id]
 
-    def _tidy_soon(self) -> None:
-        QTimer.singleShot(0, self._tidy)  # By then, the widget that takes this one's place has come to the front.
-
+    @deferred
     def _tidy(self) -> None:
+        """By now, the widget that takes another's place has come to the front."""
         if (viewer := self._state.viewer) is None:
             return
         wanted = {role for widget in self._in_front for role in (*widget.helper_roles, *widget.mark_roles)}
@@ -55,12 +54,12 @@ class HelperLayers:
         if leaving := [layer for layer in viewer.layers if layer.metadata.get(ROLE) in helpers]:
             viewer.layers.remove(leaving[0])
             self._put_away.append(leaving[0])
-            self._tidy_soon()
+            self._tidy()
         elif returning := [layer for layer in self._put_away if layer.metadata[ROLE] not in helpers]:
             self._put_away.remove(returning[0])
             with keeping_selection(viewer):
                 self._bring_back(viewer, returning[0])
-            self._tidy_soon()
+            self._tidy()
 
     @staticmethod
     def _bring_back(viewer: Any, layer: Layer) -> None:
@@ -68,5 +67,5 @@ class HelperLayers:
         placement = layer.metadata[KEY]
         movie = next((other for other in viewer.layers if other.unique_id == placement.source), None)
         if movie is not None and find(viewer, layer.metadata[ROLE], placement) is None:
-            viewer.add_layer(layer)
+            insert(viewer, layer)
             follow_image(viewer, movie)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-MOST_ROWS_SHOWN = 100_000
+MOST_ROWS_SHOWN = 50_000
 """napari scans every row at each step of the slider, so a longer table is paged."""
 PAGE_ROWS = 2000
 
@@ -11,11 +11,14 @@ PAGE_ROWS = 2000
 class Pages:
     """The table is never copied or changed: an edited page hides its rows and stands in for them."""
 
-    def __init__(self, table: pd.DataFrame, margin: int) -> None:
-        """`margin` is how many frames before the current one must be on the page, for tracks' tails."""
+    def __init__(self, table: pd.DataFrame, margin: int, shown: np.ndarray) -> None:
+        """`margin` is how many frames before the current one must be on the page, for tracks' tails.
+
+        Rows that are not `shown` are on no page.
+        """
         self._table = table
         frames = table["frame"].to_numpy()
-        self._order = np.argsort(frames, kind="stable")
+        self._order = np.flatnonzero(shown)[np.argsort(frames[shown], kind="stable")]
         self._frames = frames[self._order]
         self._margin = margin
         self._replaced = np.zeros(len(table), bool)

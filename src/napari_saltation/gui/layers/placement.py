@@ -14,6 +14,7 @@ from napari_saltation.core.errors import InputError
 
 KEY = "placement"
 """Where, in the metadata of a layer that we made, its placement is kept."""
+_PER_AXIS = "scale", "translate", "units", "axis_labels"
 
 
 def _to_world(layer: Layer) -> np.ndarray:
@@ -99,11 +100,14 @@ class Placement:
     def moved_with(self, image: Layer) -> Self:
         return replace(type(self).of(image, self.index), source=self.source)
 
+    def lies_as(self, other: "Placement") -> bool:
+        same = all(getattr(self, name) == getattr(other, name) for name in _PER_AXIS)
+        return same and np.array_equal(self.affine, other.affine)
+
     def transform(self, ndim: int | None = None) -> dict[str, Any]:
         """The properties that lay a layer on the movie. One with fewer axes takes the last `ndim`."""
         first = self.ndim - (ndim or self.ndim)
-        names = "scale", "translate", "units", "axis_labels"
-        return {name: getattr(self, name)[first:] for name in names} | {"affine": self.affine[first:, first:]}
+        return {name: getattr(self, name)[first:] for name in _PER_AXIS} | {"affine": self.affine[first:, first:]}
 
     def embed(self, points: ArrayLike) -> np.ndarray:
         """Rows of (frame, y, x) as coordinates with all of the image's axes."""

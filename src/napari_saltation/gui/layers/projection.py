@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from napari.layers import Image
 
@@ -11,6 +10,8 @@ from napari_saltation.gui.layers.frame_times import FRAME_TIMES
 
 def add_projection(viewer: Any, image: Image, axis: int) -> Image:
     """It keeps `axis`, one long, so that it lies in the same world as the image, which is hidden."""
+    import dask.array as da  # It is slow to import, and every widget would wait for it.
+
     stack = image.data[0] if image.multiscale else image.data
     if not isinstance(stack, da.Array):
         outer = image.ndim - 2

@@ -8,6 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer, Points
 from napari.utils.notifications import show_info
 
+from napari_saltation.gui.layers.heap import heap
 from napari_saltation.gui.layers.placement import KEY, Placement
 
 ROLE = "role"
@@ -54,7 +55,14 @@ def retire(layer: Layer) -> None:
 def add(viewer: Any, kind: str, data: Any, role: str, placement: Placement, **properties: Any) -> Layer:
     """Add a layer of napari's type `kind`. `properties` must hold the placement's transform."""
     properties = {"name": role, "metadata": {ROLE: role, KEY: placement}} | properties
-    return viewer.add_layer(Layer.create(data, properties, kind))
+    heap.freeze(viewer.layers)
+    return insert(viewer, Layer.create(data, properties, kind))
+
+
+def insert(viewer: Any, layer: Layer) -> Layer:
+    """Put one of our layers in the viewer."""
+    heap.added_since.add(layer)
+    return viewer.add_layer(layer)
 
 
 def set_data(layer: Layer, data: np.ndarray) -> None:
@@ -103,7 +111,9 @@ def follow_image(viewer: Any, image: Layer) -> None:
     for layer in viewer.layers:
         old = layer.metadata.get(KEY)
         if old and layer is not image and old.source == image.unique_id and old.ndim == image.ndim:
-            new = layer.metadata[KEY] = old.moved_with(image)
+            if (new := old.moved_with(image)).lies_as(old):  # Each property takes napari a hundredth of a second.
+                continue
+            layer.metadata[KEY] = new
             transform = new.transform(layer.ndim)
             if isinstance(layer, Image | Labels) and layer.ndim > 2:
                 transform = new.embed_stack(np.empty((0, 0, 0)))[1]

@@ -15,7 +15,7 @@ from napari_saltation.core.recording import Recording, without_recording
 from napari_saltation.gui.layers import pages
 from napari_saltation.gui.layers.colours import follow_colormap, recolour, track_colours
 from napari_saltation.gui.layers.placement import KEY, Placement
-from napari_saltation.gui.layers.roles import ROLE, find, retire, set_data
+from napari_saltation.gui.layers.roles import ROLE, add, find, retire, set_data
 from napari_saltation.gui.workarounds import replace_layer_data
 from napari_saltation.io.tables.storage import record_column, without_record_column
 
@@ -38,7 +38,7 @@ class _Backing:
     colours: Colours | None = None
     pages: "pages.Pages | None" = None
     unlinked: pd.DataFrame | None = None
-    """The rows of a table of tracks that are in no trajectory, and are not drawn as tracks."""
+    """The rows of a table of tracks that are in no trajectory, and are not drawn. `pages` holds its own."""
     shown: int = 0
     """The fingerprint of the rows as we last put them in the layer."""
     edited: bool = False
@@ -53,24 +53,31 @@ def layer_data(
     if table[POSITION].isna().any(axis=None):
         table = table.dropna(subset=POSITION)
     backing = _Backing(recording, dict(style))
-    if tracks and "in_trajectory" in table and (out := table["in_trajectory"].eq(False).fillna(False)).any():
-        backing.unlinked, table = table[out], table[~out]
+    shown = _is_linked(table) if tracks else np.ones(len(table), bool)
     # napari's Tracks cannot be empty, and have at most one axis between time and y.
-    kind = "tracks" if tracks and len(table) and placement.ndim - placement.time_axis <= 4 else "points"
+    kind = "tracks" if tracks and shown.any() and placement.ndim - placement.time_axis <= 4 else "points"
     backing.colours = style.pop("colours", None)
     if kind == "points":
         style = RINGS | ({} if tracks else style)
     else:
         style["colormaps_dict"] = track_colours(table)
-    if len(table) > pages.MOST_ROWS_SHOWN:
-        backing.pages = pages.Pages(table, style.get("tail_length", 30) if kind == "tracks" else 0)
+    if shown.sum() > pages.MOST_ROWS_SHOWN:
+        backing.pages = pages.Pages(table, style.get("tail_length", 30) if kind == "tracks" else 0, shown)
         table = backing.pages.open_page(0)
         if viewer := napari.current_viewer():
             _turn_pages_with_slider(viewer)
+    elif not shown.all():
+        backing.unlinked, table = table[~shown], table[shown]
     data, content = _content(table, backing, placement, kind)
     ndim = data.shape[1] - (kind == "tracks")
     metadata = {_BACKING: backing, KEY: placement}
     return data, style | content | placement.transform(ndim) | {"metadata": metadata}, kind
+
+
+def _is_linked(tracks: pd.DataFrame) -> np.ndarray:
+    if "in_trajectory" not in tracks:
+        return np.ones(len(tracks), bool)
+    return ~tracks["in_trajectory"].eq(False).fillna(False).to_numpy(bool)
 
 
 def _content(
@@ -209,7 +216,7 @@ def _show(viewer: Any, table: pd.DataFrame, role: str, placement: Placement, old
     else:
         if old is not None:
             viewer.layers.remove(old)
-        layer = viewer.add_layer(Layer.create(data, {"name": role} | properties, kind))
+        layer = add(viewer, kind, data, role, placement, **properties)
         if kind == "points":
             layer.current_size = properties["size"]
     save_whole(layer)
@@ -238,9 +245,9 @@ def show_tracks(viewer: Any, table: pd.DataFrame, role: str, placement: Placemen
 
 
 def withdraw(viewer: Any, role: str, placement: Placement) -> None:
-    """Take away a table that is out of date, unless the user edited it."""
+    """Take away a layer that is out of date, unless it is a table that the user edited."""
     if (layer := find(viewer, role, placement)) is not None:
-        retire(layer) if is_edited(layer) else viewer.layers.remove(layer)
+        retire(layer) if _BACKING in layer.metadata and is_edited(layer) else viewer.layers.remove(layer)
 
 
 def edit_table(viewer: Any, layer: Points | Tracks, table: pd.DataFrame, role: str) -> Layer:
@@ -295,6 +302,8 @@ def _whole_layer_data(layer: Points | Tracks) -> LayerData:
     backing, kind = layer.metadata[_BACKING], _kind(layer)
     _note_edits(layer.data, layer.features, layer.metadata, kind)
     table, backing = backing.pages.whole(), replace(backing, pages=None)
+    if kind == "tracks" and not (linked := _is_linked(table)).all():
+        backing.unlinked, table = table[~linked], table[linked]
     data, content = _content(table, backing, layer.metadata[KEY], kind)
     content["properties"] = _for_naparis_writer(content["features"], layer)
     content |= {"name": layer.name, "metadata": layer.metadata | {_BACKING: backing}}

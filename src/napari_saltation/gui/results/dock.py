@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QDockWidget, QLabel, QSizePolicy, QStackedWidget, QTa
 from napari_saltation.gui.base.runner import Runner
 from napari_saltation.gui.base.state import ViewerState
 from napari_saltation.gui.results.page import Page
+from napari_saltation.gui.turns import deferred
 
 Tools = TypeVar("Tools", bound=QWidget)
 
@@ -45,7 +46,8 @@ class ResultsDock(QWidget):
         self._tools: Any = None
         self._passed_on = ""
         self._user_chose_a_tab = False
-        self._asked_for = self._hidden_by_us = False
+        self._is_due = False
+        """There is a reason to show the dock. Without one, a dock that the user has closed stays so."""
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.tabBar().setDrawBase(False)
         self.tabs.tabBar().setExpanding(False)
@@ -63,9 +65,6 @@ class ResultsDock(QWidget):
         self.set_caption("")
         self._column.addWidget(self.tabs, stretch=1)
         self._column.addWidget(self.runner)
-        # As one widget gives way to another of the same job, there is a moment with neither in front.
-        self._settled = QTimer(self, singleShot=True)
-        self._settled.timeout.connect(self._arrange)
         self._refit = QTimer(self, singleShot=True, interval=_RESIZED_MS)
         self._refit.timeout.connect(self._fit_movie)
 
@@ -89,7 +88,7 @@ class ResultsDock(QWidget):
         self.tabs.insertTab(place := self._pages.index(page), page, page.title)
         self.tabs.setTabVisible(place, False)
         self._controls.addWidget(page.controls)
-        page.displayed.connect(self.refresh)
+        page.displayed.connect(self._on_displayed)
 
     def remove(self, page: Page) -> None:
         self.tabs.removeTab(self._pages.index(page))
@@ -101,13 +100,13 @@ class ResultsDock(QWidget):
 
     def turn_to(self, page: Page) -> None:
         """Put this page in front, even if the dock had been closed."""
-        self._asked_for = self._user_chose_a_tab = True
+        self._is_due = self._user_chose_a_tab = True
         self._arrange()
         self.tabs.setCurrentWidget(page)
 
     def set_in_front(self, widget: QWidget, in_front: bool) -> None:
         (self._widgets_in_front.add if in_front else self._widgets_in_front.discard)(widget)
-        self._asked_for |= in_front
+        self._is_due |= in_front
         self.refresh()
 
     def pass_on(self, runner: Runner, message: str) -> None:
@@ -116,8 +115,14 @@ class ResultsDock(QWidget):
             self.runner.say(message, failed=runner.failed)
         self._passed_on = message
 
+    @deferred
     def refresh(self) -> None:
-        self._settled.start()
+        """Not at once: as one widget gives way to another of the same job, there is a moment with neither in front."""
+        self._arrange()
+
+    def _on_displayed(self, filled: bool) -> None:
+        self._is_due |= filled
+        self.refresh()
 
     def _fit_movie(self) -> None:
         if (movie := self.state.chosen_layer) is not None:
@@ -132,7 +137,6 @@ class ResultsDock(QWidget):
 
     def _arrange(self) -> None:
         filled = [page for page in self._pages if page.current is not None]
-        appeared = any(not self.tabs.isTabVisible(self._pages.index(page)) for page in filled)
         for place, page in enumerate(self._pages):
             self.tabs.setTabVisible(place, page in filled)
         if filled and not (self._user_chose_a_tab and self.tabs.currentWidget() in filled):
@@ -145,26 +149,25 @@ class ResultsDock(QWidget):
             self.front_changed.emit(self.in_front)
         if hasattr(self.viewer, "window"):
             has_tools = self._tools is not None and self._tools.isEnabled()
-            self._dock(self.in_front and bool(filled or has_tools), insist=appeared or self._asked_for, grow=grows)
-        self._asked_for = False
+            if not (self.in_front and (filled or has_tools)):
+                self._hide()
+            elif self._is_due:
+                self._show(grow=grows)
 
-    def _dock(self, wanted: bool, *, insist: bool, grow: bool) -> None:
-        """A dock that the user has closed stays so, until there is a reason to `insist`."""
-        dock = self.parent()
-        if not wanted or not (insist or isinstance(dock, QDockWidget)):
-            if isinstance(dock, QDockWidget) and not dock.isHidden():
-                dock.hide()
-                self._hidden_by_us = True
-            return
+    def _hide(self) -> None:
+        if isinstance(dock := self.parent(), QDockWidget) and not dock.isHidden():
+            dock.hide()
+            self._is_due = True
+
+    def _show(self, *, grow: bool) -> None:
+        dock, self._is_due = self.parent(), False
         if not isinstance(dock, QDockWidget):
             dock, grow = self.viewer.window.add_dock_widget(self, name=self.title, area="bottom"), True
             self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
             # The docks at the sides need the window's whole height on a laptop.
             dock.parent().setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
             dock.parent().setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
-        if insist or grow or self._hidden_by_us:
-            dock.show()
-        self._hidden_by_us = False
+        dock.show()
         if grow:
             height = 1 if self.tabs.isHidden() else round(_HEIGHT_SHARE * dock.parent().height())
             dock.parent().resizeDocks([dock], [height], Qt.Orientation.Vertical)

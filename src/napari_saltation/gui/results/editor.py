@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 from napari.layers import Image, Layer, Tracks
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QHBoxLayout, QLineEdit, QPushButton, QWidget
 
 from napari_saltation.core.errors import InputError
@@ -23,6 +23,7 @@ from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, discard_all, keeping_selection
 from napari_saltation.gui.layers.tables import edit_table, table_of
 from napari_saltation.gui.results.dock import ResultsDock
+from napari_saltation.gui.turns import deferred
 
 MOST_UNDOS = 50
 _CLICK_PX = 4  # A press that moves further is a drag, which pans.
@@ -41,6 +42,8 @@ class TrackEditor(QWidget):
     """It is disabled while there are no tracks. A click on the canvas picks one while their layer is selected."""
 
     role: ClassVar[str]
+    missing: ClassVar[str]
+    """What to tell a user who has no tracks."""
     tracks_changed = Signal(bool)
     """There are other tracks, or none. True if they only differ by an edit."""
     picks_changed = Signal()
@@ -58,7 +61,8 @@ class TrackEditor(QWidget):
         self.row = QHBoxLayout(self)
         self.row.setContentsMargins(0, 0, 0, 0)
         self.row.setSpacing(3)
-        self.tracks = LayerChooser(self.state, Tracks, self.role, tooltip="The tracks to check and correct.")
+        tooltip = "The tracks to check and correct."
+        self.tracks = LayerChooser(self.state, Tracks, self.role, tooltip=tooltip, missing=self.missing)
         self.row.addWidget(self.tracks)
         self.next_button = self.add_button(
             "Next to check", self.check_next, "Go to the least certain track or event that you have not yet seen."
@@ -76,8 +80,6 @@ class TrackEditor(QWidget):
         self.cut_button = self.add_button("Cut", self._cut, "Start a new track at the frame in view.")
         self.join_button = self.add_button("Join", self._join, "Make these tracks one, and bridge the gap.")
         self.undo_button = self.add_button("Undo", self._undo, "Take back the last edit.")
-        self._soon = QTimer(self, singleShot=True)  # napari cannot take new layers while it adds or removes one.
-        self._soon.timeout.connect(self._start_afresh)
         self.picked.textChanged.connect(self._on_picks)
         self.tracks.changed.connect(self._on_layer)
         self.state.layers_changed.connect(self._offer_layers)
@@ -279,8 +281,9 @@ class TrackEditor(QWidget):
         if not self._editing:
             self._doubts, self._checked = None, set()
             self._versions += 1
-            self._soon.start()
+            self._start_afresh()
 
+    @deferred
     def _start_afresh(self) -> None:
         self.picked.clear()
         discard_all(self.viewer, PICKED)
@@ -292,12 +295,16 @@ class TrackEditor(QWidget):
             show_picks(self.viewer, None, [])
 
     def _on_picks(self) -> None:
-        show_picks(self.viewer, self.tracks.layer, self.picks)
+        self._draw_picks()
         self.picks_changed.emit()
 
+    @deferred
+    def _draw_picks(self) -> None:
+        show_picks(self.viewer, self.tracks.layer, self.picks)
+
     def _follow_slider(self) -> None:
-        if self.picks and self.tracks.layer in self.viewer.layers:
-            show_picks(self.viewer, self.tracks.layer, self.picks)
+        if self.picks:
+            self._draw_picks()
 
 
 def _listen_for_clicks(viewer: Any, editor: TrackEditor) -> None:

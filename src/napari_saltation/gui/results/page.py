@@ -11,9 +11,10 @@ from napari_saltation.gui.base.runner import Runner
 class Page(QWidget):
     """Named things of which one is shown. Its `controls`, a menu of them and a Save button, go beside the tabs."""
 
-    displayed = Signal()
+    displayed = Signal(bool)
+    """With whether there is anything to show."""
 
-    def __init__(self, runner: Runner, title: str, save_text: str) -> None:
+    def __init__(self, runner: Runner, title: str) -> None:
         super().__init__()
         self.title, self.runner = title, runner
         self._items: dict[str, Any] = {}
@@ -21,7 +22,7 @@ class Page(QWidget):
         self.menu.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.menu.setMinimumContentsLength(18)
         self.menu.currentTextChanged.connect(self._show_current)
-        self.save_button = runner.button(save_text, self._save, "Save what is shown here.")
+        self.save_button = runner.button("Save…", self._save, "Save what is shown here.")
         self.controls = QWidget(self)
         self.control_row, self.row = QHBoxLayout(self.controls), QHBoxLayout(self)
         for row in (self.control_row, self.row):
@@ -41,7 +42,7 @@ class Page(QWidget):
         self._set_valid(True)
         if items:
             self._show_current()
-        self.displayed.emit()
+        self.displayed.emit(bool(items))
 
     def grey_out(self) -> None:
         """What is shown no longer holds, and cannot be saved, until the next `display`."""

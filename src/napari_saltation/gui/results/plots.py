@@ -30,7 +30,7 @@ class PlotView(Page):
     """With matplotlib's event, for a left click inside a panel."""
 
     def __init__(self, runner: Runner, title: str = "Plots") -> None:
-        super().__init__(runner, title, "Save…")
+        super().__init__(runner, title)
         self._sizes: dict[str, Any] = {}
         self._homes: dict[Axes, tuple[Any, Any]] = {}
         self._press: Any = None
@@ -45,13 +45,13 @@ class PlotView(Page):
         super().display(items)
 
     def _show_current(self) -> None:
-        from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+        from napari_saltation.gui.results.canvas import Canvas  # A widget opens without matplotlib.
 
         self._see_all()
         for listener in self._listeners:  # They belong to the figure, which may be shown again.
             self.canvas.mpl_disconnect(listener)
         self.current.set_dpi(_SCREEN_DPI)
-        self.canvas = FigureCanvasQTAgg(self.current)
+        self.canvas = Canvas(self.current)
         height = self._sizes[self.menu.currentText()][1]
         self.canvas.setMinimumHeight(round(0.8 * _SCREEN_DPI * height) if height > _TALLEST_FITTED_INCHES else 130)
         self.canvas.setToolTip(HOW_TO_ZOOM)

@@ -116,7 +116,7 @@ class TableView(Page):
         self, runner: Runner, title: str = "Tables", shown: Callable[[pd.DataFrame], pd.DataFrame] | None = None
     ) -> None:
         """`shown` makes a table fit to read. It is the whole table that is saved."""
-        super().__init__(runner, title, "Save…")
+        super().__init__(runner, title)
         self._shown = shown
         self.grid = QTableView(wordWrap=False)
         self.grid.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)

@@ -2,22 +2,27 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from napari.layers import Layer, Shapes
 
+from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.core.recording import Recording
-from napari_saltation.core.tracks import without_deleted
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.choosers import ChosenMovie, MovieChooser
 from napari_saltation.gui.base.dialogs import ask_to_open
-from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behind, open_widget
+from napari_saltation.gui.base.runner import Steps
+from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behind
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.picks import PICKED
-from napari_saltation.gui.layers.tables import layer_data, show_tracks, table_of
-from napari_saltation.gui.widgets.filaments.kymograph_view import Plotted
+from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.tables import show_tracks
+from napari_saltation.gui.samples import image_data
+from napari_saltation.gui.turns import deferred
+from napari_saltation.gui.widgets.filaments.kymograph_view import Plotted, plotted
 from napari_saltation.gui.widgets.filaments.overlay import COLOURS, LINES, NUMBERS, Overlay
 from napari_saltation.gui.widgets.filaments.seeds import ELSEWHERE, SEED_SHAPES, SEEDS, Seeds
 from napari_saltation.gui.widgets.filaments.track_editor import (
@@ -25,7 +30,7 @@ from napari_saltation.gui.widgets.filaments.track_editor import (
     READY_MADE,
     TRACKS,
     FilamentEditor,
-    plotted,
+    named,
 )
 
 _STYLE: dict[str, Any] = {"tail_length": 60, "tail_width": 3, "blending": "translucent"}
@@ -75,14 +80,21 @@ class CamshiftWidget(PluginWidget):
         if not self.state.removing:  # which may have stopped a run, and said so
             self.runner.say("")
 
+    @deferred
     def _overlay_tracks(self) -> None:
         layer = self.editor.tracks.layer
-        if self._overlay and layer is not self._overlay.layer:
+        if self._overlay and (layer is None or Placement.of(layer).key != self._overlay.placement.key):
             self._overlay.remove()
-            self._overlay = None
-        if layer is not None and self.in_front:
-            self._overlay = Overlay(self.viewer, without_deleted(table_of(layer)), layer)
+        self._overlay = None if layer is None else Overlay(self.viewer, layer)
         self.legend.setVisible(layer is not None)
+        self._complete_overlay()
+
+    @deferred
+    def _complete_overlay(self) -> None:
+        if self._overlay and self.in_front and self._overlay.add_next_layer():
+            self._complete_overlay()
+        else:
+            self._draw()
 
     def _draw(self) -> None:
         if self._overlay and self.in_front:
@@ -92,27 +104,29 @@ class CamshiftWidget(PluginWidget):
         movie, settings = self.movie.require(), self.state.settings(FollowSettings).value
         seeds, interval = self.seeds.read(movie), movie.calibration.frame_interval_s
 
-        def work(progress: Progress) -> pd.DataFrame:
-            from napari_saltation.filaments.tracking.follow import follow
+        def work(progress: Progress) -> tuple[pd.DataFrame, str, dict[int, Any]]:
+            from napari_saltation.filaments.grey_movie import GreyMovie
+            from napari_saltation.filaments.tracking.follow import follow_with_kymographs, summary
 
-            return follow(movie.data, seeds, frame_interval=interval, settings=settings, progress=progress)
+            grey = GreyMovie(movie.data, settings, Calibration(frame_interval_s=interval))
+            tracks, kymographs = follow_with_kymographs(grey, seeds, settings, progress)
+            return tracks, summary(tracks), kymographs
 
-        self.runner.run(work, lambda tracks: self.show_result(movie, tracks), uses=[movie.layer])
+        def done(result: tuple[pd.DataFrame, str, dict[int, Any]]) -> Steps:
+            tracks, sentence, kymographs = result
+            self.show_result(movie, tracks, kymographs)
+            yield
+            if len(tracks):
+                measure_behind(self, self.next_widget)
+            return " ".join([sentence, *Recording.of(tracks).notes])
 
-    def show_result(self, movie: ChosenMovie, tracks: pd.DataFrame) -> str:
-        """Show what `follow` found in this movie, and return a sentence about it."""
+        self.runner.run(work, done, uses=[movie.layer])
+
+    def show_result(self, movie: ChosenMovie, tracks: pd.DataFrame, kymographs: dict[int, Any] | None = None) -> None:
+        """Show what `follow` found in this movie. The kymographs that it read save reading the movie again."""
         self.state.measured(FollowSettings).value = dict(Recording.of(tracks).scene)
         layer = show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **_STYLE)
-        return self._measure(layer, tracks)
-
-    def _measure(self, layer: Layer, tracks: pd.DataFrame) -> str:
-        from napari_saltation.filaments.tracking.follow import summary
-
-        self.viewer.layers.selection.active = self.editor.tracks.layer = layer
-        self.state.tracks_changed.emit()
-        if len(tracks):
-            measure_behind(self, self.next_widget)
-        return " ".join([summary(tracks), *Recording.of(tracks).notes])
+        self.editor.take(layer, named(kymographs or {}))
 
     def _read_along_paths(self) -> None:
         movie, settings = self.movie.require(), self.state.settings(FollowSettings).value
@@ -143,23 +157,28 @@ class CamshiftWidget(PluginWidget):
             return
         settings = self.state.settings(FollowSettings).value
 
-        def work(progress: Progress) -> tuple[Any, pd.DataFrame]:
+        def work(progress: Progress) -> tuple[Any, pd.DataFrame, str]:
             from napari_saltation.filaments.axon.ready_made import as_kymograph
+            from napari_saltation.filaments.tracking.follow import summary
             from napari_saltation.filaments.tracking.follow_kymograph import follow_kymograph
 
             kymograph = as_kymograph(path, settings)
-            return kymograph, follow_kymograph(kymograph, settings=settings, progress=progress)
+            tracks = follow_kymograph(kymograph, settings=settings, progress=progress)
+            return kymograph, tracks, summary(tracks)
 
-        def done(result: tuple[Any, pd.DataFrame]) -> str:
-            kymograph, tracks = result
+        def done(result: tuple[Any, pd.DataFrame, str]) -> Steps:
+            kymograph, tracks, sentence = result
             if tracks.empty:
                 return "Found no moving filament."
-            data, properties, kind = layer_data(tracks, tracks=True, **_STYLE)
-            properties["metadata"][READY_MADE] = kymograph
-            layer = self.viewer.add_layer(Layer.create(data, properties | {"name": f"{path.stem} tracks"}, kind))
-            sentence = self._measure(layer, tracks)
-            if self.parent() is not None:  # The calibration here is the movie's. The kymograph's is typed there.
-                open_widget(self.viewer, self.next_widget)
-            return sentence
+            # As a movie one row high, it has a calibration and a slider of its own.
+            image = image_data(kymograph.image[:, np.newaxis], path.stem, kymograph.recording.calibration)
+            movie = self.viewer.add_layer(Layer.create(*image))
+            yield
+            layer = show_tracks(self.viewer, tracks, TRACKS, Placement.of(movie), **_STYLE)
+            layer.name, layer.metadata[READY_MADE] = f"{path.stem} tracks", True
+            self.editor.take(layer, {path.stem: kymograph})
+            yield
+            measure_behind(self, self.next_widget)
+            return " ".join([sentence, *Recording.of(tracks).notes])
 
         self.runner.run(work, done)

@@ -21,8 +21,41 @@ _REACH_PX = 8  # on the screen, from a click to the track that it picks
 _TREMOR_PX = 2.0  # A drawn line's wobbles up to this size, on the screen, are the hand's and not the filament's.
 _CONTRAST_STEPS = 1000
 _PICKED_WIDTH = 2.5
+_MOST_ROWS_DRAWN = 1000  # About as many as a saved picture has.
 
 Plotted = dict[str, "tuple[Kymograph, Figure]"]
+
+
+def plotted(kymographs: "dict[str, Kymograph]") -> Plotted:
+    """For a thread."""
+    from napari_saltation.filaments.plots import plot_kymograph
+
+    figures = {name: (kymograph, plot_kymograph(kymograph)) for name, kymograph in kymographs.items()}
+    for _, figure in figures.values():
+        _thin_with_zoom(figure.axes[0])
+    return figures
+
+
+def _thin_with_zoom(axes: Any) -> None:
+    """matplotlib would resample every row of a long movie at each draw. It gets those in view, averaged."""
+    import cv2
+
+    image = axes.images[0]
+    rows, (left, right, last, first) = image.get_array().data, image.get_extent()
+    step = (last - first) / len(rows)
+
+    def thin(axes: Any) -> None:
+        top, bottom = (np.sort(axes.get_ylim()) - first) / step
+        start = int(np.clip(top, 0, len(rows) - 1))
+        stop = int(np.clip(bottom + 1, start + 1, len(rows)))
+        size = rows.shape[1], min(stop - start, _MOST_ROWS_DRAWN)
+        image.set_data(cv2.resize(rows[start:stop], size, interpolation=cv2.INTER_AREA))
+        image.set_extent((left, right, first + stop * step, first + start * step))
+
+    if len(rows) > _MOST_ROWS_DRAWN:
+        axes.set_autoscale_on(False)
+        axes.callbacks.connect("ylim_changed", thin)
+        thin(axes)
 
 
 class KymographView(PlotView):
@@ -75,6 +108,7 @@ class KymographView(PlotView):
 
             self._artists = draw_tracks(self._axes, self.kymograph, tracks)
             self._highlight()
+            self.canvas.draw_idle()
 
     def show_picks(self, picks: list[int]) -> None:
         """If they are on another axon, turn to it."""
@@ -116,8 +150,9 @@ class KymographView(PlotView):
         from napari_saltation.filaments.plots import TRACK_WIDTH
 
         for track, (line, _) in self._artists.items():
-            line.set_linewidth(_PICKED_WIDTH if track in self._picks else TRACK_WIDTH)
-        self.canvas.draw_idle()
+            if line.get_linewidth() != (width := _PICKED_WIDTH if track in self._picks else TRACK_WIDTH):
+                line.set_linewidth(width)
+                self.canvas.draw_idle()
 
     def _move_time_line(self, event: Any = None) -> None:
         if self.current is None or (event and event.canvas is not self.canvas):

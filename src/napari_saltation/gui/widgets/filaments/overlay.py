@@ -3,38 +3,42 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from napari.layers import Layer
 
 from napari_saltation.core.recording import without_recording
+from napari_saltation.core.tracks import without_deleted
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import add, discard, find, keeping_selection, set_data
+from napari_saltation.gui.layers.tables import table_of
 
 LINES, NUMBERS = "windows and centrelines", "track numbers"
 COLOURS = {"window": "#ffd23f", "centreline": "#ff4fa3", "bridged": "#9a9a9a"}
+_TEXT = {"string": "{track}", "color": COLOURS["window"], "size": 10}  # napari's own ids would hide the filaments.
+_LAYERS: dict[str, Any] = {
+    LINES: ("vectors", (0, 2, 2), {"vector_style": "line", "edge_width": 0.6, "opacity": 0.9}),
+    NUMBERS: ("points", (0, 2), {"size": 0, "features": {"track": np.empty(0, int)}, "text": _TEXT}),
+}
 
 
 class Overlay:
     """One frame at a time, since a Shapes layer of every frame takes seconds to make."""
 
-    def __init__(self, viewer: Any, tracks: pd.DataFrame, layer: Layer) -> None:
+    def __init__(self, viewer: Any, layer: Layer) -> None:
         self._viewer, self.layer = viewer, layer
-        placement = self.placement
-        self._tracks = without_recording(tracks)
+        self._tracks = without_recording(without_deleted(table_of(layer)))
         self._rows = self._tracks.groupby("frame").indices
         self._frame: int | None = None
-        lines = {"vector_style": "line", "edge_width": 0.6, "opacity": 0.9}
-        # napari's own track ids would lie on the filaments and hide them.
-        text = {"string": "{track}", "color": COLOURS["window"], "size": 10}
-        numbers = {"size": 0, "features": {"track": np.empty(0, int)}, "text": text}
-        with keeping_selection(viewer):
-            for kind, empty, role, style in (
-                ("vectors", np.empty((0, 2, 2)), LINES, lines),
-                ("points", np.empty((0, 2)), NUMBERS, numbers),
-            ):
-                if find(viewer, role, placement) is None:
-                    add(viewer, kind, empty, role, placement, **placement.transform(2), **style)
-        self.draw()
+
+    def add_next_layer(self) -> bool:
+        """Whether one was missing."""
+        placement = self.placement
+        for role, (kind, empty, style) in _LAYERS.items():
+            if find(self._viewer, role, placement) is None:
+                with keeping_selection(self._viewer):
+                    add(self._viewer, kind, np.empty(empty), role, placement, **placement.transform(2), **style)
+                self._frame = None
+                return True
+        return False
 
     @property
     def placement(self) -> Placement:

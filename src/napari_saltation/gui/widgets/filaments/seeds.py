@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer, Points, Shapes
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.gui.base.choosers import ChosenMovie, LayerChooser, MovieChooser
@@ -12,6 +12,7 @@ from napari_saltation.gui.base.widget import PluginWidget, note
 from napari_saltation.gui.layers.bed import prepare_shapes
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import add, clicking_layer, discard_all, find, keeping_selection, set_data
+from napari_saltation.gui.turns import deferred
 
 SEEDS, SEED_SHAPES, ELSEWHERE = "seeds", "seed shapes", "seeds on other frames"
 _COLOUR = "#4fd1ff"
@@ -43,12 +44,10 @@ class Seeds(QObject):
         )
         owner.main.add_row(self.click_button, self.draw_button)
         self.count = owner.main.add(note())
-        self._soon = QTimer(self, singleShot=True)  # napari cannot take new layers while it adds or removes one.
-        self._soon.timeout.connect(self._survey)
         for signal in (self.chooser.changed, movie.changed, owner.front_changed, owner.state.slider_moved):
-            signal.connect(self._survey_soon)
+            signal.connect(self._survey)
         owner.state.layer_edited.connect(self._on_edit)
-        self._survey_soon()
+        self._survey()
 
     def read(self, movie: ChosenMovie) -> Any:
         """The seeds as `follow` takes them, or None if there are none."""
@@ -86,11 +85,9 @@ class Seeds(QObject):
 
     def _on_edit(self, layer: Layer) -> None:
         if layer is self.chooser.layer:
-            self._survey_soon()
+            self._survey()
 
-    def _survey_soon(self) -> None:
-        self._soon.start()
-
+    @deferred
     def _survey(self) -> None:
         try:
             seeds = self.read(movie := self._movie.require())

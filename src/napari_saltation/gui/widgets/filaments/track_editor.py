@@ -1,13 +1,12 @@
 """The tools that check and correct filaments' tracks, with the kymograph that they are checked on."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from napari.layers import Layer
 
-from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.core.tracks import without_deleted
@@ -16,11 +15,14 @@ from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.results.dock import ResultsDock
 from napari_saltation.gui.results.editor import TrackEditor
 from napari_saltation.gui.results.tables import TableView
-from napari_saltation.gui.widgets.filaments.kymograph_view import KymographView, Plotted
+from napari_saltation.gui.turns import deferred
+from napari_saltation.gui.widgets.filaments.kymograph_view import KymographView, Plotted, plotted
 
 FILAMENT_RESULTS, TRACKS = "Filament results", "filaments"
-READY_MADE = "kymograph"
-"""Where, in the metadata of tracks that were made on a ready-made kymograph, that is kept."""
+READY_MADE = "ready-made kymograph"
+"""A flag in the metadata of tracks that were made on one."""
+_KYMOGRAPHS = "kymographs"
+"""Where, in a layer's metadata, the kymographs under its tracks are kept by name, so that the movie is read once."""
 _OVERVIEW = {
     "first_frame": ("frame", "min"),
     "last_frame": ("frame", "max"),
@@ -34,23 +36,13 @@ def _overview(tracks: pd.DataFrame) -> pd.DataFrame:
     return without_deleted(tracks).groupby("track_id").agg(**known).reset_index()
 
 
-def plotted(kymographs: dict[str, Any]) -> Plotted:
-    from napari_saltation.filaments.plots import plot_kymograph
-
-    return {name: (kymograph, plot_kymograph(kymograph)) for name, kymograph in kymographs.items()}
-
-
-def _recalibrated(kymograph: Any, calibration: Calibration) -> Any:
-    """A ready-made kymograph, whose columns are pixels, with the calibration that has been typed for it since."""
-    from napari_saltation.filaments.axon.kymograph import pixel_in_position_units
-
-    recording = kymograph.recording.updated(calibration=calibration)
-    position = np.arange(len(kymograph.position)) * pixel_in_position_units(recording)[1]
-    return replace(kymograph, recording=recording, position=position)
+def named(by_axon: dict[int, Any]) -> dict[str, Any]:
+    return {f"Axon {number}": kymograph for number, kymograph in by_axon.items()}
 
 
 class FilamentEditor(TrackEditor):
     role = TRACKS
+    missing = "There are no tracks yet. Make them with Camshift tracking, or open a table of them."
 
     def __init__(self, dock: ResultsDock) -> None:
         super().__init__(dock)
@@ -64,10 +56,10 @@ class FilamentEditor(TrackEditor):
         self.kymographs.picked.connect(self._on_kymograph_pick)
         self.kymographs.drew.connect(self._redraw)
         self.table.row_clicked.connect(self._go_to_row)
-        self.tracks_changed.connect(self._present)
+        self.tracks_changed.connect(self._on_tracks)
         self.picks_changed.connect(self._show_picks)
         self.state.slider_moved.connect(self._show_frame)
-        self.state.calibration_changed.connect(self._present)
+        self.state.calibration_changed.connect(self._on_calibration)
         self.state.movie.changed.connect(self._on_movie)
 
     def doubt_finder(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
@@ -75,45 +67,58 @@ class FilamentEditor(TrackEditor):
 
         return doubts_in
 
-    def _present(self, only_edited: bool = False) -> None:
-        layer, tracks = self.tracks.layer, None
-        with self.runner.showing_errors():
-            tracks = None if layer is None else self.state.table(layer)
-        self.table.display({} if tracks is None else {"Filament tracks": tracks})
+    def take(self, layer: Layer, kymographs: dict[str, Any]) -> None:
+        """Turn to tracks that have just been made. With no kymographs, they are read from the movie."""
+        layer.metadata[_KYMOGRAPHS] = kymographs
+        self.viewer.layers.selection.active = self.tracks.layer = layer
+        self.state.tracks_changed.emit()
+
+    def _on_tracks(self, only_edited: bool) -> None:
+        self._show_tracks()
         if not only_edited:
             self.kymographs.show_kymographs({})
-        self.kymographs.show_tracks(tracks)
-        if not only_edited and tracks is not None:
-            self._read_kymographs(tracks)
+            self._plot_kymographs()
+
+    def _on_calibration(self) -> None:
+        self._plot_kymographs()
+        self._show_tracks()  # The table is saved with its calibration.
 
     def _on_movie(self) -> None:
         """Tracks may be opened before their movie."""
         layer = self.tracks.layer
         if layer in self.viewer.layers and self.kymographs.current is None and self.state.source_of(layer) is layer:
-            self._present()
+            self._plot_kymographs()
 
-    def _read_kymographs(self, tracks: pd.DataFrame) -> None:
-        layer = self.tracks.require()
-        calibration = self.state.calibration(layer)
-        if READY_MADE in layer.metadata:
-            self._show_kymographs(plotted({layer.name: _recalibrated(layer.metadata[READY_MADE], calibration)}))
+    @deferred
+    def _show_tracks(self) -> None:
+        layer, tracks = self.tracks.layer, None
+        with self.runner.showing_errors():
+            tracks = None if layer is None else self.state.table(layer)
+        self.table.display({} if tracks is None else {"Filament tracks": tracks})
+        self.kymographs.show_tracks(tracks)
+
+    @deferred
+    def _plot_kymographs(self) -> None:
+        if (layer := self.tracks.layer) is None:
             return
+        known, calibration = layer.metadata.setdefault(_KYMOGRAPHS, {}), self.state.calibration(layer)
         try:
-            movie = ChosenMovie.behind(self.state, layer)
+            unread = None if known else (ChosenMovie.behind(self.state, layer), self.state.table(layer))
         except InputError:  # Tracks can be measured and edited without their movie.
             return
 
         def work(progress: Progress) -> Plotted:
-            from napari_saltation.filaments.tracked_kymographs import kymographs_under
+            from napari_saltation.filaments.tracked_kymographs import kymographs_under, recalibrated
 
-            read = kymographs_under(movie.data, tracks, calibration, progress)
-            return plotted({f"Axon {number}": kymograph for number, kymograph in read.items()})
+            if unread and not known:
+                known.update(named(kymographs_under(unread[0].data, unread[1], calibration, progress)))
+            return plotted({name: recalibrated(kymograph, calibration) for name, kymograph in known.items()})
 
         def done(read: Plotted) -> None:
             if layer is self.tracks.layer:
                 self._show_kymographs(read)
 
-        self.runner.preview(work, done, uses=[movie.layer, layer])
+        self.runner.preview(work, done, uses=[layer, unread and unread[0].layer])
 
     def _show_kymographs(self, read: Plotted) -> None:
         self.kymographs.show_kymographs(read)

@@ -41,11 +41,7 @@ class TransportWidget(AnalysisWidget):
     mark_roles = (_BODY, ruler.ROLE)
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(
-            napari_viewer,
-            tooltip="The filaments' tracks.",
-            missing="There are no tracks yet. Make them with Camshift tracking, or open a table of them.",
-        )
+        super().__init__(napari_viewer, tooltip="The filaments' tracks.")
         self.movie = self.main.add(MovieChooser(self.state), "Movie")
         self.cell_body = QComboBox(toolTip="The side that the cell body is on. Runs away from it are anterograde.")
         self.cell_body.addItems([_UNKNOWN, "left", "right", "top", "bottom", _CLICKED])

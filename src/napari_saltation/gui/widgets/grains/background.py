@@ -1,9 +1,10 @@
 """The Background widget."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.utils import DirectLabelColormap
+from napari.utils import CyclicLabelColormap
 
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.layers.roles import show_picture
@@ -12,9 +13,11 @@ from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget
 if TYPE_CHECKING:
     from napari_saltation.grains.detection.detector import Detector, FrameView
 
+MASK_COLOUR = "#ff5ad2"
+
 
 def show_mask(viewer: Any, mask: np.ndarray, role: str, job: Job) -> None:
-    colours = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", 1: "#ff5ad2"})
+    colours = CyclicLabelColormap(colors=["transparent", MASK_COLOUR])  # A direct one needs compiling.
     layer = show_picture(viewer, "labels", mask.astype(np.uint8), role, job.movie.placement, colormap=colours)
     layer.editable = False
 
@@ -32,7 +35,8 @@ class BackgroundWidget(PreviewWidget):
         self.add_settings_file(self.more, DetectSettings)
         self.preview_box.setChecked(True)
 
-    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
+    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> Iterator[str | None]:
         show_picture(self.viewer, "image", view.background, "background", job.movie.placement)
+        yield None
         show_mask(self.viewer, view.foreground, "foreground", job)
-        return f"Frame {job.frame}: {view.foreground.mean():.2%} of the pixels are foreground."
+        yield f"Frame {job.frame}: {view.foreground.mean():.2%} of the pixels are foreground."

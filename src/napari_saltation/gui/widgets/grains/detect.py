@@ -1,5 +1,6 @@
 """The Detect grains widget."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -14,6 +15,7 @@ from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.refit.settings import RefitSettings
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
+from napari_saltation.gui.base.runner import Steps
 from napari_saltation.gui.base.widget import legend, measure_behind
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.bed import show_bed
@@ -35,11 +37,9 @@ STAGE_COLOURS = {"dust": "#56b4e9", "svm": "#ff5a5a", "statistics": "#d98cff"}
 _NO_GRAINS = "No moving grains were found. Check the polarity and grain size, or the threshold."
 
 
-def show_grains(viewer: Any, grains: pd.DataFrame, placement: Placement, role: str = GRAINS, **style: Any) -> Any:
-    """The result of `detect` as rings, with the bed that it found. The layer of rings is returned."""
-    if (recording := Recording.of(grains)).shape:
+def _show_bed_of(viewer: Any, table: pd.DataFrame, placement: Placement) -> None:
+    if (recording := Recording.of(table)).shape:
         show_bed(viewer, recording.bed, placement, recording.shape[1:], recorded=True)
-    return show_points(viewer, grains, role, placement, size=_size(grains), **style)
 
 
 def _size(grains: pd.DataFrame) -> float:
@@ -122,16 +122,18 @@ class DetectWidget(PreviewWidget):
             tracks = track(detector, link_settings=linking, progress=progress, **dict(refitting))
             return detector, tracks, summary(tracks)
 
-        def done(result: tuple[Any, ...]) -> str:
+        def done(result: tuple[Any, ...]) -> Steps:
             detector, tracks, sentence = result
-            placement, recording = job.movie.placement, Recording.of(tracks)
+            recording = Recording.of(tracks)
             self.preview_box.setChecked(False)
             self.show_measured(detector)
             if tracks.empty:
                 return " ".join([_NO_GRAINS, *recording.notes])
-            show_bed(self.viewer, recording.bed, placement, job.movie.data.shape[1:3], recorded=True)
-            self.editor.tracks.layer = show_trajectories(self.viewer, job.movie.calibrated(tracks), placement)
+            _show_bed_of(self.viewer, tracks, job.movie.placement)
+            yield
+            self.editor.tracks.layer = show_trajectories(self.viewer, job.movie.calibrated(tracks), job.movie.placement)
             self.state.tracks_changed.emit()
+            yield
             measure_behind(self, self.next_widget)
             return " ".join([f"{sentence}.", *recording.notes])
 
@@ -154,7 +156,7 @@ class DetectWidget(PreviewWidget):
             stack = _masks(detector, shape, frames) if masks else None
             return detector, stack, *_sorted_out(candidates)
 
-        def done(result: tuple[Any, ...]) -> str:
+        def done(result: tuple[Any, ...]) -> Steps:
             detector, stack, grains, rejected = result
             placement = job.movie.placement
             for table in (grains, rejected):
@@ -166,8 +168,13 @@ class DetectWidget(PreviewWidget):
                 show_stack(self.viewer, "labels", stack, MASKS, placement).editable = False
             else:
                 discard(self.viewer, MASKS, placement)
+            yield
             self._show_rejected(rejected, REJECTED, placement)
-            self.viewer.layers.selection.active = show_grains(self.viewer, grains, placement)
+            yield
+            _show_bed_of(self.viewer, grains, placement)
+            yield
+            layer = show_points(self.viewer, grains, GRAINS, placement, size=_size(grains))
+            self.viewer.layers.selection.active = layer
             recording = Recording.of(grains)
             if grains.empty:
                 return " ".join([_NO_GRAINS, *recording.notes])
@@ -185,16 +192,17 @@ class DetectWidget(PreviewWidget):
             raise InputError("This movie has no grains to save yet. Press Detect only first.")
         save_table(self.runner, self.state.table(layer), "grains")
 
-    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
+    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> Iterator[str | None]:
         candidates = detector.recording.attach(view.grains.copy())
         grains, rejected = _sorted_out(job.movie.calibrated(candidates))
         wanted = rejected if self.rejected.isChecked() else None
         self._show_rejected(wanted, REJECTED_PREVIEW, job.movie.placement)
-        show_grains(self.viewer, grains, job.movie.placement, PREVIEW, border_color="white")  # unlike the last run
-        return f"Frame {job.frame}: {len(grains)} grains, and {len(candidates) - len(grains)} rejected."
-
-    def remove_layer(self, role: str, placement: Placement) -> None:
-        withdraw(self.viewer, role, placement)
+        yield None
+        _show_bed_of(self.viewer, grains, job.movie.placement)
+        yield None
+        style = {"size": _size(grains), "border_color": "white"}  # unlike the last run's
+        show_points(self.viewer, grains, PREVIEW, job.movie.placement, **style)
+        yield f"Frame {job.frame}: {len(grains)} grains, and {len(candidates) - len(grains)} rejected."
 
     def _show_rejected(self, rejected: pd.DataFrame | None, role: str, placement: Placement) -> None:
         if rejected is None:

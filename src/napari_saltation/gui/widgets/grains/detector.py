@@ -1,8 +1,7 @@
 """What the five widgets of the grain detector share: the movie, the settings, the model and the preview."""
 
 import threading
-from collections.abc import Hashable
-from functools import partial
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from napari.layers import Layer
@@ -12,10 +11,13 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.choosers import ChosenMovie, MovieChooser
 from napari_saltation.gui.base.observable import Observable
+from napari_saltation.gui.base.runner import Steps
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers import bed
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import ROLE, discard, keeping_selection
+from napari_saltation.gui.layers.roles import ROLE, keeping_selection
+from napari_saltation.gui.layers.tables import withdraw
+from napari_saltation.gui.turns import deferred
 from napari_saltation.gui.widgets.grains.precompiling import start_compiling
 
 if TYPE_CHECKING:
@@ -170,6 +172,7 @@ class PreviewWidget(DetectorWidget):
         super().__init__(napari_viewer)
         self.preview_box = QCheckBox(toolTip="Show this widget's result on the current frame, as you change things.")
         self._shown_on: Placement | None = None
+        self._leaving: list[tuple[str, Placement]] = []
         self._asked: Any = None
         self._drawing = False
         for signal in (self.preview_box.toggled, self.movie.changed, self.settings.changed, self.model.changed):
@@ -180,12 +183,9 @@ class PreviewWidget(DetectorWidget):
         self.state.pixels_changed.connect(self._on_pixels)
         self.state.layer_removed.connect(self._on_removed)
 
-    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str | None:
-        """Draw the preview in layers with the `preview_roles`, and perhaps return a sentence about it."""
+    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> Iterator[str | None]:
+        """Draw the preview in layers with the `preview_roles`. Yield after each, the last time any sentence."""
         raise NotImplementedError
-
-    def remove_layer(self, role: str, placement: Placement) -> None:
-        discard(self.viewer, role, placement)
 
     @property
     def _wanted(self) -> bool:
@@ -210,18 +210,22 @@ class PreviewWidget(DetectorWidget):
                     self._ask(job)
 
     def _ask(self, job: Job) -> None:
-        def done(result: "tuple[Detector, FrameView]") -> str | None:
-            if not self._wanted or job.movie.layer is not self.movie.layer:
-                return None
+        def done(result: "tuple[Detector, FrameView]") -> Steps:
             if self._shown_on and self._shown_on.key != job.movie.placement.key:
                 self._clear()
-            self._shown_on, self._drawing = job.movie.placement, True
-            try:
-                with keeping_selection(self.viewer):
-                    self.show_measured(result[0])
-                    return self.show_frame(job, *result)
-            finally:
-                self._drawing = False
+            steps, sentence = self.show_frame(job, *result), None
+            while self._wanted and job.movie.layer is self.movie.layer:
+                self.show_measured(result[0])
+                self._shown_on, self._drawing = job.movie.placement, True
+                try:
+                    with keeping_selection(self.viewer):
+                        sentence = next(steps)
+                except StopIteration:
+                    return sentence
+                finally:
+                    self._drawing = False
+                yield
+            return None
 
         self._asked = job.frame
         self.runner.preview(job.preview, done, uses=[job.movie.layer])
@@ -229,8 +233,18 @@ class PreviewWidget(DetectorWidget):
     def _clear(self) -> None:
         placement, self._shown_on = self._shown_on, None
         if placement:
-            for role in self.preview_roles:
-                self.state.after_removals(partial(self.remove_layer, role, placement))
+            self._leaving += [(role, placement) for role in self.preview_roles]
+            self._remove_next()
+
+    @deferred
+    def _remove_next(self) -> None:
+        if self._leaving:
+            role, placement = self._leaving.pop()
+            if not self._shown_on or self._shown_on.key != placement.key:  # It may have been drawn again since.
+                self._drawing = True
+                withdraw(self.viewer, role, placement)
+                self._drawing = False
+            self._remove_next()
 
     def _on_removed(self, layer: Layer) -> None:
         """Whoever deletes a preview does not want it back at the next step of the slider."""

@@ -1,5 +1,6 @@
 """The Segmentation kernel widget, with the kernel sweep."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from napari_saltation.gui.base.choosers import PixelWitness
 from napari_saltation.gui.results.plots import PlotView
 from napari_saltation.gui.results.tables import TableView
 from napari_saltation.gui.widgets.grains.annotations import ANNOTATED, CLICKED, Annotations
-from napari_saltation.gui.widgets.grains.background import show_mask
+from napari_saltation.gui.widgets.grains.background import MASK_COLOUR, show_mask
 from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class KernelPicture(QWidget):
             )
             for (row, column), inside in np.ndenumerate(kernel):
                 square = QRectF(left + column * cell, top + row * cell, 0.9 * cell, 0.9 * cell)
-                painter.fillRect(square, QColor("#ff5ad2") if inside else QColor(128, 128, 128, 70))
+                painter.fillRect(square, QColor(MASK_COLOUR) if inside else QColor(128, 128, 128, 70))
             below = QRectF(half * place, height, half, self.height() - height)
             painter.drawText(below, Qt.AlignmentFlag.AlignCenter, operation)
 
@@ -122,10 +123,10 @@ class KernelWidget(PreviewWidget):
         for name in ("kernel_shape", *_OPERATIONS):
             self.fields[name].control.enabled = not self.settings.value.kernel_by_concentration
 
-    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> str:
+    def show_frame(self, job: Job, detector: "Detector", view: "FrameView") -> Iterator[str]:
         self.picture.draw(detector.used)  # which may have chosen its kernel by concentration
         show_mask(self.viewer, view.mask, "mask", job)
-        return f"Frame {job.frame}: {(view.grains['rejected_by'] == '').sum()} grains."
+        yield f"Frame {job.frame}: {(view.grains['rejected_by'] == '').sum()} grains."
 
     def compare_kernels(self) -> None:
         job = self.job()

@@ -43,12 +43,7 @@ class SaltationWidget(AnalysisWidget):
     mark_roles = (ruler.ROLE,)
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(
-            napari_viewer,
-            tooltip="Any Tracks layer in which a track is one flight.",
-            missing="There are no tracks to measure. Press Track in Detect grains first.",
-            as_rate=True,
-        )
+        super().__init__(napari_viewer, tooltip="Any Tracks layer in which a track is one flight.", as_rate=True)
         weighing = "grain_diameter", "grain_density", "sheet_thickness"
         self.add_settings(self.main, SaltationSettings, *weighing, empty="unknown")
         self.add_settings(self.main, SaltationSettings, "window", empty="all")

@@ -11,6 +11,7 @@ from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, discard_all
 from napari_saltation.gui.results.dock import ResultsDock
 from napari_saltation.gui.results.editor import TrackEditor
+from napari_saltation.gui.turns import deferred
 from napari_saltation.gui.widgets.grains.track_layers import SPLASHES, TRAJECTORIES, add_splash_layer, draw_splashes
 
 SAND_RESULTS = "Sand results"
@@ -20,6 +21,7 @@ SAND_HELPERS = (PICKED, SPLASHES)
 
 class TrajectoryEditor(TrackEditor):
     role = TRAJECTORIES
+    missing = "There are no tracks to measure. Press Track in Detect grains first."
 
     def __init__(self, dock: ResultsDock) -> None:
         super().__init__(dock)
@@ -42,8 +44,12 @@ class TrajectoryEditor(TrackEditor):
         """What the analysis found of these tracks."""
         self._collisions, self._marks = collisions, marks
         self.forget_doubts()
-        if marks is not None:
-            add_splash_layer(self.viewer, Placement.of(self.tracks.require()))
+        self._add_splashes()
+
+    @deferred
+    def _add_splashes(self) -> None:
+        if self._marks is not None and self.tracks.layer is not None:
+            add_splash_layer(self.viewer, Placement.of(self.tracks.layer))
         self._draw_splashes()
 
     def _forget_splashes(self) -> None:

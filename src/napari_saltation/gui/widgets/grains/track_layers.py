@@ -10,11 +10,15 @@ from napari_saltation.core.recording import without_recording
 from napari_saltation.core.tracks import flag
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import add, find, keeping_selection, set_data
-from napari_saltation.gui.layers.tables import show_points, show_tracks
+from napari_saltation.gui.layers.tables import show_points, show_tracks, table_of
 
 TRAJECTORIES, UNLINKED, BRIDGED, SPLASHES = "trajectories", "unlinked", "bridged", "impacts and lift-offs"
 SPLASH_COLOURS = {"impact": "#ff5a5a", "rebound": "#3fd0ff", "ejected": "#ffd23f"}
 _SPLASH_SYMBOLS = {"impact": "triangle_down", "rebound": "triangle_up", "ejected": "star"}
+_FLAG_STYLES = {
+    UNLINKED: {"border_color": "#9aa0a6", "symbol": "square"},
+    BRIDGED: {"border_color": "#ff5fd2", "symbol": "diamond"},
+}
 _TAIL_FRAMES = 60
 
 
@@ -24,16 +28,14 @@ def show_trajectories(viewer: Any, tracks: pd.DataFrame, placement: Placement) -
     return layer
 
 
-def show_gaps_and_strays(viewer: Any, tracks: pd.DataFrame, placement: Placement) -> None:
-    """Mark the points that were bridged. The detections in no trajectory get a layer too, hidden at first."""
-    for role, marked, style in (
-        (UNLINKED, ~flag(tracks, "in_trajectory", True), {"border_color": "#9aa0a6", "symbol": "square"}),
-        (BRIDGED, flag(tracks, "bridged", False), {"border_color": "#ff5fd2", "symbol": "diamond"}),
-    ):
-        visible = getattr(find(viewer, role, placement), "visible", role == BRIDGED)
-        with keeping_selection(viewer):
-            points = show_points(viewer, tracks[marked], role, placement, **style)
-        points.visible, points.editable = visible, False
+def show_flagged(viewer: Any, tracks: Layer, role: str) -> None:
+    """Mark the points that were `BRIDGED`, or the `UNLINKED` detections, whose layer is hidden at first."""
+    table, placement = table_of(tracks), Placement.of(tracks)
+    marked = flag(table, "bridged", False) if role == BRIDGED else ~flag(table, "in_trajectory", True)
+    visible = getattr(find(viewer, role, placement), "visible", role == BRIDGED)
+    with keeping_selection(viewer):
+        points = show_points(viewer, table[marked], role, placement, **_FLAG_STYLES[role])
+    points.visible, points.editable = visible, False
 
 
 def splash_marks(tracks: pd.DataFrame, hops: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The Train SVM widget."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,8 +9,8 @@ from napari.layers import Layer
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
+from napari_saltation.gui.base.runner import Steps
 from napari_saltation.gui.base.widget import legend, note
-from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import keeping_selection
 from napari_saltation.gui.layers.tables import show_points, withdraw
 from napari_saltation.gui.results.plots import PlotView
@@ -99,7 +100,7 @@ class TrainWidget(PreviewWidget):
         except InputError as error:
             return LiveJob(job, self._live, None, str(error))
 
-    def show_frame(self, job: Any, detector: "Detector", view: "FrameView") -> None:
+    def show_frame(self, job: Any, detector: "Detector", view: "FrameView") -> Iterator[None]:
         in_use = job.learned and self.model.value and job.learned.svms == self.model.value.svms
         advice = job.obstacle or ("" if in_use else "Press Train to use this model.")
         kept = view.grains["rejected_by"] == ""
@@ -107,9 +108,7 @@ class TrainWidget(PreviewWidget):
         style = {"size": ring_size(detector.scene.grain_size), "colours": ("verdict", VERDICT_COLOURS)}
         show_points(self.viewer, candidates, VERDICTS, job.movie.placement, **style)
         self.verdicts.setText(f"Frame {job.frame}: {kept.sum()} kept, {(~kept).sum()} rejected. {advice}".strip())
-
-    def remove_layer(self, role: str, placement: Placement) -> None:
-        withdraw(self.viewer, role, placement)
+        yield
 
     def show_least_sure(self) -> None:
         job = self.job()
@@ -149,7 +148,7 @@ class TrainWidget(PreviewWidget):
             trained = trainer.train(clicks.grains, clicks.not_grains, clicks.training, progress)
             return trained, plot_gates(trained.model, white), detector
 
-        def done(result: tuple[Any, ...]) -> str:
+        def done(result: tuple[Any, ...]) -> Steps:
             trained, histograms, detector = result
             placement, size = job.movie.placement, ring_size(detector.scene.grain_size)
             self.show_measured(detector)
@@ -157,12 +156,15 @@ class TrainWidget(PreviewWidget):
             self.report.setText(trained.model.summary())
             self.plot.display({"Accepted ranges": histograms})
             withdraw(self.viewer, LEAST_SURE, placement)
+            yield
             with keeping_selection(self.viewer):
                 show_points(self.viewer, trained.snapped, SNAPPED, placement, size=size, border_color="#3fd0ff")
-                if trained.unmatched.empty:
-                    withdraw(self.viewer, UNMATCHED, placement)
-                    return "Trained. Detect grains now uses this model."
-                style = {"symbol": "diamond", "size": 1.5 * size, "border_color": "#ff5a5a"}
+            yield
+            if trained.unmatched.empty:
+                withdraw(self.viewer, UNMATCHED, placement)
+                return "Trained. Detect grains now uses this model."
+            style = {"symbol": "diamond", "size": 1.5 * size, "border_color": "#ff5a5a"}
+            with keeping_selection(self.viewer):
                 show_points(self.viewer, trained.unmatched, UNMATCHED, placement, **style)
             return (
                 f"Trained. Detect grains now uses this model. {len(trained.unmatched)} of {len(clicks.grains)} "

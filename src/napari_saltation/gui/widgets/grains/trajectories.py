@@ -12,11 +12,11 @@ from napari_saltation.gui.base.choosers import LayerChooser
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import discard_all
-from napari_saltation.gui.layers.tables import table_of
 from napari_saltation.gui.results.tables import save_table
+from napari_saltation.gui.turns import deferred
 from napari_saltation.gui.widgets.grains.precompiling import start_compiling
 from napari_saltation.gui.widgets.grains.track_editor import SAND_HELPERS, SAND_RESULTS, TrajectoryEditor
-from napari_saltation.gui.widgets.grains.track_layers import BRIDGED, UNLINKED, show_gaps_and_strays, show_trajectories
+from napari_saltation.gui.widgets.grains.track_layers import BRIDGED, UNLINKED, show_flagged, show_trajectories
 
 
 class TrajectoriesWidget(PluginWidget):
@@ -47,11 +47,20 @@ class TrajectoriesWidget(PluginWidget):
         )
         self._mark_gaps()
 
+    @deferred
     def _mark_gaps(self) -> None:
+        self._mark(BRIDGED)
+        self._mark_strays()
+
+    @deferred
+    def _mark_strays(self) -> None:
+        self._mark(UNLINKED)
+
+    def _mark(self, role: str) -> None:
         if (layer := self.editor.tracks.layer) is None:
-            discard_all(self.viewer, BRIDGED, UNLINKED)
+            discard_all(self.viewer, role)
         elif self.in_front:
-            show_gaps_and_strays(self.viewer, table_of(layer), Placement.of(layer))
+            show_flagged(self.viewer, layer, role)
 
     def _link_grains(self) -> None:
         layer = self.grains.require()

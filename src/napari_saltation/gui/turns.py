@@ -1,0 +1,53 @@
+"""Work that only the GUI thread may do, a piece at a time, so that the window answers between the pieces.
+
+napari takes about a tenth of a second to add a layer, and matplotlib as long to draw. Timers that are due together
+fire in one turn of the event loop, so all such work waits in this one queue.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from types import MethodType
+from typing import Any
+from weakref import WeakMethod
+
+from qtpy.compat import isalive
+from qtpy.QtCore import QObject, Qt, QTimer
+
+_REST_MS = 2  # Long enough for the window to be repainted in a turn of its own.
+_waiting: list[WeakMethod] = []
+
+
+def deferred(method: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Make a method run in a later turn, once however often it is called meanwhile, if its object still exists.
+
+    By then napari has also finished adding or removing a layer, during which it can take no other change to them.
+    """
+
+    @wraps(method)
+    def enqueue(self: Any) -> None:
+        if (entry := WeakMethod(MethodType(method, self))) not in _waiting:
+            _waiting.append(entry)
+        if not _timer().isActive():
+            _timer().start()
+
+    return enqueue
+
+
+def are_waiting() -> bool:
+    return bool(_waiting)
+
+
+@cache
+def _timer() -> QTimer:
+    timer = QTimer(singleShot=True, interval=_REST_MS, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(_take_turn)
+    return timer
+
+
+def _take_turn() -> None:
+    try:
+        method = _waiting.pop(0)()
+        if method and (not isinstance(method.__self__, QObject) or isalive(method.__self__)):
+            method()
+    finally:
+        _timer().start() if _waiting else _timer().stop()
