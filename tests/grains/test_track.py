@@ -11,11 +11,12 @@ from scipy.spatial.distance import cdist
 
 import napari_saltation as ns
 from napari_saltation.grains.detection import cropped_movie
-from napari_saltation.grains.refit import block, pieces, pixels
+from napari_saltation.grains.refit import block, pieces, pixels, sweep
 from napari_saltation.grains.refit.groups import explain
 from napari_saltation.grains.refit.neighbours import has_neighbour, nearest
 from napari_saltation.grains.refit.spots import Spots, blank_canvas
 from napari_saltation.samples.sand import Sand, simulate
+from napari_saltation.samples.warm_up import refit_one_spot
 
 SIGMA = 1.3
 
@@ -111,6 +112,13 @@ def test_sparse_flow_is_followed_down_to_the_bed_and_little_of_it_is_refitted():
 def test_the_refit_does_not_depend_on_how_many_frames_are_read_at_once(monkeypatch, crowd, refitted):
     monkeypatch.setattr(pixels, "_STRETCH_BYTES", 5 * crowd[0][0].nbytes)
     pd.testing.assert_frame_equal(ns.track(crowd[0]), refitted, check_exact=True)
+
+
+def test_warming_up_compiles_the_very_refit_that_tracking_uses(crowd, refitted):
+    used = list(sweep._sweep_film.signatures)
+    refit_one_spot(crowd[0])
+    assert used
+    assert sweep._sweep_film.signatures == used
 
 
 class OnDisk:

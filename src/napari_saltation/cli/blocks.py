@@ -1,6 +1,7 @@
 """What `detect` and `track` share: go through each movie by blocks of frames, here or on a cluster, and resume."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +12,7 @@ from napari_saltation.cli.batch import for_each, outputs_from
 from napari_saltation.cli.options import Command
 from napari_saltation.core.cluster import connected, on_cluster
 from napari_saltation.core.parallel import in_threads
+from napari_saltation.core.precompiling import compiling_ahead
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
 
@@ -65,7 +67,8 @@ def by_blocks(
     finished: list[Checkpoint] = []
 
     def go_through(movie: Any, checkpoint: Checkpoint, progress: Progress) -> str:
-        detector = Detector(movie, chosen, model, progress)
+        with compiling_ahead(str(movie.dtype)) if kind == "tracks" and threads != 1 else nullcontext():
+            detector = Detector(movie, chosen, model, progress)
         job, frames = plan(detector, checkpoint), sum(map(len, detector.blocks))
         table_of = partial(_with_skipped_frames, job.table_of, detector)
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 
 from napari_saltation.cli.batch import progress_bar
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.precompiling import compiling_ahead
 
 
 @click.command()
@@ -30,7 +32,7 @@ def demo(subject: str, output: Path | None) -> None:
         raise InputError(f"The folder {output} is not empty. Name a new one.")
     if subject == "study":
         return _study(output or _unused(Path("saltation-demo")), show=not output and _has_screen())
-    with progress_bar() as progress:
+    with progress_bar() as progress, compiling_ahead("uint8") if subject == "sand" else nullcontext():
         result = getattr(demos, subject)(progress)
     click.echo("\n".join(result.findings))
     if output or not _has_screen():

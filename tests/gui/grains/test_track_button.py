@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 import napari_saltation as ns
+from napari_saltation.core.precompiling import start_compiling
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.gui.base.widget import open_widget
 from napari_saltation.gui.layers.tables import table_of
 from napari_saltation.gui.widgets.grains.detect import DetectWidget
-from napari_saltation.gui.widgets.grains.precompiling import start_compiling
 from napari_saltation.gui.widgets.grains.trajectories import TrajectoriesWidget
 
 ROWS = ["track_id", "frame", "y", "x"]

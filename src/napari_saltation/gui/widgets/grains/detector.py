@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from napari.layers import Layer
 from qtpy.QtWidgets import QCheckBox
 
+from napari_saltation.core.precompiling import start_compiling
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.choosers import ChosenMovie, MovieChooser
@@ -18,7 +19,6 @@ from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, keeping_selection
 from napari_saltation.gui.layers.tables import withdraw
 from napari_saltation.gui.turns import deferred
-from napari_saltation.gui.widgets.grains.precompiling import start_compiling
 
 if TYPE_CHECKING:
     from napari_saltation.grains.detection.detector import Detector, FrameView

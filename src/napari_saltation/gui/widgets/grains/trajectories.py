@@ -6,6 +6,7 @@ import pandas as pd
 from napari.layers import Points
 
 from napari_saltation.core.errors import InputError
+from napari_saltation.core.precompiling import start_compiling
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.gui.base.choosers import LayerChooser
@@ -14,7 +15,6 @@ from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import discard_all
 from napari_saltation.gui.results.tables import save_table
 from napari_saltation.gui.turns import deferred
-from napari_saltation.gui.widgets.grains.precompiling import start_compiling
 from napari_saltation.gui.widgets.grains.track_editor import SAND_HELPERS, SAND_RESULTS, TrajectoryEditor
 from napari_saltation.gui.widgets.grains.track_layers import BRIDGED, UNLINKED, show_flagged, show_trajectories
 
