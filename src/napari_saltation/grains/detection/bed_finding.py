@@ -11,6 +11,7 @@ from napari_saltation.core.bed import Bed
 _STRIPS = 32  # The edge is first sought in each of this many strips.
 _LEAST_STEP_SIGMAS = 2  # The step at the bed must stand this far above a pixel's noise.
 _LEAST_SHARE_ON_CURVE = 0.6  # Most strips must agree with their neighbours. The rest may hold a shadow.
+_FAINTEST_STEP = 0.25  # A strip with less than this share of the usual step shows no bed: it is unlit or hidden.
 _DEEP_GRAINS, _MOST_DEEP_SHARE = 4, 0.25  # Few candidates lie this many grain widths under a true bed.
 _DEEP_SHARE_OF_VIEW = 0.2  # Where grains are so large, this depth takes the place of that one.
 _FEWEST_GRAINS_FOR_DARK_BED = 20
@@ -117,7 +118,7 @@ def follow_edge(
     air, sand = (
         _running_median(_near(strips, start + side * reach, reach // 2)[1].mean(axis=0), 9) for side in (-1.5, 1.5)
     )
-    step = np.maximum(sand - air, np.median(sand - air) / 4)
+    step = np.maximum(sand - air, _FAINTEST_STEP * np.median(sand - air))
     if not (step > 0).all():
         return Bed(*view.bed([0], edge.rows[None]).line)
 
@@ -130,7 +131,8 @@ def follow_edge(
             rows = np.clip(rows, -0.5, len(strips) - 0.5)
             if np.abs(rows - before).max() < reach / 2:
                 break
-        return _despiked(rows)
+        above, below = (_near(strips, rows + side * reach, reach // 2)[1].mean(axis=0) for side in (-1, 1))
+        return _despiked(_filled(rows, below - above >= _FAINTEST_STEP * np.median(below - above)))
 
     rows, flat = surface(strips, start), max(_FLAT_PX, _FLAT_GRAINS * grain_size)
     first, last = (surface(near.strips(grey(frame, near.window), count), rows) for frame in frames[[0, -1]])
@@ -256,7 +258,16 @@ def _step(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, n
     )
     if min(on_curve.mean(), smooth.mean()) < _LEAST_SHARE_ON_CURVE or (ruled and blank):
         return None
-    return float(np.median(strength[cut, strip])), np.interp(strip, strip[on_curve], row[on_curve])
+    return float(np.median(strength[cut, strip])), _filled(row, on_curve & (local[cut, strip] > _FAINTEST_STEP * step))
+
+
+def _filled(rows: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The rows, with those that were not seen put between their neighbours, or on along the bed's slope."""
+    if seen.all() or seen.sum() < 2:
+        return rows
+    strip = np.arange(len(rows))
+    line = np.polyval(np.polyfit(strip[seen], rows[seen], 1), strip)
+    return line + np.interp(strip, strip[seen], (rows - line)[seen])
 
 
 def _stops_grains(bed: Bed, places: np.ndarray, depth: float) -> bool:
