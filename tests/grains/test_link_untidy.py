@@ -51,6 +51,26 @@ def table_of(places, grains):
     return pd.DataFrame({"grain": grain, "frame": np.repeat(range(frames), count), "y": y, "x": x})
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_film_so_slow_that_grains_step_past_their_neighbours_is_linked(seed):
+    rng, count, age = np.random.default_rng(seed), 900, np.arange(16)
+    start, x, rise, speed, drag = rng.uniform((-16, -400, 5, 5, 1), (50, 640, 22, 50, 4), (count, 5)).T[..., None]
+    t = age + np.ceil(start) - start
+    columns = (
+        np.arange(count)[:, None],
+        np.ceil(start) + age,
+        280 - rise * t + 1.4 * t**2,
+        x + speed * t + drag * t**2 / 2,
+    )
+    table = pd.DataFrame(np.reshape(np.broadcast_arrays(*columns), (4, -1)).T, columns=["grain", "frame", "y", "x"])
+    table = table.query("0 <= frame < 50 and y < 280 and 0 < x < 640").copy()
+    table[["y", "x"]] += rng.normal(0, 0.1, (len(table), 2))
+    lengths = table.groupby("grain").size()
+    made, right = link_shares(ns.link(table, recording=ns.Recording(scene=GRAIN)), (lengths[lengths >= 5] - 1).sum())
+    assert made > 0.85
+    assert right > 0.97
+
+
 def test_the_flights_of_tumbling_grains_end_at_their_bounces():
     tracks = ns.link(bouncing(wobble=0.4), recording=ns.Recording(scene=GRAIN))
     flights = tracks[tracks.in_trajectory].groupby("track_id").grain

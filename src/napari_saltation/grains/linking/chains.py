@@ -23,6 +23,7 @@ FEWEST_TO_REFUSE = 60  # Fewer probes, as from a few clicked grains, cannot show
 class Chains(NamedTuple):
     velocity: np.ndarray  # (N, 2)
     miss2: np.ndarray  # The mean squared distance of its points from the line through the two before.
+    miss: np.ndarray  # (N, 2): the mean of those steps from the line, which is what an acceleration causes.
     share: float  # of the probes that began one
 
 
@@ -42,14 +43,14 @@ def straight_chains(points: Points) -> Chains | None:
             # A chain that is only partly one grain's beats chance too, but narrowly. Far better ones displace it.
             found = found[: real[-1] + 1]
             found = found[found[:, 3] <= max(SURE_CHANCE, NEARLY_AS_SURE * found[real[-1] // 8, 3])]
-            return Chains(found[:, :2], found[:, 2], len(found) / len(rows))
+            return Chains(found[:, :2], found[:, 2], found[:, 4:], len(found) / len(rows))
         if few:
-            return Chains(found[:, :2], found[:, 2], 1.0)
+            return Chains(found[:, :2], found[:, 2], found[:, 4:], 1.0)
     return None
 
 
 def _probe(points: Points, rows: np.ndarray, steps: int, loosest: float) -> np.ndarray:
-    """Rows of vy, vx, mean squared miss and chance, for the least likely chain from each of these detections."""
+    """Rows of velocity, mean squared miss, chance and mean miss, for the least likely chain from each detection."""
     indices = np.searchsorted(points.starts, rows, "right") - 1
     candidates, distance2 = _nearest_in_next_frame(points, rows, indices)
     counts = np.isfinite(distance2).sum(axis=1)
@@ -60,7 +61,7 @@ def _probe(points: Points, rows: np.ndarray, steps: int, loosest: float) -> np.n
     # Among scattered points, a chain's squared misses sum to under S with a chance of (π S / room)^steps / steps!.
     # The k-th nearest candidate is allowed 1/k of the chance, so that a short step is preferred to a long one.
     factor = (pi / np.maximum(room, FINEST_VAR)) ** steps / factorial(steps) * (np.log(counts) + 1)
-    found = np.zeros((len(rows), 4))
+    found = np.zeros((len(rows), 6))
     found[:, 3] = loosest / factor
     _straightest(points, rows, indices, candidates, counts, steps, found)
     found[:, 3] *= factor
@@ -96,14 +97,14 @@ def _straightest(
     steps: int,
     found: np.ndarray,
 ) -> None:
-    """Follow the step to each candidate onward. The last column of `found` is the rank × S^steps to beat."""
+    """Follow the step to each candidate onward. The fourth column of `found` is the rank × S^steps to beat."""
     _, time, y, x, _, starts = points
     for probe in range(len(rows)):
         row, best = rows[probe], found[probe, 3]
         found[probe, 3] = np.inf
         for rank in range(counts[probe]):
             candidate = candidates[probe, rank]
-            before, at, miss = row, candidate, FINEST_VAR
+            before, at, miss, off_y, off_x = row, candidate, FINEST_VAR, 0.0, 0.0
             allowed = (best / (rank + 1)) ** (1 / max(steps, 1))
             for later in range(indices[probe] + 2, indices[probe] + 2 + steps):
                 onward = (time[starts[later]] - time[at]) / (time[at] - time[before])
@@ -114,7 +115,9 @@ def _straightest(
                 before, at, miss = at, after, miss + distance2
                 if at < 0:
                     break
+                off_y, off_x = off_y + y[at] - to_y, off_x + x[at] - to_x
             if at >= 0 and (rank + 1) * miss ** float(steps) < best:
                 best, dt = (rank + 1) * miss ** float(steps), time[candidate] - time[row]
                 found[probe, 0], found[probe, 1] = (y[candidate] - y[row]) / dt, (x[candidate] - x[row]) / dt
                 found[probe, 2], found[probe, 3] = miss / max(steps, 1), best
+                found[probe, 4], found[probe, 5] = off_y / max(steps, 1), off_x / max(steps, 1)

@@ -10,7 +10,8 @@ from napari_saltation.grains.linking.assign import Auction, assign
 from napari_saltation.grains.linking.kalman import Motion, log_density, measurement_noise, process_noise
 from napari_saltation.grains.linking.points import Points, first_at, nearest
 
-NEIGHBOURS = 24  # the search reaches as far as holds about this many unassigned detections
+# The search reaches so many standard deviations of velocity, but as far as holds between these numbers of detections.
+VELOCITY_GATE, FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 4.0, 24, 200
 GATE = 4.0  # standard deviations
 
 
@@ -48,25 +49,31 @@ def initiate_tracks(
 
     dt = time[starts[index]] - time[starts[index - 1]]
     back = (time[starts[index - 1]] - time[starts[index - 2]]) / dt
-    reach2 = NEIGHBOURS * motion.area / (pi * (third - second))
     by_chance = log(second * (third - second) / motion.area**2)
     spread_y, spread_x = motion.velocity_var[0] * dt**2, motion.velocity_var[1] * dt**2
+    room = motion.area / (pi * (third - second))
+    reach_y2, reach_x2 = (
+        min(max(VELOCITY_GATE**2 * spread_y, FEWEST_NEIGHBOURS * room), MOST_NEIGHBOURS * room),
+        min(max(VELOCITY_GATE**2 * spread_x, FEWEST_NEIGHBOURS * room), MOST_NEIGHBOURS * room),
+    )
+    bend = back * (1 + back) * dt**2 / 2
     middles, gains, counts, winners, _ = auction
     for c in range(third, stop):
         bidder = c - third
         counts[bidder] = 0
         from_y, from_x, best = y[c] - motion.velocity[0] * dt, x[c] - motion.velocity[1] * dt, 0.0
-        for b in range(first_at(x, second, third, from_x - sqrt(reach2)), third):
+        for b in range(first_at(x, second, third, from_x - sqrt(reach_x2)), third):
             off_y2, off_x2 = (y[b] - from_y) ** 2, (x[b] - from_x) ** 2
-            if off_x2 > reach2:
+            if off_x2 > reach_x2:
                 break
-            if off_y2 + off_x2 > reach2:
+            if off_y2 * reach_x2 + off_x2 * reach_y2 > reach_y2 * reach_x2:
                 continue
             vy, vx = (y[c] - y[b]) / dt, (x[c] - x[b]) / dt
             wander = (process_noise(motion, vy, vx) + motion.acceleration_var) * dt**2
             var_y = 6 * measurement_noise(motion, faintness[rows[b]], vy) + wander
             var_x = 6 * measurement_noise(motion, faintness[rows[b]], vx) + wander
-            at_y, at_x = y[b] - back * dt * vy, x[b] - back * dt * vx
+            at_y = y[b] - back * dt * vy + bend * motion.acceleration[0]
+            at_x = x[b] - back * dt * vx + bend * motion.acceleration[1]
             a, _ = nearest(y, x, np.int64(0), second, at_y, at_x, GATE**2 * max(var_y, var_x), np.int64(-1))
             if a < 0:
                 continue

@@ -20,6 +20,8 @@ PILOT_GAP = 8  # In frames. The first guess is too loose to bridge more.
 # If a smaller share of the detections begin a straight chain, the guess is rough, and the pilot is linked again.
 CLEAN_SHARE, DOUBTFUL_ROUNDS = 0.4, 3
 FITTED_POINTS = 1000
+# Where a step is longer than the grains' spacing, many chains hop between grains, and only the straightest are used.
+SUREST_SHARE, FEWEST_CHAINS = 0.4, 20
 # A tumbling grain's light circles its centre over several frames. From one frame to the next that looks like a change
 # of course, so the model is fitted to points this far apart, if a typical track then keeps this many.
 WIDEST_THINNING, THINNED_POINTS = 5, 7
@@ -27,8 +29,10 @@ WIDEST_THINNING, THINNED_POINTS = 5, 7
 NOISE_INFLATION = 2.0  # A neighbour biases a position for several frames, so the fitted noise understates the error.
 FIRST_TURNOVER = 0.05  # The first guess is that a grain stays in view for about 20 frames.
 CLUTTER_LOG_ODDS = 1.5  # In a clean recording, each detection that a short track lacks adds this to its being clutter.
+MOST_LENIENCY = 1.0  # Where grains cross the view in a few frames, up to this much is taken off those log-odds.
 TURNOVER_IN_DOUBT = 1.5  # Links are in doubt mostly at the bed, where tracks end more often than on average.
 MOST_TURNOVER_RATIO = 3.0  # In a clean recording, the starts of all tracks outnumber those of long ones by less.
+USUAL_STEP_PX = 5.0  # The first guess of what grows with speed is for steps up to this long.
 FIRST_SMEAR = 0.003  # A streak of 18 px then doubles the variance of its position along itself.
 RESOLUTION_GRAINS = 1.2  # The detector finds two grains as one when their centres are closer than this many widths.
 JERKY_SHARE, FEWEST_KICKS = 0.3, 5  # Motion is jerky if so many of the pilot's tracks end only at a change of course.
@@ -95,7 +99,10 @@ def _with_velocities(motion: Motion, velocity: np.ndarray, least: float) -> Moti
 def _with_turnover(motion: Motion, of_all: float, of_grains: float) -> Motion:
     """Where false points start far more tracks than grains do, they count against short tracks only."""
     turnover = min(of_all, max(MOST_TURNOVER_RATIO * of_grains, FIRST_TURNOVER))
-    return motion._replace(turnover=turnover, clutter=CLUTTER_LOG_ODDS + log(of_all / turnover) / (ESTABLISHED - 1))
+    # The odds of a link fall with the square of the turnover, and short tracks must not pay for that twice.
+    leniency = min(max(2 * log(turnover / FIRST_TURNOVER) / (ESTABLISHED - 1), 0), MOST_LENIENCY)
+    clutter = CLUTTER_LOG_ODDS - leniency + log(of_all / turnover) / (ESTABLISHED - 1)
+    return motion._replace(turnover=turnover, clutter=clutter)
 
 
 def _guess(points: Points, chains: Chains) -> tuple[Motion, float]:
@@ -104,18 +111,24 @@ def _guess(points: Points, chains: Chains) -> tuple[Motion, float]:
     area = _area(points.y[rows], points.x[rows])
     apart = np.clip(_neighbour_distances(points, rows), 1e-3, np.sqrt(area))
     spacing = float(np.median(apart))
-    variance = max(float(np.quantile(chains.miss2, 0.9)) / 2, 6 * FINEST_VAR)
+    # In a slow film, most of a chain's bend is the pull of gravity and the wind, which all the grains share.
+    pull = np.median(chains.miss, axis=0)
+    miss2 = chains.miss2 - 2 * chains.miss @ pull + pull @ pull
+    step = float(np.median(np.hypot(*chains.velocity.T)))
+    trusted = max(int(SUREST_SHARE * len(miss2)), FEWEST_CHAINS) if step > spacing else len(miss2)
+    surest, haste = np.argsort(miss2, kind="stable")[:trusted], max(step / USUAL_STEP_PX, 1.0)
+    variance = max(float(np.quantile(miss2[surest], 0.9)) / 2, 6 * FINEST_VAR)
     motion = Motion(
         velocity=(0.0, 0.0),
         velocity_var=(1.0, 1.0),
-        acceleration=(0.0, 0.0),
+        acceleration=(pull[0], pull[1]),
         acceleration_var=variance / 10,
         process_var=variance / 10,
-        process_var_per_speed=variance / 10,
+        process_var_per_speed=variance / 10 / haste,
         jerk_var=variance / 1000,
         noise_var=variance / 12,
         faint_var=variance / 12,
-        smear=FIRST_SMEAR,
+        smear=FIRST_SMEAR / haste**2,
         resolution=float(np.quantile(apart, 0.01)),
         box=(points.y.min() - 5, points.x.min() - 5, points.y.max() + 5, points.x.max() + 5),
         area=area,
@@ -123,7 +136,7 @@ def _guess(points: Points, chains: Chains) -> tuple[Motion, float]:
         clutter=CLUTTER_LOG_ODDS,
     )
     motion = _with_turnover(motion, max(FIRST_TURNOVER, (1 - chains.share) ** 2), FIRST_TURNOVER)
-    return _with_velocities(motion, chains.velocity, spacing / 10), spacing / 10
+    return _with_velocities(motion, chains.velocity[surest], spacing / 10), spacing / 10
 
 
 def _pilot(points: Points) -> Points:
