@@ -79,6 +79,70 @@ def test_hops_that_outrun_the_view_have_their_true_length_and_height():
     assert found["hop_height_m"] == pytest.approx((w**2 / 2 / G)[in_view].mean(), rel=0.02)
 
 
+def measured_rate(tracks, **changes):
+    result = ns.saltation(tracks, **SAND | changes)
+    return result.estimates.set_index("quantity").value["transport_rate_kg_m_s"], result
+
+
+@pytest.fixture(scope="module")
+def flow():
+    tracks = filmed(steady(6000, 500), 500)
+    return tracks, *measured_rate(tracks)
+
+
+def test_an_even_flow_has_no_blind_strip(flow):
+    assert "unseen at" not in flow[2].summary()
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 180), st.integers(400, WIDTH), st.booleans())
+def test_a_sheet_that_is_narrower_than_the_view_gives_the_flux_within_it(flow, left, right, soft):
+    tracks, whole, _ = flow
+    edge = np.random.default_rng(0).uniform(-30, 30, tracks.track_id.max() + 1)[tracks.track_id] * soft
+    rate, _ = measured_rate(tracks[tracks.x.between(left + edge, right - edge)])
+    assert rate == pytest.approx(whole, rel=0.05)
+
+
+@pytest.mark.parametrize("bridged", [False, True])
+def test_a_post_is_left_out_and_named(flow, bridged):
+    tracks, whole, _ = flow
+    hidden = tracks.x.between(300, 400)
+    rate, cut = measured_rate(tracks.assign(bridged=hidden) if bridged else tracks[~hidden])
+    assert rate == pytest.approx(whole, rel=0.03)
+    assert "Grains go unseen at 300–40" in cut.summary()
+
+
+def test_places_still_count_from_the_edge_of_the_image(flow):
+    tracks, _, result = flow
+    cut = measured_rate(tracks[tracks.x > 200])[1].points.merge(result.points, on=["track_id", "frame"])
+    np.testing.assert_allclose(cut.position_m_x, cut.position_m_y)
+
+
+def test_sand_that_lands_within_the_view_is_no_sign_of_a_blind_strip():
+    launches = steady(3000, 500)
+    launches[:, 1], launches[:, 3] = 0.01 + launches[:, 1] % 0.01, 0.2
+    assert "unseen at" not in measured_rate(filmed(launches, 500))[1].summary()
+
+
+def test_flights_too_brief_to_be_trajectories_are_allowed_for():
+    launches = steady(6000, 1600)
+    launches[:, 4] = np.random.default_rng(1).uniform(0.02, 0.3, len(launches))
+    tracks = filmed(launches, 1600)
+    slow = tracks[tracks.frame % 10 == 0].assign(ridge_px=3.0)
+    recording = ns.Recording.of(slow).with_settings("link", ns.LinkSettings())
+    long = slow.groupby("track_id").frame.transform("size") >= 5
+    rate, _ = measured_rate(slow[long], recording=recording, near_bed=1)
+    assert long.mean() < 0.88
+    assert rate == pytest.approx(measured_rate(tracks.assign(ridge_px=3.0), near_bed=1)[0], rel=0.04)
+
+
+def test_many_detections_in_no_trajectory_are_named(flow):
+    tracks = flow[0]
+    result = measured_rate(tracks.assign(in_trajectory=tracks.track_id % 2 == 0))[1]
+    assert "of the detections are in no trajectory" in result.summary()
+    assert "in no trajectory" not in flow[2].summary()
+
+
 def test_no_hop_length_is_given_if_the_grains_obey_no_drag_law():
     tracks = filmed(steady(400, 400), 400)
     tracks["x"] += 40 * np.sin(tracks.frame / 8 + tracks.track_id)

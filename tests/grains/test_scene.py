@@ -59,6 +59,18 @@ def test_ripples_that_travel_and_erode_are_followed(turns):
     assert len(grains) == pytest.approx(len(truth), rel=0.02)
 
 
+@pytest.mark.parametrize("cover", ["post", "round window"])
+def test_the_bed_goes_on_level_where_it_is_hidden(cover):
+    movie, _ = film()
+    (y, x), (height, width) = np.indices(movie.shape[1:]), movie.shape[1:]
+    hidden = (
+        abs(x - 0.6 * width) < width / 14 if cover == "post" else np.hypot(y - height / 2, x - width / 2) > 0.42 * width
+    )
+    covered = np.where(hidden, np.random.default_rng(0).normal(50 if cover == "post" else 4, 1, movie.shape), movie)
+    bed = ns.Detector(covered.astype(movie.dtype), ns.DetectSettings()).scene.bed
+    assert abs(bed.height(level(0, x[0]), x[0])).max() < 1.5
+
+
 def test_a_crowd_that_brightens_the_air_does_not_sink_a_patchy_bed():
     rng = np.random.default_rng(0)
     sand = 110 * np.exp(ndimage.gaussian_filter(rng.normal(size=(HEIGHT, WIDTH)), 2))

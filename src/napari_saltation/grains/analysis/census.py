@@ -8,7 +8,7 @@ import numpy as np
 from napari_saltation.core.errors import InputError
 from napari_saltation.grains.analysis.batches import batches
 from napari_saltation.grains.analysis.crowding import Crowding, judge_crowding
-from napari_saltation.grains.analysis.flights import Flights
+from napari_saltation.grains.analysis.flights import BLIND, Flights
 from napari_saltation.grains.analysis.sheet import Sheet, judge_sheet
 from napari_saltation.grains.analysis.view import ALONG, View
 from napari_saltation.grains.coverage import UnknownCoverage
@@ -82,6 +82,7 @@ def take_census(flights: Flights, velocity: np.ndarray) -> Census:
     layers = _layers(flights, inner)
     crowding, widths = judge_crowding(flights, velocity), np.append(layers.width, np.nan)
     moves, count = flights.motion != "rest", len(flights.frame)
+    for_the_brief = _with_the_too_brief(flights)
     layer, averaged = np.empty(count, np.int16), np.empty(count, bool)
     weight, passing = np.empty(count, np.float32), np.empty(count)
     for rows in batches(count):
@@ -90,14 +91,25 @@ def take_census(flights: Flights, velocity: np.ndarray) -> Census:
         level = np.clip(height / layers.edges[1], 0, len(layers.area)).astype(np.intp)
         width = widths[level]
         counted = moves[flights.own[rows]] & (height > -flights.near_bed) & (width > 0) & flights.filmed.holds(frame)
-        if flights.margin:
-            counted &= flights.view.holds(flights.place[rows], inner.box)
+        if flights.margin or len(flights.recording.details.get(BLIND, ())):
+            counted &= inner.holds(flights.place[rows])
         layer[rows], averaged[rows] = level * counted, counted & flights.averaged.holds(frame)
-        weight[rows] = counted * crowding.weight(height)
+        weight[rows] = counted * crowding.weight(height) * for_the_brief[flights.own[rows]]
         passing[rows] = np.where(counted, weight[rows] * velocity[rows, ALONG] / width, 0)
     mass = (flights.settings.grain_density or np.nan) * np.pi / 6 * flights.diameter**3
     sheet = judge_sheet(flights, velocity, crowding.clear_height)
     return Census(flights, layers, sheet, crowding, velocity, layer, weight, averaged, passing, mass)
+
+
+def _with_the_too_brief(flights: Flights) -> np.ndarray:
+    """A weight for each flight. Those of up to twice the fewest points stand for the shorter ones too.
+
+    Flights of each of these lengths are about equally common, and only in a slow film do they carry much.
+    """
+    fewest = flights.recording.settings.get("link", {}).get("fewest_points", 0)
+    if not (flights.detected_by_us and fewest) or flights.pair_interval:
+        return np.ones(len(flights.first))
+    return 1 + (flights.stop - flights.first < 2 * fewest) * (fewest - 1) / (3 * fewest - 1)
 
 
 def _blind_height(flights: Flights) -> float:

@@ -19,12 +19,13 @@ _STRIPS, _MOMENTS = 128, 5  # An area over a bed that changes is summed from thi
 
 @dataclass(frozen=True)
 class View:
-    """The searched box of the image. A place is metres downwind of its upwind corner, and above the mean bed."""
+    """The part of the image that shows grains. A place is metres downwind of a corner, and above the mean bed."""
 
     bed: Bed
     pixel_m: tuple[float, float]
-    box: np.ndarray  # the edges top, left, bottom and right, in pixels
-    covered: np.ndarray  # (N, 4): boxes in it that were not searched
+    searched: np.ndarray  # The edges top, left, bottom and right, in pixels. Places count from its upwind corner.
+    box: np.ndarray  # the same, without its blind sides
+    covered: np.ndarray  # (N, 4): boxes in it that were not searched, or are blind
     downwind: int  # 1 if the wind blows to the right, and -1 if to the left
 
     @property
@@ -38,7 +39,7 @@ class View:
         basis = Bed(*self.bed.line).coordinates(np.array([0, 1, 0]), np.array([0, 0, 1]), 0, self.pixel_m)
         basis[:, ALONG] *= self.downwind
         matrix = basis[1:] - basis[0]
-        corners = self.box[[[0, 1], [0, 3], [2, 1], [2, 3]]]
+        corners = self.searched[[[0, 1], [0, 3], [2, 1], [2, 3]]]
         return matrix, np.array([-(corners @ matrix[:, ALONG]).min(), basis[0, UP]])
 
     def place(self, pixels: np.ndarray) -> np.ndarray:
@@ -54,7 +55,7 @@ class View:
         return -self.pixel * self.bed.height(y, x, frame)
 
     @property
-    def _upright_axis(self) -> int:
+    def upright_axis(self) -> int:
         """The image's axis that points most nearly up."""
         return int(abs(self.bed.surface.up_x) > abs(self.bed.surface.up_y))
 
@@ -62,7 +63,7 @@ class View:
     def bed_in_view(self) -> tuple[float, float]:
         """Where along the bed it enters and leaves the view."""
         matrix, origin = self._to_metres
-        up, across = self._upright_axis, 1 - self._upright_axis
+        up, across = self.upright_axis, 1 - self.upright_axis
         sides = self.box[[across, across + 2]]
         level = -(sides * matrix[across, UP] + origin[UP]) / matrix[up, UP]
         first, last = np.sort(sides * matrix[across, ALONG] + level * matrix[up, ALONG] + origin[ALONG])
@@ -70,22 +71,38 @@ class View:
 
     def inset(self, metres: float) -> Self:
         """The same view without so much of its upwind and downwind sides, if that leaves most of it."""
-        across, box = 1 - self._upright_axis, self.box.copy()
+        across, box = 1 - self.upright_axis, self.box.copy()
         pixels = min(metres / self.pixel_m[across], (box[across + 2] - box[across]) / 4)
         box[[across, across + 2]] += pixels, -pixels
         return replace(self, box=box)
 
-    def holds(self, place: np.ndarray, box: np.ndarray) -> np.ndarray:
-        """Whether these places lie between the upwind and downwind sides of a box of the image."""
+    def without(self, strips: np.ndarray) -> Self:
+        """The same view less these upright strips, given as (N, 2) of their sides."""
+        across, box, covered = 1 - self.upright_axis, self.box.copy(), list(self.covered)
+        for low, high in strips:
+            if low <= self.box[across]:
+                box[across] = high
+            elif high >= self.box[across + 2]:
+                box[across + 2] = low
+            else:
+                covered.append(self.box.copy())
+                covered[-1][[across, across + 2]] = low, high
+        return replace(self, box=box, covered=np.reshape(covered, (-1, 4)))
+
+    def holds(self, place: np.ndarray) -> np.ndarray:
+        """Whether these places lie between the upwind and downwind sides, and in no box that is covered."""
         matrix, origin = self._to_metres
-        across = 1 - self._upright_axis
-        inverse = np.linalg.inv(matrix)[:, across]
-        pixel = place @ inverse - origin @ inverse
-        return (pixel >= box[across]) & (pixel <= box[across + 2])
+        inverse, across = np.linalg.inv(matrix), 1 - self.upright_axis
+        pixel = place @ inverse[:, across] - origin @ inverse[:, across]
+        inside = (pixel >= self.box[across]) & (pixel <= self.box[across + 2])
+        for box in self.covered:
+            pixels = (place - origin) @ inverse
+            inside &= ~((pixels > box[:2]) & (pixels < box[2:])).all(axis=1)
+        return inside
 
     def _strips(self, box: np.ndarray, frames: tuple[int, int]) -> np.ndarray:
         """(2, N) heights of the lower and upper ends of a box's upright strips."""
-        up, across = self._upright_axis, 1 - self._upright_axis
+        up, across = self.upright_axis, 1 - self.upright_axis
         middles = box[across] + (box[across + 2] - box[across]) * (np.arange(_STRIPS) + 0.5) / _STRIPS
         ends, middles, frame = np.meshgrid(box[[up, up + 2]], middles, np.linspace(*frames, _MOMENTS), indexing="ij")
         y, x = (middles, ends) if up else (ends, middles)

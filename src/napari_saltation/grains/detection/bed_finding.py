@@ -256,9 +256,13 @@ def _step(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, n
         np.ptp(np.sort(row)[[count // 4, -1 - count // 4]]) == 0,
         np.median(abs(np.diff(strips[-1]))) <= 0.02 * noise,
     )
-    if min(on_curve.mean(), smooth.mean()) < _LEAST_SHARE_ON_CURVE or (ruled and blank):
+    shows = local[cut, strip] > _FAINTEST_STEP * step
+    judged = shows[:-2] & shows[1:-1] & shows[2:]
+    if not judged.any():
         return None
-    return float(np.median(strength[cut, strip])), _filled(row, on_curve & (local[cut, strip] > _FAINTEST_STEP * step))
+    if min(on_curve[shows].mean(), smooth[judged].mean()) < _LEAST_SHARE_ON_CURVE or (ruled and blank):
+        return None
+    return float(np.median(strength[cut, strip])), _filled(row, on_curve & shows)
 
 
 def _filled(rows: np.ndarray, seen: np.ndarray) -> np.ndarray:

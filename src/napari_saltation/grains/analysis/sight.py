@@ -1,0 +1,44 @@
+"""Find the upright strips of the view in which grains cannot be seen: beside the light sheet, or behind a post.
+
+About as many grains cross every upright line. Where far fewer do, and the rest vanish in mid-air, the strip is blind.
+"""
+
+import numpy as np
+
+from napari_saltation.core.tracks import runs
+
+STRIPS, NARROWEST_PX = 128, 5.0
+BLIND_SHARE, BLIND_SIGMAS = 0.6, 4.0  # A blind strip has under this share of the usual crossings, and not by chance.
+CLEAR_SHARE = 0.93  # Beside it, the light fades as far as a strip that has this share.
+VANISHED_SHARE = 0.25  # Of the crossings that it lacks, so many must be flights that were lost or found in mid-air.
+LEAST_CLEAR = 0.1  # Grains that keep to less of the view than this are a jet or a splash, and no even flow.
+
+
+def blind_strips(
+    across: np.ndarray, step: np.ndarray, vanishes: np.ndarray, sides: tuple[float, float], grain_px: float
+) -> np.ndarray:
+    """(N, 2) of the strips' sides, in pixels. The arguments have a value for each of some detections.
+
+    `across` is its place between the view's `sides`, and `step` how far it goes that way in a frame. It `vanishes` if
+    it is in mid-air and was not seen in the frame before, or in the one after.
+    """
+    count = int(np.clip((sides[1] - sides[0]) / max(NARROWEST_PX, 2 * grain_px), 1, STRIPS))
+    edges, width = np.linspace(*sides, count + 1), (sides[1] - sides[0]) / count
+    strip = np.clip((across - sides[0]) / width, 0, count - 1).astype(np.intp)
+    # A grain that steps over whole strips counts once, or the counts would scatter more than their own root.
+    crossings, vanished = (np.bincount(strip, each, count) for each in (np.minimum(step / width, 1), vanishes))
+    if not crossings.any():
+        return np.empty((0, 2))
+    usual = np.quantile(crossings, 0.5, weights=crossings, method="inverted_cdf")
+    blind = crossings < min(BLIND_SHARE * usual, usual - BLIND_SIGMAS * np.sqrt(usual))
+    lacking = usual - crossings
+    faded, reach = crossings < CLEAR_SHARE * usual, int(np.median(step) / width) + 1
+    if faded.mean() > 1 - LEAST_CLEAR:
+        return np.empty((0, 2))
+    found = [
+        edges[[first, stop]]
+        for first, stop in zip(*runs(faded), strict=True)
+        if blind[first:stop].any()
+        and vanished[max(first - reach, 0) : stop + reach].sum() > VANISHED_SHARE * lacking[first:stop].max()
+    ]
+    return np.reshape(found, (-1, 2))
