@@ -11,6 +11,7 @@ from napari_saltation.grains.training.evaluation import match
 
 FINE = 4
 LOOKS = {"bright": (20, 180), "dark": (200, -170), "saturated": (20, 400), "dim": (20, 30), "rough": (20, 130)}
+PATCHES = {"rough": (1.8, 1), "mottled": (1.2, 1.3)}  # their size and strength
 
 
 def draw(shape, grains, diameter, ratio, sides):
@@ -29,15 +30,18 @@ def draw(shape, grains, diameter, ratio, sides):
 @example(18, 1.56, 40, "bright")
 @example(8, 1.56, 40, "dark")
 @example(14, 1, 40, "rough")
+@example(5, 2.2, 3, "rough")
+@example(6, 1.5, 4, "mottled")
+@example(7, 2.2, 4, "mottled")
 def test_a_grain_of_any_size_and_shape_is_found_once_at_its_centre(diameter, ratio, sides, look):
     rng, cell = np.random.default_rng(0), int(2 * diameter * np.sqrt(ratio)) + 14
-    (level, contrast), shape, movie, truth = LOOKS[look], (2 * cell, 4 * cell), [], []
+    (level, contrast), shape, movie, truth = LOOKS.get(look, LOOKS["rough"]), (2 * cell, 4 * cell), [], []
     for frame in range(12):
         cells = np.array([place for place in np.ndindex(2, 4) if (frame + sum(place)) % 3 == 0])
         places = (cells + rng.uniform(0.4, 0.6, cells.shape)) * cell
         cover = draw(shape, np.c_[places, rng.uniform(0, 7, len(places))], diameter, ratio, sides)
-        if look == "rough":
-            cover *= np.exp(cv2.GaussianBlur(rng.normal(size=shape), (0, 0), 1.8))
+        if look in PATCHES:
+            cover *= np.exp(cv2.GaussianBlur(rng.normal(size=shape), (0, 0), PATCHES[look][0]) * PATCHES[look][1])
         movie.append(level + contrast * cover + rng.normal(0, 2, shape))
         truth += [(frame, *place) for place in places]
     grains = ns.detect(np.clip(movie, 0, 255).astype(np.uint8))

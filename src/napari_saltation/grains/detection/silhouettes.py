@@ -22,6 +22,12 @@ _MOST_ANGULAR_SHARE = 0.35  # Among beads, so many blobs may be two that overlap
 _LEAST_SHARPNESS = 0.7  # The area above half the contrast, over that above a quarter. A Gaussian spot has a half.
 _LEAST_SHARP_SHARE = 0.7
 
+_ROUGH_SOLIDITY = 0.75  # The dark patches of a rough face bite into its outline.
+_LEAST_SPLIT_SHARE, _FEWEST_SPLIT = 0.04, 3  # Of the blobs, so many must hold several candidates.
+_ENOUGH_FOR_SUMMITS = 90
+_ONE_GRAIN_AREAS = 1.3  # Two grains that can be told apart cover more than this many times the area of one.
+_MOST_SPARSE_COVER = 0.05  # Where blobs cover less of the picture, most of them cannot be chance overlaps.
+
 _LEAST_NOTCH_GRAINS, _LEAST_NOTCH_PX = 0.08, 1.0  # The pixels' own steps make shallower notches.
 _WIDEST_NECK = 3.0  # In depths of its two notches together. Discs that overlap by a third of their width have this.
 _SMALLEST_PART = 0.2  # Of a typical grain's area. A smaller part is a corner of its neighbour.
@@ -41,21 +47,21 @@ class Silhouettes(NamedTuple):
     """Whether they have flat tops and steep edges, unlike the spots of grains that the lens does not resolve."""
 
 
-def survey_silhouettes(excesses: Iterable[np.ndarray], noise: float) -> Silhouettes:
-    """Measure the convex blobs in some frames' excess over the background."""
+def survey_silhouettes(excesses: Iterable[np.ndarray], noise: float, rough: bool = False) -> Silhouettes:
+    """Measure the convex blobs in some frames' excess over the background. `rough` ones need be only nearly convex."""
     blobs: list[tuple[float, bool, bool, bool]] = []
     total, count = 0.0, 0
     for excess in excesses:
-        sparse = excess[::2, ::2]
-        if not len(lit := sparse[sparse > _FOREGROUND_SIGMAS * noise]):
+        if not (mask := _at_half_contrast(excess, noise)).any():
             continue
-        mask = excess > np.partition(lit, int(0.8 * len(lit)))[int(0.8 * len(lit))] / 2
         outlines, family = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         for outline, (_, _, child, parent) in zip(outlines, family[0].tolist(), strict=True):
             if parent < 0 and len(blobs) < _MOST_BLOBS:
                 area = _area(outline)
                 total, count = total + area, count + 1
-                if area > _LEAST_AREA_PX2 and _is_lone_grain(outline, area):
+                if area > _LEAST_AREA_PX2 and _is_lone_grain(
+                    outline, area, _ROUGH_SOLIDITY if rough else _LEAST_SOLIDITY
+                ):
                     radius, enclosing = np.sqrt(area / np.pi), cv2.minEnclosingCircle(outline)[1] + 0.5
                     angular = enclosing > (1 + _ROUND_RADII) * radius + _ROUND_PX
                     blobs.append((area, child >= 0, angular, _sharpness(excess, outline) > _LEAST_SHARPNESS))
@@ -72,14 +78,41 @@ def survey_silhouettes(excesses: Iterable[np.ndarray], noise: float) -> Silhouet
     return Silhouettes(float(2 * np.sqrt(typical / np.pi)), bool(hollow), bool(angular), bool(sharp and common))
 
 
+def have_several_summits(excesses: Iterable[np.ndarray], candidates: Iterable[np.ndarray], noise: float) -> bool:
+    """Whether blobs of one grain's size hold several of their frame's (N, 2) candidates, as rough faces do."""
+    counts, areas, cover = [], [], 0.0
+    for excess, places in zip(excesses, candidates, strict=True):
+        mask = _at_half_contrast(excess, noise)
+        blobs, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+        counts.append(np.bincount(labels[tuple(np.rint(places).astype(int).T)], minlength=blobs)[1:])
+        areas.append(stats[1:, cv2.CC_STAT_AREA])
+        cover = max(cover, np.count_nonzero(mask) / mask.size)
+        if sum(map(np.count_nonzero, counts)) >= _ENOUGH_FOR_SUMMITS:
+            break
+    count, area = (np.concatenate([np.zeros(0), *parts]) for parts in (counts, areas))
+    whole, split = area[count == 1], area[count > 1]
+    if len(split) < max(_LEAST_SPLIT_SHARE * np.count_nonzero(count), _FEWEST_SPLIT):
+        return False
+    if len(split) > len(whole):
+        return cover < _MOST_SPARSE_COVER
+    return bool(np.median(split) < _ONE_GRAIN_AREAS * np.median(whole))
+
+
+def _at_half_contrast(excess: np.ndarray, noise: float) -> np.ndarray:
+    sparse = excess[::2, ::2]
+    if not len(lit := sparse[sparse > _FOREGROUND_SIGMAS * noise]):
+        return np.zeros(excess.shape, bool)
+    return excess > np.partition(lit, int(0.8 * len(lit)))[int(0.8 * len(lit))] / 2
+
+
 def _area(outline: np.ndarray) -> float:
     """An outline runs through its pixels' centres, half a pixel inside the edge."""
     return cv2.contourArea(outline) + cv2.arcLength(outline, closed=True) / 2 + 1
 
 
-def _is_lone_grain(outline: np.ndarray, area: float) -> bool:
+def _is_lone_grain(outline: np.ndarray, area: float, solidity: float) -> bool:
     breadth, length = sorted(cv2.minAreaRect(outline)[1])
-    return area > _LEAST_SOLIDITY * _area(cv2.convexHull(outline)) and length + 1 < _MOST_ELONGATION * (breadth + 1)
+    return area > solidity * _area(cv2.convexHull(outline)) and length + 1 < _MOST_ELONGATION * (breadth + 1)
 
 
 def _sharpness(excess: np.ndarray, outline: np.ndarray) -> float:

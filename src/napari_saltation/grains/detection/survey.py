@@ -19,7 +19,7 @@ from napari_saltation.grains.detection.overview import pixels_at, sparse_grid
 from napari_saltation.grains.detection.scene import Scene
 from napari_saltation.grains.detection.screening import is_dust
 from napari_saltation.grains.detection.shake import Landmarks, seems_to_move, slides
-from napari_saltation.grains.detection.silhouettes import survey_silhouettes
+from napari_saltation.grains.detection.silhouettes import have_several_summits, survey_silhouettes
 from napari_saltation.grains.settings import DetectSettings
 
 _MIXES = {"red": (1.0, 0.0, 0.0), "green": (0.0, 1.0, 0.0), "blue": (0.0, 0.0, 1.0), "grey": (1 / 3,) * 3}
@@ -29,6 +29,7 @@ _TRACE_SHARE = 0.02  # Grains leave about this share of their light in the backg
 _STREAK_GRAINS, _STREAKED_SHARE = 3.2, 0.25  # In dense flow, fewer chance rows of grains are as long as this.
 _SMALL_RIDGE_PX = 8.0  # Candidates whose crests are shorter than this are not pieces of a ring or of a large grain.
 _LEAST_ANGULAR_PX = 6.0  # The lens rounds a smaller grain to a spot with one summit.
+_ROUGH_LENGTH = 1.15  # A natural grain is about this much longer than the disc of its area is wide.
 _SLIDING_GAPS = (1, 8)  # In frames: one for fast sand, and one for sand that creeps.
 _TAIL_SHARES, _TAIL_SIGMAS = (0.02, 0.002), (2.054, 2.878)  # These shares of a Gaussian lie below so many σ.
 
@@ -60,7 +61,10 @@ def survey(cropped: CroppedMovie, settings: DetectSettings) -> tuple[Scene, rang
         background = fit_background(frames, scene.weights)
     unmeasured, (scene, grains) = scene, _measure_grains(scene, background, frames, settings.grain_size)
     small = len(grains) and np.average(grains[:, RIDGE], weights=grains[:, CONTRAST]) < _SMALL_RIDGE_PX
-    if not small and (resolved := _as_silhouettes(unmeasured, background, frames, settings.grain_size)):
+    resolved = None if small else _as_silhouettes(unmeasured, background, frames, settings.grain_size)
+    if not resolved and len(grains) and _are_rough(scene, background, frames):
+        resolved = _as_silhouettes(unmeasured, background, frames, settings.grain_size, rough=True)
+    if resolved:
         scene, grains = _measure_grains(resolved, background, frames, resolved.grain_size)
     if scene.grain_size >= RESOLVED_PX:
         background = fit_background(frames, scene.weights, large_grains=True)
@@ -138,12 +142,22 @@ def _polarity_and_mix(frames: Sequence[np.ndarray], settings: DetectSettings) ->
     return polarity, tuple((mix / mix.sum()).tolist()) if mix.sum() > 0 else _MIXES["grey"]
 
 
+def _are_rough(scene: Scene, background: Background, frames: Sequence[np.ndarray]) -> bool:
+    finder, frames = Finder(scene, background, DetectSettings()), [*frames[1::2], *frames[::2]]
+    excesses = (grey_of(frame, scene.weights) - background.mean for frame in frames)
+    candidates = (finder.find(frame[None])[1][:, [Y, X]] for frame in frames)
+    return have_several_summits(excesses, candidates, float(np.median(background.noise[::15, ::15])))
+
+
 def _as_silhouettes(
-    scene: Scene, background: Background, frames: Sequence[np.ndarray], given_size: float | None
+    scene: Scene, background: Background, frames: Sequence[np.ndarray], given_size: float | None, rough: bool = False
 ) -> Scene | None:
     """The scene, if its grains are hollow, flat-topped or large. As summits, they would pass for several small ones."""
     excesses = (grey_of(frame, scene.weights) - background.mean for frame in frames[1::3])
-    size, hollow, angular, sharp = survey_silhouettes(excesses, float(np.median(background.noise[::15, ::15])))
+    size, hollow, angular, sharp = survey_silhouettes(excesses, float(np.median(background.noise[::15, ::15])), rough)
+    if rough and size:  # Smoothing for its whole length leaves a small one a single summit.
+        small = size < _LEAST_ANGULAR_PX
+        return replace(scene, grain_size=given_size or size * (_ROUGH_LENGTH if small else 1), angular=not small)
     angular &= min(size, given_size or size) >= _LEAST_ANGULAR_PX
     if hollow or size > 2 * RESOLVED_PX or (sharp and (angular or size >= RESOLVED_PX)):
         return replace(scene, grain_size=given_size or size, angular=angular)
