@@ -242,6 +242,13 @@ def test_the_flux_is_for_the_sheets_width_at_half_brightness(order, bright, erro
     assert found.low < true < found.high
 
 
+def test_a_sharp_sheet_that_fades_along_the_view_is_not_taken_for_a_soft_one():
+    rng = np.random.default_rng(0)
+    tracks = level(rng.uniform(20, 280, 200), speed=5.5, contrast=rng.lognormal(5, 0.25, 200), length_px=4)
+    tracks["contrast"] = tracks["snr"] = tracks.contrast * np.exp(-(((tracks.x - 300) / 200) ** 2))
+    assert ns.profiles(tracks, **SAND).attrs["fit"]["seen_depth_m"] == pytest.approx(1e-3, rel=0.02)
+
+
 def test_in_a_soft_sheet_the_smeared_grains_count_as_much_as_the_slow_ones_that_have_no_length():
     rng, launches = np.random.default_rng(1), steady(4000, 300)
     slow = rng.random(4000) < 0.5

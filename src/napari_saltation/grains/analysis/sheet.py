@@ -27,7 +27,8 @@ STRAY_SHARE = 0.02  # This share of the points, such as blends and half-hidden g
 SIZE_CORRELATION = 0.87  # Above this, size explains three quarters of the variance in brightness, and depth little.
 BRIGHT_RANGES = (0.4, 0.7)  # The lighting is fitted to grains within about this of the bright ones' log brightness.
 LIGHTING_ROUNDS = 24
-PRIOR_FLIGHTS = 0.3  # The prior of each term of the lighting weighs as much as this many bright flights.
+PRIOR_FLIGHTS = 0.3  # The prior of the smear's effect weighs as much as this many bright flights.
+_TINY_PRIOR = 1e-6  # This keeps the lighting finite where the points do not settle it.
 MOST_UNSEEN = 1.0  # No more grains are inferred to be too dim to find than this many times those that were found.
 FEWEST_FLIGHTS, MOST_POINTS = 30, 50_000
 SPEED_CLASSES = 12
@@ -165,9 +166,9 @@ def _fit_lighting(
     terms: np.ndarray, light: np.ndarray, least: np.ndarray, points_a_flight: float
 ) -> tuple[np.ndarray, float]:
     """An expectile of `light`, which runs through the bright grains, and the offset from it that clears `least`."""
-    # Few flights are fast or high, so the weights are held near even lighting, and light spread along the smear.
+    # Few flights are fast, so the smear's weight is held near that of light which is only spread along it.
     usual = -np.eye(terms.shape[1])[-1]
-    prior = np.diag(np.arange(len(usual)) > 0) * PRIOR_FLIGHTS * points_a_flight
+    prior = np.diag(_TINY_PRIOR - PRIOR_FLIGHTS * usual) * points_a_flight
     weight = np.ones(len(light))
     for turn in range(LIGHTING_ROUNDS):
         lighting = np.linalg.solve(terms.T * weight @ terms + prior, terms.T @ (weight * light) + prior @ usual)
