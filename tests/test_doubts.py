@@ -38,6 +38,20 @@ def test_a_swap_is_found_where_the_flights_meet():
     assert doubts.frame.to_numpy() == pytest.approx(19, abs=1)
 
 
+def test_grains_that_fly_together_come_with_each_other():
+    tracks = flights()
+    beside = tracks[tracks.track_id == 3].assign(track_id=10, x=lambda rows: rows.x + 0.8)
+    doubts = grains.doubts_in(VIEW.attach(pd.concat([tracks, beside])))
+    assert sorted(doubts[["track_id", "other_id"]].to_numpy().tolist()) == [[3, 10], [10, 3]]
+
+
+def test_a_track_that_runs_through_a_bounce_is_offered_there():
+    frame = np.arange(100)
+    low = pd.DataFrame({"track_id": 10, "frame": frame, "y": 290 - 0.2 * abs(frame - 60), "x": 4.2 * frame})
+    doubts = grains.doubts_in(VIEW.attach(pd.concat([flights(), low])))
+    assert doubts[["track_id", "frame", "reason"]].iloc[0].tolist() == [10, 60, "may bounce here"]
+
+
 @pytest.mark.parametrize("rows", [0, 1, 5, 9])
 @pytest.mark.parametrize("subject", [grains, filaments])
 def test_a_few_rows_are_no_trouble(subject, rows):

@@ -4,18 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from napari_saltation.core.doubts import doubts_about, least_certain_first
 from napari_saltation.core.frame_times import FrameTimes
 from napari_saltation.core.recording import Recording, without_recording
-from napari_saltation.core.tracks import MOTION, as_tracks, flag, runs, steadied, without_deleted
+from napari_saltation.core.tracks import MOTION, as_tracks, flag, frame_stride, runs, steadied, without_deleted
 from napari_saltation.grains.coverage import searched
 
 _LAG = 4  # A velocity is taken over this many rows, which averages the jitter and still sees a swap.
 _CLEAR_GRAINS, _LEAST_CLEAR_PX = 3, 12  # A grain this far from the bed and from the edges is in plain view.
+_USUAL_GRAIN_PX = 3.0
 # Each of these gives a doubt of one half.
-_KINK_IN_MEDIANS, _UNSEEN_SHARE, _FADED_SNR = 12.0, 0.4, 25.0
-_ALONE = 0.8  # The most doubt that a loose end with no sequel gets.
+_KINK_IN_MEDIANS, _UNSEEN_SHARE, _FADED_SNR = 11.0, 0.9, 40.0
+_BESIDE_FRAMES, _HIDDEN_FRAMES, _SKIMMING_SHARE, _DIP_GRAINS = 15.0, 14.0, 0.45, 1.6
+_ALONE = 0.7  # The most doubt that a loose end with no sequel gets.
+_SEQUEL_SHARE = 0.3  # A sequel that starts this share of the clear distance from where it should is as likely chance.
+_TOSS_UP = 0.3  # The most that an impact gets: its track is seldom wrong.
+_SAME_PACE_GRAINS = 0.17  # Grains whose velocities differ by less than this a frame are easily taken for each other.
+_EVERY = 3  # Grains that fly together are looked for in one frame out of this many.
+_END_SHARE = 0.1  # A wrong turn within this share of a flight's end leaves most of it right.
 _NEXT, _LONGEST_BREAK_FRAMES = np.arange(32), 60  # An end is compared with the flights that begin next, and soon.
 
 
@@ -28,7 +36,7 @@ class _LooseEnds(NamedTuple):
 
 
 def doubts_in(tracks: pd.DataFrame, collisions: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Flights that begin, end or turn in mid-air or go long unseen, and impacts whose outcome is a toss-up."""
+    """Flights that break, turn, fly with another, skim the bed or go unseen, and impacts that are a toss-up."""
     recording, tracks = Recording.of(tracks), as_tracks(tracks)
     (start, stop), box = searched(tracks, recording)
     tracks = without_deleted(without_recording(tracks))
@@ -36,7 +44,8 @@ def doubts_in(tracks: pd.DataFrame, collisions: pd.DataFrame | None = None) -> p
     rows, place = tracks[["track_id", "frame"]], steadied(tracks)
     frame, bridged = rows["frame"].to_numpy(), flag(tracks, "bridged", False)
     first, end = runs(rows["track_id"].to_numpy())
-    clear = max(_CLEAR_GRAINS * (recording.grain_size or 0), _LEAST_CLEAR_PX)
+    size = recording.grain_size or _USUAL_GRAIN_PX
+    clear = max(_CLEAR_GRAINS * size, _LEAST_CLEAR_PX)
     y, x = place.T
     height = recording.bed.under(y, x).height(y, x, frame) if recording.bed else np.full(len(rows), 2 * clear)
 
@@ -56,14 +65,28 @@ def doubts_in(tracks: pd.DataFrame, collisions: pd.DataFrame | None = None) -> p
         )
     parts = _breaks(ends[0], ends[1], clear)
 
-    unseen = pd.Series(bridged).groupby(rows["track_id"].to_numpy()).agg(["mean", "idxmax"]).query("mean > 0")
-    reasons = [f"goes unseen in {share:.0%} of its frames" for share in unseen["mean"]]
-    doubt = _saturating(unseen["mean"].to_numpy() / _UNSEEN_SHARE)
-    parts.append(doubts_about(rows.iloc[unseen["idxmax"]], doubt, reasons))
-    parts.append(_kinks(rows, place, time, height > clear))
+    count = np.repeat(end - first, end - first)
+    position = np.arange(len(rows)) - np.repeat(first, end - first)
+    from_end = np.minimum(position, count - 1 - position)
+    middle = np.flatnonzero(from_end >= np.maximum(_END_SHARE * count, _LAG))
+    parts.append(_kinks(rows, place, time, middle))
+    parts.append(_often(rows, bridged, count, _UNSEEN_SHARE, "goes unseen in {:.0%} of its frames"))
+    parts.append(_often(rows, height < size, count, _SKIMMING_SHARE, "skims the bed in {:.0%} of its frames"))
+    parts.append(_dips(rows, height / size))
+    parts += _companions(rows, place / size, time, bridged, np.minimum(from_end, _LAG))
     if collisions is not None:
         parts.append(_toss_ups(rows.iloc[end - 1], collisions))
-    return least_certain_first(*parts)
+    return least_certain_first(
+        _pooled(pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True))
+    )
+
+
+def _pooled(doubts: pd.DataFrame) -> pd.DataFrame:
+    """Several weak signs make a strong one, so each track's worst place gets the doubt of them all."""
+    tracks = doubts.groupby("track_id")["doubt"]
+    sure = (1 - doubts["doubt"]).groupby(doubts["track_id"]).prod()
+    doubts.loc[tracks.idxmax(), "doubt"] = 1 - sure.to_numpy()
+    return doubts
 
 
 def _saturating(ratio: np.ndarray) -> np.ndarray:
@@ -85,18 +108,63 @@ def _breaks(begins: _LooseEnds, ends: _LooseEnds, reach: float) -> list[pd.DataF
     off = begins.place[later] - ends.place[:, None] - gap * (ends.velocity[:, None] + turn / 2)
     miss = np.linalg.norm(off, axis=2) + _LAG * np.linalg.norm(turn, axis=2)
     miss[(gap[..., 0] <= 0) | (gap[..., 0] > _LONGEST_BREAK_FRAMES)] = np.inf
-    paired = miss.min(axis=1) < reach
+    paired = miss.min(axis=1) < 2 * _SEQUEL_SHARE * reach
     sequel = later[np.arange(len(later)), miss.argmin(axis=1)][paired]
     others = begins.rows["track_id"].to_numpy()[sequel]
-    doubt = 1 - (1 - _ALONE) * miss.min(axis=1)[paired] / reach
+    doubt = 1 - _saturating(miss.min(axis=1)[paired] / (_SEQUEL_SHARE * reach))
     broken = doubts_about(ends.rows[paired], doubt, [f"may go on as track {other}" for other in others], others)
     return [alone[0].drop(index=sequel), alone[1][~paired], broken]
 
 
-def _kinks(rows: pd.DataFrame, place: np.ndarray, time: np.ndarray, aloft: np.ndarray) -> pd.DataFrame:
-    """Each flight's sharpest change of velocity, which is where it would have swapped grains."""
+def _often(rows: pd.DataFrame, marked: np.ndarray, count: np.ndarray, half: float, reason: str) -> pd.DataFrame:
+    """By the share of each flight's rows that are `marked`, at the middle one of those."""
+    chosen = np.flatnonzero(marked)
+    first, stop = runs(rows["track_id"].to_numpy()[chosen])
+    share = (stop - first) / count[chosen[first]]
+    return doubts_about(
+        rows.iloc[chosen[(first + stop) // 2]], _saturating(share / half), list(map(reason.format, share))
+    )
+
+
+def _dips(rows: pd.DataFrame, height: np.ndarray) -> pd.DataFrame:
+    """A flight that comes down to the bed and rises again is two hops. Heights are in grain sizes."""
+    track, heights = rows["track_id"].to_numpy(), pd.Series(height)
+    earlier, later = heights.groupby(track).cummax(), heights[::-1].groupby(track[::-1]).cummax()[::-1]
+    dip = (np.minimum(earlier, later) - heights)[height < 1]
+    deepest = dip.groupby(track[dip.index]).idxmax().to_numpy(np.int64)
+    return doubts_about(rows.iloc[deepest], _saturating(dip[deepest].to_numpy() / _DIP_GRAINS), "may bounce here")
+
+
+def _companions(
+    rows: pd.DataFrame, place: np.ndarray, time: np.ndarray, bridged: np.ndarray, lag: np.ndarray
+) -> list[pd.DataFrame]:
+    """Flights that overlap another for long, at its pace or unseen, may have swapped with it. In grain sizes."""
+    track, frame = rows["track_id"].to_numpy(), rows["frame"].to_numpy()
+    chosen = np.flatnonzero(frame // frame_stride(frame) % _EVERY == 0)
+    tree = KDTree(np.column_stack([2 * frame[chosen], place[chosen]]), balanced_tree=False, compact_nodes=False)
+    pairs = chosen[tree.query_pairs(1, output_type="ndarray")]
+    own, other = pairs = np.concatenate([pairs, pairs[:, ::-1]]).T
+    later, earlier = pairs + lag[pairs], pairs - lag[pairs]
+    velocity = (place[later] - place[earlier]) / np.maximum(time[later] - time[earlier], 1e-9)[..., None]
+    apart = ((2 * (place[own] - place[other])) ** 2 + ((velocity[0] - velocity[1]) / _SAME_PACE_GRAINS) ** 2).sum(
+        axis=1
+    )
+    signs = (
+        (np.exp(-apart) / _BESIDE_FRAMES, "flies with track {}, and may have swapped with it"),
+        (bridged[own] / _HIDDEN_FRAMES, "is hidden behind track {}"),
+    )
+    parts = []
+    for sign, reason in signs:
+        by_track = pd.Series(_EVERY * sign)[sign > 0].groupby(track[own][sign > 0])
+        worst = by_track.idxmax().to_numpy(np.int64)
+        others, doubt = track[other[worst]], _saturating(by_track.sum().to_numpy())
+        parts.append(doubts_about(rows.iloc[own[worst]], doubt, list(map(reason.format, others)), others))
+    return parts
+
+
+def _kinks(rows: pd.DataFrame, place: np.ndarray, time: np.ndarray, middle: np.ndarray) -> pd.DataFrame:
+    """Each flight's sharpest change of velocity among the `middle` rows, where it would have swapped grains."""
     track = rows["track_id"].to_numpy()
-    middle = _LAG + np.flatnonzero((track[: -2 * _LAG] == track[2 * _LAG :]) & aloft[_LAG:-_LAG])
     before, after = (
         (place[later] - place[later - _LAG]) / np.maximum(time[later] - time[later - _LAG], 1e-9)[:, None]
         for later in (middle, middle + _LAG)
@@ -104,7 +172,7 @@ def _kinks(rows: pd.DataFrame, place: np.ndarray, time: np.ndarray, aloft: np.nd
     change = pd.Series(np.hypot(*(after - before).T), middle)
     sharpest = change.groupby(track[middle]).idxmax().to_numpy(np.int64)
     ratio = change[sharpest].to_numpy() / max(_KINK_IN_MEDIANS * change.median(), 1e-6)
-    return doubts_about(rows.iloc[sharpest], _saturating(ratio), "turns sharply in mid-air")
+    return doubts_about(rows.iloc[sharpest], _saturating(ratio), "turns sharply")
 
 
 def _toss_ups(last_rows: pd.DataFrame, collisions: pd.DataFrame) -> pd.DataFrame:
@@ -112,4 +180,4 @@ def _toss_ups(last_rows: pd.DataFrame, collisions: pd.DataFrame) -> pd.DataFrame
     chance = impacts["rebound_probability"].to_numpy()
     reasons = [f"lands, and its rebound has a chance of {each:.0%}" for each in chance]
     others = impacts["rebound_track_id"].to_numpy(np.int64, na_value=-1)
-    return doubts_about(impacts, 2 * np.minimum(chance, 1 - chance), reasons, others)
+    return doubts_about(impacts, 2 * _TOSS_UP * np.minimum(chance, 1 - chance), reasons, others)
