@@ -71,6 +71,12 @@ def test_the_bed_goes_on_level_where_it_is_hidden(cover):
     assert abs(bed.height(level(0, x[0]), x[0])).max() < 1.5
 
 
+def test_a_bright_patch_within_the_bed_is_not_taken_for_its_surface():
+    movie, _ = film(24, lambda frame, x: 80.0 + 0 * x, sand=70)
+    movie[:, 100:, 60:110] = np.minimum(1.8 * movie[:, 100:, 60:110], 255)
+    assert abs(ns.Detector(movie, ns.DetectSettings()).scene.bed.height(80, COLUMNS[0])).max() < 1.5
+
+
 def test_a_crowd_that_brightens_the_air_does_not_sink_a_patchy_bed():
     rng = np.random.default_rng(0)
     sand = 110 * np.exp(ndimage.gaussian_filter(rng.normal(size=(HEIGHT, WIDTH)), 2))

@@ -21,6 +21,8 @@ _MOST_TIMES, _FRAMES_A_TIME, _LEAST_FRAMES_APART = 17, 5, 50
 _WALKS = 4
 _SHARP_SHARE = 0.3  # A sharp edge makes this share of the step from air to sand within a grain's width.
 _SUNK_SHARE = 1.4  # Of half that width. On a blurred bed, tone and slope place the edge less far apart than this.
+_AIR_SHARE = 0.35  # The glow over a bed is less than this share of the way from the air's tone to the sand's.
+_BURIED_WEIGHT = 0.4  # A step that starts from a higher tone counts for this much.
 _SMALLEST_VIEW_PX = 8
 
 
@@ -241,6 +243,10 @@ def _step(strips: np.ndarray, grain_size: float, noise: float) -> tuple[float, n
     # The bed goes on to the edge of the frame, which a wire or a water surface does not.
     overall = (sums[-1] - sums[cuts]) / (rows - cuts)[:, None] - sums[cuts] / cuts[:, None]
     strength = local + np.clip(overall, -0.5 * local, np.maximum(local, 0))
+    # The bed's own texture has steps too, which may be sharper than a sloping surface. They do not rise out of the air.
+    above = np.maximum(cuts - reach, reach)  # clear of the grains that rest on the surface
+    raised = (sums[above] - sums[above - reach]) / reach - sums[cuts] / cuts[:, None]
+    strength *= np.where(raised > _AIR_SHARE * np.maximum(overall, local), _BURIED_WEIGHT, 1)
     cut, strip = strength.argmax(axis=0), np.arange(count)
     row = cuts[cut] - 0.5
 
