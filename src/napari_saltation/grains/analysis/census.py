@@ -97,7 +97,7 @@ def take_census(flights: Flights, velocity: np.ndarray) -> Census:
         weight[rows] = counted * crowding.weight(height) * for_the_brief[flights.own[rows]]
         passing[rows] = np.where(counted, weight[rows] * velocity[rows, ALONG] / width, 0)
     mass = (flights.settings.grain_density or np.nan) * np.pi / 6 * flights.diameter**3
-    sheet = judge_sheet(flights, velocity, crowding.clear_height)
+    sheet = judge_sheet(flights, velocity, averaged, crowding.clear_height)
     return Census(flights, layers, sheet, crowding, velocity, layer, weight, averaged, passing, mass)
 
 

@@ -82,7 +82,8 @@ def _splash(hops: Hops, ends: Ends, chosen: np.ndarray | bool = True) -> list[Es
             "restitution", sample, splash.per_impact(splash.rebound * splash.share), rebounds, hidden=ends.hidden_share
         ),
         per_impact("rebound_share", rebounds, 1),
-        per_impact("ejecta_per_impact", splash.per_impact(splash.ejected), np.inf),
+        # Only bright impacts count, and a rebound is the same grain. Ejecta are others, and may be too dim to find.
+        _widened(per_impact("ejecta_per_impact", splash.per_impact(splash.ejected), np.inf), ends.faint_share / 2),
     ]
 
 

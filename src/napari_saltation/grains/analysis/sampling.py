@@ -30,6 +30,7 @@ class Ends(NamedTuple):
     outcomes: Sample  # the impacts whose rebound and ejecta could be seen
     filmed_and_missed: np.ndarray  # (blocks, 2): the numbers of lift-offs
     hidden_share: float  # of the ends, in the crowd by the bed
+    faint_share: float  # of the grains in the sheet, which may be missed there
 
 
 def sample_ends(hops: Hops, census: Census) -> Ends:
@@ -39,7 +40,8 @@ def sample_ends(hops: Hops, census: Census) -> Ends:
     outcomes = outcomes._replace(weight=np.where(outcome_watched(hops), outcomes.weight, np.nan))
     filmed = sums_by(liftoffs.block, TIME_BLOCKS, liftoffs.weight)
     counts = np.column_stack([filmed, _missed_liftoffs(hops, in_sheet)])
-    return Ends(liftoffs, impacts, outcomes, counts, census.crowding.hidden_share)
+    faint = census.sheet.faint_share(census.brightness) if census.sheet else 0.0
+    return Ends(liftoffs, impacts, outcomes, counts, census.crowding.hidden_share, faint)
 
 
 def outcome_watched(hops: Hops) -> np.ndarray:

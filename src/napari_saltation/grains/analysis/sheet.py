@@ -122,6 +122,11 @@ class Sheet:
         least = min(self.first_sure + BED_MARGIN_BINS, LAST_FIRST_SURE)
         return self._models.inside @ self._posterior(histogram) * (np.arange(BINS) >= least)
 
+    def faint_share(self, histogram: np.ndarray) -> float:
+        """Of the grains that were found within the sheet, those so dim that they might have been missed at the bed."""
+        inside = self._models.inside @ self._posterior(histogram) * histogram
+        return float(inside[: self.first_sure + BED_MARGIN_BINS].sum() / inside.sum())
+
     def share_inside(self, histogram: np.ndarray) -> tuple[float, float]:
         """The sheet's grains over those that were found, and the standard error of that ratio's logarithm.
 
@@ -138,14 +143,14 @@ class Sheet:
         return float(np.exp(mean)), float(np.sqrt((logs - mean) ** 2 @ posterior))
 
 
-def judge_sheet(flights: Flights, velocity: np.ndarray, clear_height: float) -> Sheet | None:
+def judge_sheet(flights: Flights, velocity: np.ndarray, counted: np.ndarray, clear_height: float) -> Sheet | None:
     """None if the brightness says nothing of depth: if it is backlit, unknown or set by size.
 
-    Below `clear_height` the crowd hides the dim grains.
+    Only the `counted` points are looked at. Below `clear_height` the crowd hides the dim grains.
     """
     rows = np.arange(0, len(flights.frame), len(flights.frame) // MOST_POINTS + 1)
     usable = (flights.height[rows] > flights.near_bed) & (flights.motion == "hop")[flights.own[rows]]
-    usable &= flights.averaged.holds(flights.frame[rows])
+    usable &= counted[rows]
     rows = rows[usable & (flights.measured("contrast", rows) > 0) & (flights.measured("snr", rows) > 0)]
     if len(np.unique(flights.own[clear := rows[flights.height[rows] > clear_height]])) >= FEWEST_FLIGHTS:
         rows = clear
