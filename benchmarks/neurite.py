@@ -108,7 +108,7 @@ def _add_filament(
 
 
 def simulate(scene: Neurite, seed: int) -> tuple[np.ndarray, pd.DataFrame]:
-    """The 16-bit movie and its truth, which has a row for each frame in which any of a filament may show.
+    """The 16-bit movie and its truth, which has a row for each frame in which any of a filament is in the picture.
 
     Its columns are those of `samples.axon.simulate`. `clear` says that the midpoint is in the open, and `whole` that
     the ends are too. `along_px` grows away from the cell body.
@@ -126,7 +126,8 @@ def simulate(scene: Neurite, seed: int) -> tuple[np.ndarray, pd.DataFrame]:
     movie = [
         photograph(scene, image * share, rng, HAZE_PHOTONS * share) for image, share in zip(light, left, strict=True)
     ]
-    return np.array(movie), pd.concat(dict(enumerate(filaments)), names=["track_id", "frame"]).reset_index()
+    truth = pd.concat(dict(enumerate(filaments)), names=["track_id", "frame"]).reset_index()
+    return np.array(movie), by_visit(scene, truth)
 
 
 def true_runs(along: np.ndarray) -> tuple[np.ndarray, float]:
@@ -136,11 +137,20 @@ def true_runs(along: np.ndarray) -> tuple[np.ndarray, float]:
     return (np.diff(along[cuts]) / np.diff(cuts))[signs[cuts[:-1]] != 0], float((signs != 0).mean())
 
 
+def by_visit(scene: Neurite, truth: pd.DataFrame) -> pd.DataFrame:
+    """The truth, with a new number for a filament that has been wholly out of the picture. No movie can show its name."""
+    beyond = np.maximum(-truth.x, truth.x - scene.shape[1] + 1)
+    shown = truth[beyond < truth.length_px / 2]
+    return shown.assign(track_id=((shown.track_id.diff() != 0) | (shown.frame.diff() != 1)).cumsum() - 1)
+
+
 def true_numbers(scene: Neurite, truth: pd.DataFrame) -> dict[str, float]:
-    """What the filaments did in the open, under the names of `estimates`. One that comes back counts anew."""
-    clear = truth[truth.clear]
-    visit = ((clear.track_id.diff() != 0) | (clear.frame.diff() != 1)).cumsum()
-    visits = [along.to_numpy() for _, along in clear.along_px.groupby(visit) if len(along) > 1]
+    """What the filaments did while their midpoints were in the picture, under the names of `estimates`.
+
+    That includes their time under a resting array, since they are followed there too.
+    """
+    shown = truth[truth.x.between(0, scene.shape[1] - 1)]
+    visits = [along.to_numpy() for _, along in shown.along_px.groupby(shown.track_id) if len(along) > 1]
     runs, moving = zip(*map(true_runs, visits), strict=True)
     velocity = np.concatenate(runs) * scene.pixel_m * 1e6 / scene.frame_interval_s
     return {

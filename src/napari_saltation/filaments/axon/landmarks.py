@@ -13,7 +13,7 @@ from napari_saltation.filaments.axon.stillness import is_the_stages
 from napari_saltation.filaments.grey_movie import GreyMovie
 
 _MOST_SPECKS, _SPECK_SNR = 16, 8.0
-_LONGEST_JUMP_PX = 16
+_STEP_PX, _LONGEST_JUMP_PX = 2, 16
 _RIGID_PX = 1.8  # Two specks rest if the distance between them stays this steady.
 _LEAST_PRESENCE = 0.9  # As a share of the frames.
 
@@ -89,31 +89,49 @@ def _follow_specks(
     allowed: float,
     places: np.ndarray,
 ) -> None:
-    """Look for each speck where it last was, and farther off only if it is not there."""
+    """Look for each speck where it last was, then where the stage's jump would put it, and only then all round."""
     for t in range(len(frames)):
-        for k in range(len(latest)):
-            if missed[k] > allowed:
-                continue
-            missed[k] += 1
-            for reach in (2, _LONGEST_JUMP_PX):
-                y, x, height = _summit(frames[t], kernel, int(latest[k, 0] + 0.5), int(latest[k, 1] + 0.5), reach)
+        jump_y = jump_x = 0.0
+        for attempt, reach in enumerate((_STEP_PX, _STEP_PX, _LONGEST_JUMP_PX)):
+            sought = [k for k in range(len(latest)) if missed[k] <= allowed and np.isnan(places[t, k, 0])]
+            if attempt == 1:
+                jump_y, jump_x = _jump(frames[t], kernel, latest, heights, sought)
+            for k in sought:
+                y, x, height = _summit(frames[t], kernel, latest[k, 0] + jump_y, latest[k, 1] + jump_x, reach)
                 if height > 0.5 * heights[k]:
                     latest[k, 0], latest[k, 1], places[t, k, 0], places[t, k, 1] = y, x, y, x
                     heights[k] += (height - heights[k]) * (0.1 if heights[k] else 1.0)
-                    missed[k] -= 1
-                    break
+                else:
+                    missed[k] += attempt == 2
 
 
 @compiled
-def _summit(frame: np.ndarray, kernel: np.ndarray, y: int, x: int, reach: int) -> tuple[float, float, float]:
+def _jump(
+    frame: np.ndarray, kernel: np.ndarray, latest: np.ndarray, heights: np.ndarray, sought: list[int]
+) -> tuple[float, float]:
+    """The shift that finds the most of these specks again. Alone, each would take the brightest one near it."""
+    most, jump = 1, (0.0, 0.0)
+    for k in sought if len(sought) > 1 else sought[:0]:
+        y, x, height = _summit(frame, kernel, latest[k, 0], latest[k, 1], _LONGEST_JUMP_PX)
+        down, across, found = y - latest[k, 0], x - latest[k, 1], 0
+        for other in sought if height > 0 else sought[:0]:
+            there = _summit(frame, kernel, latest[other, 0] + down, latest[other, 1] + across, _STEP_PX)[2]
+            found += there > 0.5 * heights[other]
+        if found > most:
+            most, jump = found, (down, across)
+    return jump
+
+
+@compiled
+def _summit(frame: np.ndarray, kernel: np.ndarray, row: float, column: float, reach: int) -> tuple[float, float, float]:
     """The place and height of the smoothed frame's highest point within reach. The height is 0 if it is no peak."""
-    half, size = len(kernel) // 2, 2 * reach + 1
+    half, size, y, x = len(kernel) // 2, 2 * reach + 1, int(row + 0.5), int(column + 0.5)
     rows, smooth, ground = np.zeros((size + 2 * half, size)), np.zeros((size, size)), 0.0
     for i in range(size + 2 * half):
-        row = frame[min(max(y + i - reach - half, 0), frame.shape[0] - 1)]
+        pixels = frame[min(max(y + i - reach - half, 0), frame.shape[0] - 1)]
         for j in range(size):
             for k in range(len(kernel)):
-                rows[i, j] += kernel[k] * row[min(max(x + j + k - reach - half, 0), len(row) - 1)]
+                rows[i, j] += kernel[k] * pixels[min(max(x + j + k - reach - half, 0), len(pixels) - 1)]
     a = b = 0
     for i in range(size):
         for j in range(size):

@@ -1,5 +1,6 @@
 """Trace the fixed path that each filament slides along."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -100,22 +101,30 @@ def trace_through(
     projection = project(grey, sigma, correct_drift, progress, fine=False)
     snr, drift = projection.snr, projection.drift
     reward = _reward(snr, sigma)
+    # A vesicle points no way, so the direction is that of the trail that it leaves.
+    points = [ridge.point - drift[frame] for frame, ridge in starts]
+    trails = [replace(probe(snr, point, sigma), point=point) for point in points]
     paths: list[np.ndarray] = []
-    chosen, trails = [], []
-    for frame, ridge in starts:
-        point = ridge.point - drift[frame]
-        # A vesicle points no way, so the direction is that of the trail that it leaves.
-        trail = replace(probe(snr, point, sigma), point=point)
-        number = next((n for n, path in enumerate(paths) if _lies_on(path, trail)), len(paths))
-        if number == len(paths):
-            paths.append(_trace_path(reward, snr, point, trail.direction, sigma))
-        chosen.append(number)
-        trails.append(trail)
-        progress("Tracing the axons", len(chosen), len(starts))
-    traced, paths = paths, uncrossed([*paths, *_neighbours(paths, reward, snr, sigma)], sigma)
+    origins = {}
     for k, trail in enumerate(trails):
-        if not np.array_equal(paths[chosen[k]], traced[chosen[k]]):  # Its arm may now be part of another path.
-            chosen[k] = int(np.argmin([polylines.nearest(path, trail.point[None])[1][0] for path in paths]))
+        # A seed just beside a path may be at a crossing, so it waits until both axons are known.
+        if (_distances(paths, trail.point) > NEAR_SIGMAS * sigma).all():
+            origins[k] = len(paths)
+            paths.append(_trace_beside(paths, reward, snr, trail, sigma))
+        progress("Tracing the axons", k + 1, len(starts))
+    traced, paths = paths, uncrossed([*paths, *_neighbours(paths, reward.copy(), snr, sigma)], sigma)
+    crossings, chosen = crossings_of(paths, sigma), []
+    for k, trail in enumerate(trails):
+        distances = _distances(paths, trail.point)
+        crossed = [n for n, own in enumerate(crossings) if _is_at(own, paths[n], trail.point, 2 * sigma)]
+        on: Sequence[int]
+        if k in origins:  # Its arm may now be part of another path.
+            on = [origins[k]] if np.array_equal(paths[origins[k]], traced[origins[k]]) else range(len(paths))
+        else:
+            on = crossed or [n for n, path in enumerate(paths) if _lies_on(path, trail)]
+        chosen.append(min(on, key=distances.__getitem__, default=len(paths)))
+        if not on:
+            paths.append(_trace_path(reward, snr, trail.point, trail.direction, sigma))
     crossings = crossings_of(paths, sigma)
     choices = [
         [first, *(n for n, path in enumerate(paths) if n != first and _is_at(crossings[n], path, trail.point, sigma))]
@@ -126,8 +135,27 @@ def trace_through(
     return axons, [[seeded.index(number) for number in numbers] for numbers in choices]
 
 
-def _is_at(crossings: tuple[Crossing, ...], path: np.ndarray, point: np.ndarray, sigma: float) -> bool:
-    return any(polylines.nearest(path[crossing.places], point[None])[1][0] < sigma for crossing in crossings)
+def _distances(paths: list[np.ndarray], point: np.ndarray) -> np.ndarray:
+    return np.array([polylines.nearest(path, point[None])[1][0] for path in paths])
+
+
+def _is_at(crossings: tuple[Crossing, ...], path: np.ndarray, point: np.ndarray, reach: float) -> bool:
+    return bool((_distances([path[crossing.places] for crossing in crossings], point) < reach).any())
+
+
+def _trace_beside(
+    paths: list[np.ndarray], reward: np.ndarray, snr: np.ndarray, trail: Ridge, sigma: float
+) -> np.ndarray:
+    """A further path. It joins an earlier one, as a branch does, only if no arm leads on from their meeting."""
+    path = _trace_path(reward, snr, trail.point, trail.direction, sigma)
+    joined = [other for other in paths if (polylines.nearest(other, path[::8])[1] < sigma).any()]
+    if not joined:
+        return path
+    unclaimed = reward.copy()
+    for other in joined:
+        _claim(other, np.zeros(snr.shape, np.uint8), unclaimed, sigma)
+    across = _trace_path(unclaimed, snr, trail.point, trail.direction, sigma)
+    return across if crossings_of([across, *joined], sigma)[0] else path
 
 
 def _neighbours(paths: list[np.ndarray], reward: np.ndarray, snr: np.ndarray, sigma: float) -> list[np.ndarray]:

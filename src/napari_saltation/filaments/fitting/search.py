@@ -266,7 +266,8 @@ def _search(
         count = kept
         if count == 0 or beams[n, 0, _TOTAL] < record - 3 * _MARGIN:
             break
-        if beams[n, 0, _TOTAL] > record:
+        # A track that lasts to the movie's first or last frame needs no cargo to vanish, so an odd last step is kept.
+        if beams[n, 0, _TOTAL] + SURE / 2 * (n == frames - 1 and beams[n, 0, _UNSEEN] == 0) > record:
             record, record_at = beams[n, 0, _TOTAL], n
     path = np.empty((record_at + 1, len(first)))
     for n in range(record_at, -1, -1):
