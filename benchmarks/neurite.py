@@ -138,7 +138,7 @@ def true_runs(along: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def by_visit(scene: Neurite, truth: pd.DataFrame) -> pd.DataFrame:
-    """The truth, with a new number for a filament that has been wholly out of the picture. No movie can show its name."""
+    """The truth, in which a filament that comes back into the picture is a new one. No movie could show otherwise."""
     beyond = np.maximum(-truth.x, truth.x - scene.shape[1] + 1)
     shown = truth[beyond < truth.length_px / 2]
     return shown.assign(track_id=((shown.track_id.diff() != 0) | (shown.frame.diff() != 1)).cumsum() - 1)

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 import napari_saltation as ns
 from napari_saltation.filaments import polylines
+from napari_saltation.filaments.fitting.choices import change_of_misfit
 from napari_saltation.filaments.fitting.joint import JointFit
 from napari_saltation.filaments.fitting.resting import foreground
 from napari_saltation.filaments.settings import FollowSettings
@@ -167,7 +168,9 @@ def test_a_refit_is_judged_as_if_on_the_whole_kymograph():
     before = np.log1p(fit.residual**2 / 8).sum()
     old.shine(fit.residual, 1)
     new.shine(fit.residual, -1)
-    assert fit._change_of_misfit([old], [new]) == pytest.approx(np.log1p(fit.residual**2 / 8).sum() - before, rel=1e-3)
+    assert change_of_misfit(fit.residual, [old], [new]) == pytest.approx(
+        np.log1p(fit.residual**2 / 8).sum() - before, rel=1e-3
+    )
 
 
 def test_anterograde_follows_the_axon_round_a_hairpin(drawn):

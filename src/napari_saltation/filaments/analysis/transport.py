@@ -21,6 +21,7 @@ from napari_saltation.filaments.analysis.axis import LARGEST_PIXEL_M, Axis, axon
 from napari_saltation.filaments.analysis.brightness import SECOND_BRIGHTNESS
 from napari_saltation.filaments.analysis.estimates import EVENTS, Summariser
 from napari_saltation.filaments.analysis.folding import without_folding
+from napari_saltation.filaments.analysis.reversals import reversal_notes
 from napari_saltation.filaments.analysis.segments import errors_of, jitter_of, segment
 from napari_saltation.filaments.analysis.traffic import (
     PASSAGE,
@@ -164,7 +165,7 @@ def transport(
     every = pd.DataFrame(bouts, columns=["track_id", "direction", *_BOUT, *_RUN, "complete", *_END_SPEEDS, "sign"])
     runs, pauses = (every[rows].reset_index(drop=True) for rows in (every["sign"] != 0, every["sign"] == 0))
     runs, pauses, totals = runs.drop(columns="sign"), pauses[["track_id", *_BOUT, "complete"]], pd.DataFrame(filaments)
-    summariser, notes = Summariser(runs, pauses, totals), list[str]()
+    summariser, notes = Summariser(runs, pauses, totals), reversal_notes(runs, totals, table)
     estimates = [*summariser.estimates(), never_moving(totals, recording)]
     passages = (
         pd.DataFrame(crossed, columns=PASSAGE) if settings.count_at else passages_anywhere(runs, table, recording)

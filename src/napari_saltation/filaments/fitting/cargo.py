@@ -1,17 +1,19 @@
 """One thing on a kymograph, from a vesicle to a long filament, and the light that it gives."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
-from napari_saltation.core.compiled import compiled
+from napari_saltation.core.compiled import compiled, shared
 
 PROFILE_STEP_PX = 0.5
 _PAD_SIGMAS = 4  # A profile runs this far past each end, where the blur has died away.
 SPOT_SIGMAS = 6.5  # The two ends of anything shorter blur into each other, so it moves as one rigid spot.
 _FRAMES_FOR_PROFILE = 41
+FOLD_FRAMES = 3  # A fold lasts at least this long.
 
 
 class Doubt(NamedTuple):
@@ -22,12 +24,22 @@ class Doubt(NamedTuple):
     chance: float
 
 
+class Shape(NamedTuple):
+    """What compiled code needs of a `Cargo` to know its light."""
+
+    profile: np.ndarray
+    length: float
+    pad: float
+    folds_at: int
+
+
 @dataclass(eq=False)
 class Cargo:
     """Row i is frame `start + i`. Light is in units of the noise.
 
     `profile` is its light from `pad` before its low end to `pad` past its high end, at its usual `length`. In each
-    frame it is stretched between the `ends` and multiplied by the `level`.
+    frame it is stretched between the `ends` and multiplied by the `level`. If it `folds_at` its low end (-1) or its
+    high end (1), then what it lacks of its length lies doubled back there instead.
     """
 
     start: int
@@ -37,6 +49,7 @@ class Cargo:
     sigma: float
     length: float = 0.0
     profile: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    folds_at: int = 0
 
     @property
     def stop(self) -> int:
@@ -59,6 +72,10 @@ class Cargo:
         return _PAD_SIGMAS * self.sigma
 
     @property
+    def shape(self) -> Shape:
+        return Shape(self.profile, float(self.length), float(self.pad), self.folds_at)
+
+    @property
     def is_spot(self) -> bool:
         return self.length < SPOT_SIGMAS * self.sigma
 
@@ -68,9 +85,15 @@ class Cargo:
         rows = slice(start - self.start, max(stop - self.start, 0))
         return replace(self, start=start, ends=self.ends[rows], level=self.level[rows], score=self.score[rows])
 
+    def gaps_to(self, other: "Cargo") -> np.ndarray:
+        """The distance between the two in each frame that they share, which is negative where they overlap."""
+        start, stop = max(self.start, other.start), min(self.stop, other.stop)
+        a, b = (each.ends[start - each.start : stop - each.start] for each in (self, other))
+        return np.maximum(a[:, 0] - b[:, 1], b[:, 0] - a[:, 1])
+
     def shine(self, light: np.ndarray, sign: float) -> None:
         """Add its light to a kymograph, or take it away."""
-        _shine(light[self.start : self.stop], self.ends, sign * self.level, self.profile, self.length, self.pad)
+        _shine(light[self.start : self.stop], self.ends, sign * self.level, self.shape)
 
     def cover(self, counts: np.ndarray, sign: int) -> None:
         """Count it in, or out, at each place that it lies on."""
@@ -129,6 +152,20 @@ class Cargo:
         self.profile = np.maximum(even + uneven * max(1 - noise / max(np.mean(uneven**2), 1e-12), 0), 0)
         self.level = self.level * (height / max(median(self.level[rows]), 1e-3))
 
+    def folding_end(self, own_light: np.ndarray) -> int:
+        """The end at which a fold best explains its light in the frames where it is short, or 0 if neither does."""
+        short = self.ends[:, 1] - self.ends[:, 0] < 0.9 * self.length - self.sigma
+        rows = np.flatnonzero(short & self.seen & self.is_whole(own_light))
+        if len(rows) < FOLD_FRAMES:
+            return 0
+        rows = rows[:: len(rows) // _FRAMES_FOR_PROFILE + 1]
+        light, likeness = np.nan_to_num(own_light[self.start + rows]), {}
+        for end in (0, -1, 1):
+            model = np.zeros_like(light)
+            _shine(model, self.ends[rows], np.ones(len(rows)), self.shape._replace(folds_at=end))
+            likeness[end] = ((model * light).sum(axis=1) ** 2 / (np.square(model).sum(axis=1) + 1e-9)).sum()
+        return max(likeness, key=likeness.__getitem__)
+
     def _places(self) -> np.ndarray:
         return np.arange(-self.pad, self.length + self.pad + PROFILE_STEP_PX, PROFILE_STEP_PX)
 
@@ -173,10 +210,19 @@ def view_of(row: np.ndarray) -> tuple[int, int]:
 
 
 @compiled
-def profile_at(profile: np.ndarray, length: float, pad: float, low: float, high: float, place: float) -> float:
-    """The light at a place on the axon, of a cargo of level 1 that is stretched from `low` to `high`."""
-    share = min(max((place - low) / (high - low), 0.0), 1.0)
-    at = (place - low + share * (length - high + low) + pad) / PROFILE_STEP_PX
+def profile_at(shape: Shape, low: float, high: float, place: float) -> float:
+    """The light at a place on the axon, of a cargo of level 1 that lies from `low` to `high`."""
+    lack = shape.length - high + low
+    if shape.folds_at == 0 or lack <= 0:
+        return _sample(shape, place - low + min(max((place - low) / (high - low), 0.0), 1.0) * lack)
+    depth, crease = (place - low, lack) if shape.folds_at < 0 else (high - place, shape.length - lack)
+    blurred = (1 + math.erf(depth * _PAD_SIGMAS / shape.pad / math.sqrt(2))) / 2
+    return (_sample(shape, crease + depth) + _sample(shape, crease - depth)) * blurred
+
+
+@shared
+def _sample(shape: Shape, along: float) -> float:
+    at, profile = (along + shape.pad) / PROFILE_STEP_PX, shape.profile
     if not 0 <= at < len(profile) - 1:
         return 0.0
     k = int(at)
@@ -184,13 +230,11 @@ def profile_at(profile: np.ndarray, length: float, pad: float, low: float, high:
 
 
 @compiled
-def _shine(
-    light: np.ndarray, ends: np.ndarray, level: np.ndarray, profile: np.ndarray, length: float, pad: float
-) -> None:
+def _shine(light: np.ndarray, ends: np.ndarray, level: np.ndarray, shape: Shape) -> None:
     for t in range(len(ends)):
         low, high = ends[t, 0], ends[t, 1]
-        for s in range(max(int(low - pad), 0), min(int(high + pad) + 1, light.shape[1])):
-            light[t, s] += level[t] * profile_at(profile, length, pad, low, high, float(s))
+        for s in range(max(int(low - shape.pad), 0), min(int(high + shape.pad) + 1, light.shape[1])):
+            light[t, s] += level[t] * profile_at(shape, low, high, float(s))
 
 
 @compiled

@@ -7,11 +7,18 @@ from scipy.ndimage import median_filter, minimum_filter1d
 
 from napari_saltation.core.compiled import compiled
 from napari_saltation.filaments import polylines
-from napari_saltation.filaments.fitting.cargo import PROFILE_STEP_PX, Cargo, median, profile_at, view_of
+from napari_saltation.filaments.fitting.cargo import (
+    FOLD_FRAMES,
+    PROFILE_STEP_PX,
+    Cargo,
+    Shape,
+    median,
+    profile_at,
+    view_of,
+)
 from napari_saltation.filaments.fitting.search import SURE
 
 _FOLDING = 0.025  # The share by which a filament's length changes from frame to frame.
-_FOLD_FRAMES = 3  # A fold lasts at least this long.
 _LEVEL_FRAMES = 15  # A fold adds to the level, so the lowest of this many frames is the true one.
 _TRIALS = 13
 _UNKNOWN_PX2 = 100.0  # The variance of an end that was not seen.
@@ -21,9 +28,8 @@ def refine(cargo: Cargo, own_light: np.ndarray, flicker: float) -> np.ndarray:
     """Move the ends to their posterior means, and return the variance of the midpoint in each frame."""
     seen = cargo.seen
     level = np.maximum(polylines.smooth(cargo.level, seen + 1e-6, 30, 1), 0.3)
-    shape = cargo.profile, cargo.length, cargo.pad
     light = own_light[cargo.start : cargo.stop]
-    ends, variances, levels = _fit_ends(light, cargo.ends, level, *shape, cargo.sigma, flicker, cargo.is_spot)
+    ends, variances, levels = _fit_ends(light, cargo.ends, level, cargo.shape, cargo.sigma, flicker, cargo.is_spot)
     ends[~seen], variances[~seen] = cargo.ends[~seen], _UNKNOWN_PX2
     if cargo.is_spot:
         cargo.ends, cargo.level = ends, np.where(seen, np.maximum(levels, 0.1 * level), 0)
@@ -60,7 +66,7 @@ def _folds_in_view(cargo: Cargo, own_light: np.ndarray, ends: np.ndarray) -> np.
     extra = light - level * np.interp(along, np.arange(len(cargo.profile)), cargo.profile)
     odds = np.cumsum(np.nan_to_num(level * (extra - level / 2), nan=-1.0), axis=1)
     folds[rows] = np.where(odds.max(axis=1) > SURE, odds.argmax(axis=1) + 1, 0)
-    return folds * ((folds > 2 * cargo.sigma).sum() >= _FOLD_FRAMES)
+    return folds * ((folds > 2 * cargo.sigma).sum() >= FOLD_FRAMES)
 
 
 def _is_rigid(length: np.ndarray, weights: np.ndarray) -> bool:
@@ -75,9 +81,7 @@ def _fit_ends(
     light: np.ndarray,
     guess: np.ndarray,
     level: np.ndarray,
-    profile: np.ndarray,
-    length: float,
-    pad: float,
+    shape: Shape,
     sigma: float,
     flicker: float,
     is_spot: bool,
@@ -88,11 +92,11 @@ def _fit_ends(
         low, high = guess[t, 0], guess[t, 1]
         first, last = view_of(light[t])
         doubt = 2 * math.sqrt(sigma) / level[t]
-        reach = min(max(3.5 * doubt, 0.8 * sigma), 0.3 * length + sigma)
+        reach = min(max(3.5 * doubt, 0.8 * sigma), 0.3 * shape.length + sigma)
         spacing, prior = 2 * reach / (_TRIALS - 1), 1 / ((flicker + 0.05) * level[t]) ** 2
         for end in range(1 if is_spot else 2):
             place = (low + high) / 2 if is_spot else guess[t, end]
-            half = reach + (length if is_spot else 2.5 * sigma)
+            half = reach + (shape.length if is_spot else 2.5 * sigma)
             start, stop = max(int(place - half) + 1, first), min(int(place + half), last) + 1
             margin = 0.0 if is_spot else sigma
             if not first + margin - 0.5 < place < last + 0.5 - margin:
@@ -102,8 +106,8 @@ def _fit_ends(
                 shift = k * spacing - reach
                 match, norm, power = prior * level[t], prior, prior * level[t] ** 2
                 for s in range(start, stop):
-                    shape = profile_at(profile, length, pad, low, high, s - shift)
-                    match, norm, power = match + shape * light[t, s], norm + shape * shape, power + light[t, s] ** 2
+                    own = profile_at(shape, low, high, s - shift)
+                    match, norm, power = match + own * light[t, s], norm + own * own, power + light[t, s] ** 2
                 errors[k], heights[k] = power - match * match / norm, match / norm
                 best = k if errors[k] < errors[best] else best
             # Light that the model does not explain counts as more noise.

@@ -7,10 +7,11 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.special import expit
 
 from napari_saltation.core.compiled import compiled, inner
-from napari_saltation.filaments.fitting.cargo import SPOT_SIGMAS, Cargo, Doubt, median
+from napari_saltation.filaments.fitting.cargo import SPOT_SIGMAS, Cargo, Doubt
 from napari_saltation.filaments.fitting.motion import (
     INDEPENDENT,
     Motion,
@@ -26,6 +27,7 @@ _TRACK_COST = 18.0  # The negative log-likelihood that one cargo vanishes and an
 _MEMORY = 30  # A cargo's brightness and length are compared over this many frames on each side of a meeting.
 _MOST_PASSES = 6
 _PACE_FRAMES = 5
+_HOP_FRAMES, _HOP_SIGMAS = 3, 1.5  # Two spots that are nearer than this show as one.
 _LEAP_STEPS = 2.5  # A move may differ from what its pace would give by this many usual steps.
 
 
@@ -56,6 +58,29 @@ def without_leaps(cargo: Cargo, motion: Motion) -> list[Cargo]:
     return [cargo] if len(parts) == 1 else [_cargo_of(part, cargo.sigma) for part in parts]
 
 
+def without_hops(cargo: Cargo, motion: Motion) -> list[Cargo]:
+    """The same for a spot among cargoes that creep. Its track slides to other light over a few frames, which are lost.
+
+    That happens where one spot fades as another appears beside it, as the comets on growing microtubules do.
+    """
+    if motion.speed > motion.sigma or not cargo.is_spot:
+        return [cargo]
+    rows = _table(cargo)
+    frames, places, index = rows[:, 0], median_filter(rows[:, 1], 3, mode="nearest"), np.arange(len(rows))
+    hops = np.zeros(len(rows) - 1, bool)
+    for span in range(1, _HOP_FRAMES + 1):
+        first, last = index[:-span], index[span:]
+        sides = (np.maximum(first - _PACE_FRAMES, 0), first), (last, np.minimum(last + _PACE_FRAMES, index[-1]))
+        paces = [(places[b] - places[a]) / np.maximum(frames[b] - frames[a], _HOP_FRAMES) for a, b in sides]
+        reach = 1.5 * (frames[last] - frames[first]) * np.array([*paces, np.zeros(len(first))])
+        move = places[last] - places[first]
+        excess = np.maximum(move - reach.max(axis=0), reach.min(axis=0) - move)
+        for k in np.flatnonzero(excess > max(_HOP_SIGMAS * motion.sigma, 4 * motion.jitter)):
+            hops[k : k + span] |= not hops[k : k + span].any()
+    parts = [part for part in np.split(rows, np.flatnonzero(hops) + 1) if len(part) > 1]
+    return [_cargo_of(part, cargo.sigma) for part in parts] if hops.any() else [cargo]
+
+
 def without_relays(cargoes: list[Cargo], motion: Motion, view: tuple[int, int]) -> list[Cargo]:
     """Join two tracks where one begins on the other, and they lie together until that one ends."""
     done: list[Cargo] = []
@@ -72,20 +97,19 @@ def without_relays(cargoes: list[Cargo], motion: Motion, view: tuple[int, int]) 
     return done
 
 
-def welded(a: Cargo, b: Cargo) -> Cargo | None:
-    """One uneven filament from two parts that travel end to end, or None if they do not."""
-    start, stop = max(a.start, b.start), min(a.stop, b.stop)
-    if stop - start < 0.6 * min(len(a.ends), len(b.ends)):
-        return None
-    first, second = (cargo.ends[start - cargo.start : stop - cargo.start] for cargo in (a, b))
-    between = np.maximum(first[:, 0] - second[:, 1], second[:, 0] - first[:, 1])
-    if (gap := median(between)) > 4 * a.sigma or np.ptp(first[:, 0]) < 12 * a.sigma:
-        return None
-    if (np.abs(between - gap) < a.sigma).mean() < 0.75:
-        return None
-    ends = np.column_stack([np.minimum(first, second)[:, 0], np.maximum(first, second)[:, 1]])
-    level = np.full(len(ends), median(a.level[a.seen]))
-    return Cargo(start, ends, level, np.where(np.abs(between - gap) < a.sigma, SURE, np.nan), a.sigma)
+def without_breaks(cargoes: list[Cargo]) -> list[Cargo]:
+    """Join two filaments of one length where one takes up in the other's place, in the frame after its last."""
+    done: list[Cargo] = []
+    for tail in sorted(cargoes, key=lambda cargo: cargo.start):
+        done.append(tail)
+        for head in done:
+            if head.stop == tail.start and not tail.is_spot:
+                moves = tail.ends[0] - head.ends[-1]
+                if abs(moves).max() < tail.length and np.ptp(moves) < 2 * tail.sigma:
+                    done[-1] = _joined(head, tail, tail.start) or tail
+                    done.remove(head)
+                    break
+    return done
 
 
 def near_exchanges(cargoes: list[Cargo], motion: Motion, view: tuple[int, int], gap: int) -> list[Doubt]:

@@ -1,29 +1,31 @@
 """Explain a kymograph as the summed light of cargoes that stop and go."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from napari_saltation.filaments.fitting.camshift import camshift_tracks, find_patches
 from napari_saltation.filaments.fitting.cargo import SPOT_SIGMAS, Cargo, Doubt, median
+from napari_saltation.filaments.fitting.choices import keep_better, keep_better_groups
 from napari_saltation.filaments.fitting.edges import part_at_edges
 from napari_saltation.filaments.fitting.ends import refine
 from napari_saltation.filaments.fitting.exchanges import (
     near_exchanges,
-    track_cost,
     untangle,
-    welded,
+    without_breaks,
+    without_hops,
     without_leaps,
     without_relays,
 )
 from napari_saltation.filaments.fitting.layout import Layout
 from napari_saltation.filaments.fitting.meetings import settle_meetings
-from napari_saltation.filaments.fitting.motion import LEAST_FOLDING, learn_motion
+from napari_saltation.filaments.fitting.motion import LEAST_FOLDING, PLAIN_FOLDING, learn_motion
 from napari_saltation.filaments.fitting.resting import foreground
-from napari_saltation.filaments.fitting.search import SURE, follow_cargo
+from napari_saltation.filaments.fitting.search import SURE, carried_on, follow_cargo
+from napari_saltation.filaments.fitting.welds import find_welds
 from napari_saltation.filaments.settings import FollowSettings
 
 _ROUNDS = 3
@@ -31,6 +33,7 @@ _FAR_PX = 1e6
 _LEAST_ODDS, _LEAST_ODDS_A_FRAME = 12.0, 0.6  # The log odds that a track must have, in all and for each frame.
 _OVERLAP_ERROR = 0.3  # In sigmas. Cargoes that lie together share their light in ways that the fit cannot settle.
 _POOR_FIT = 4.0  # A mean square, in units of the noise.
+_TAKEN_OVER = 0.25  # The chance that a track has taken over the cargo of one that ends beside it.
 _FAINTEST = 0.4  # In units of the noise.
 _MARK_REACH_FRAMES = 3  # A dim cargo's track may begin a little after the frame in which the user saw it.
 _BRIEF_FRAMES = 20  # A shorter track may be two cargoes that lay together, so it must be found anew in each round.
@@ -66,20 +69,21 @@ class JointFit(Layout):
                 self._add_marked(mark)
         self._add(hypotheses)
         self._add(self._camshift())
-        for _ in range(_ROUNDS):
+        for done in range(_ROUNDS):
             if self._is_plain():
                 break
-            self._improve()
-            self._add(self._camshift())
-            self._refit_groups()
-            settle_meetings(self, self.motion, tick)
-        doubts = part_at_edges(self, self.motion) if self._is_plain() else self._finish()
+            self.motion = learn_motion(self.cargoes, sigma, settings.max_step_px)
+            # In a crowd, the first tracks change length as they pass from one filament to another.
+            self.has_folds = done > 0 and self.motion.folding > PLAIN_FOLDING
+            self._round()
+        doubts = part_at_edges(self, self.motion) if self._is_plain() else self._finish() + self._retry()
         for mark in marks:
             if all(self._distance(mark, cargo, reach=0) == _FAR_PX for cargo in self.cargoes):
                 self._add_marked(mark)
+        self.become(without_breaks(self.cargoes))
         for cargo in self.cargoes * (1 if len(self.cargoes) == 1 else 3):
             self.lift(cargo)
-            cargo.learn_profile(self.residual)
+            self.measure(cargo)
             self.variance[cargo] = refine(cargo, self.residual, self.motion.flicker)
             self.lay(cargo)
         for cargo in self.cargoes:
@@ -89,6 +93,14 @@ class JointFit(Layout):
                 self.crowding(cargo) * 2, 1
             )
         doubts += near_exchanges(self.cargoes, self.motion, self.view, settings.max_gap)
+        # Where a track ends beside another in plain view, that one may have gone on with its cargo.
+        doubts += [
+            Doubt(frame, other.middle[frame - other.start], _TAKEN_OVER)
+            for cargo in self.cargoes
+            for frame in self.sudden_ends(cargo)
+            for other in self._neighbours(cargo, frame)
+            if other.start <= frame < other.stop
+        ]
         table = np.array(sorted(doubts)).reshape(-1, len(Doubt._fields))
         self.doubt = {cargo: cargo.doubt_of(table) for cargo in self.cargoes}
 
@@ -140,7 +152,7 @@ class JointFit(Layout):
         """
         self._tick()
         if not known:
-            cargo.learn_profile(self.residual)
+            self.measure(cargo)
         if median(cargo.level[cargo.seen]) < _FAINTEST:
             return
         cargo, odds = follow_cargo(cargo, row, self.residual, self.light, self.motion, self._settings.max_gap)
@@ -182,9 +194,40 @@ class JointFit(Layout):
         light = np.interp(places, np.arange(self.light.shape[1]), self.residual[mark.frame])
         return bool((light @ [0.5, 0.5, -0.5, -0.5]).min() > 0.2 * level)
 
+    def _round(self) -> None:
+        self._improve()
+        self._add(self._camshift())
+        self._refit_groups()
+        settle_meetings(self, self.motion, self._tick)
+
+    def _retry(self) -> list[Doubt]:
+        """Where a track ends beside others in plain view, fit that group again, and return the doubts that this adds.
+
+        The first try is without the broken tracks, and the second is from nothing. The other cargoes are held still.
+        """
+        doubts = []
+        for afresh in (False, True):
+            troubles = [
+                (cargo, frame, self._neighbours(cargo, frame))
+                for cargo in self.cargoes
+                for frame in self._troubles(cargo)
+            ]
+            if not any(near and frame in self.sudden_ends(cargo) for cargo, frame, near in troubles):
+                break
+            group = {each for cargo, _, near in troubles if near for each in (cargo, *near)}
+            old, held = ([cargo for cargo in self.cargoes if (cargo in group) == side] for side in (True, False))
+            self.cargoes = deepcopy(old)
+            self.become([cargo for cargo in self.cargoes if not afresh and not self.sudden_ends(cargo)])
+            for _ in range(1 + afresh):
+                self._add(self._camshift())
+                self._round()
+            more = self._finish()
+            doubts += more * keep_better_groups(self, old, list(self.cargoes), self.motion)
+            self.cargoes = held + self.cargoes
+        return doubts
+
     def _improve(self) -> None:
         """Settle who is who, and then follow each cargo again, now that the others are known."""
-        self.motion = learn_motion(self.cargoes, self.sigma, self._settings.max_step_px)
         self._weld()
         self._untangle()
         cargoes = sorted(self.cargoes, key=lambda cargo: -np.nansum(cargo.score))
@@ -205,12 +248,24 @@ class JointFit(Layout):
         self._drop_unlikely()
         doubts = part_at_edges(self, self.motion) + settle_meetings(self, self.motion, self._tick)
         self.become([part for cargo in self.cargoes for part in without_leaps(cargo, self.motion)])
+        self.become([part for cargo in self.cargoes for part in without_hops(cargo, self.motion)])
+        self._drop_doubles()
         self._drop_unlikely()
         return doubts
 
     def _drop_unlikely(self) -> None:
         """A cut or an exchange may leave a part that is no track by itself."""
         self.become([cargo for cargo in self.cargoes if np.nansum(cargo.score) >= self._least_odds(cargo)])
+
+    def _drop_doubles(self) -> None:
+        """A spot that begins or ends on another may be only a share of its light. It counts from where it is apart."""
+        for cargo in sorted(self.cargoes, key=lambda cargo: np.nansum(cargo.score)):
+            if cargo.is_spot and (sudden := self.sudden_ends(cargo)):
+                apart = cargo.frames[cargo.seen & (self.crowding(cargo) < 0.9)]
+                self.remove(cargo)
+                if len(apart):
+                    start = apart[0] if cargo.start in sudden else cargo.start
+                    self.add(cargo.between(int(start), int(apart[-1]) + 1 if cargo.stop - 1 in sudden else cargo.stop))
 
     def _surest_row(self, cargo: Cargo) -> int:
         lengths = cargo.ends[:, 1] - cargo.ends[:, 0]
@@ -233,18 +288,8 @@ class JointFit(Layout):
                     self._refit([cargo, *neighbours])
 
     def _troubles(self, cargo: Cargo) -> list[int]:
-        whole, last = cargo.is_whole(self.light), len(self.light) - 1
-        frames = [t for t, row in ((cargo.start, 0), (cargo.stop - 1, -1)) if whole[row] and 0 < t < last]
         misfit = np.convolve(self.misfit(cargo), np.ones(3) / 3)[1:-1]
-        return frames + [cargo.start + int(misfit.argmax())] * bool(misfit.max() > _POOR_FIT)
-
-    def misfit(self, cargo: Cargo) -> np.ndarray:
-        """In each frame, the mean square of the light that is left unexplained on and beside it."""
-        places = np.rint(
-            cargo.ends[:, :1] - 3 * self.sigma + (np.diff(cargo.ends) + 6 * self.sigma) * np.linspace(0, 1, 15)
-        )
-        left = self.residual[cargo.frames[:, None], places.astype(int).clip(0, self.light.shape[1] - 1)]
-        return np.square(np.nan_to_num(left)).mean(axis=1)
+        return self.sudden_ends(cargo) + [cargo.start + int(misfit.argmax())] * bool(misfit.max() > _POOR_FIT)
 
     def _neighbours(self, cargo: Cargo, frame: int) -> list[Cargo]:
         """The few nearest to it about that frame."""
@@ -263,31 +308,27 @@ class JointFit(Layout):
         count = len(self.cargoes)
         for cargo, row in zip(group, rows, strict=True):
             self._follow(cargo, row, known=True)
-        new = self.cargoes[count:]
-        costs = [sum(track_cost(cargo, self.motion) for cargo in cargoes) for cargoes in (group, new)]
-        if self._change_of_misfit(group, new) + costs[1] >= costs[0]:
-            for cargo in new:
-                self.remove(cargo)
-            for cargo in group:
-                self.add(cargo)
-
-    def _change_of_misfit(self, old: list[Cargo], new: list[Cargo]) -> float:
-        """How much worse the light fits now that `new` lie in place of `old`. Only their own frames can differ."""
-        start = min(cargo.start for cargo in old + new)
-        after = self.residual[start : max(cargo.stop for cargo in old + new)]
-        before = after.copy()
-        for cargoes, sign in ((new, 1), (old, -1)):
-            for cargo in cargoes:
-                replace(cargo, start=cargo.start - start).shine(before, sign)
-        changed = np.abs(after - before) > 0
-        return float((np.log1p(np.square(after[changed]) / 8) - np.log1p(np.square(before[changed]) / 8)).sum())
+        keep_better(self, group, self.cargoes[count:], self.motion)
 
     def _weld(self) -> None:
-        for a, b in combinations(self.cargoes, 2):
-            if (whole := welded(a, b)) and a in self.cargoes and b in self.cargoes:
-                self.remove(a)
-                self.remove(b)
-                self._follow(whole, self._surest_row(whole))
+        """Put each whole in the place of its parts, and follow again what they did while they were apart."""
+        for _ in range(_ROUNDS):
+            if not (welds := find_welds(self, self.motion)):
+                break
+            for _, whole, pair in welds:
+                if all(part in self.cargoes for part in pair):
+                    self.become([*(cargo for cargo in self.cargoes if cargo not in pair), whole])
+                    whole = self._carry_on(whole)
+                    spans = (0, whole.start), (whole.stop, len(self.light))
+                    rest = [*(part.between(*span) for part in pair for span in spans), *pair]
+                    self._add([replace(part, score=part.score.copy()) for part in rest if part.seen.any()])
+
+    def _carry_on(self, cargo: Cargo) -> Cargo:
+        self.remove(cargo)
+        for way in (-1, 1):
+            cargo = carried_on(cargo, way, self.residual, self.light, self.motion)
+        self.add(cargo)
+        return cargo
 
     def _untangle(self) -> None:
         self.become(untangle(self.cargoes, self.motion, self.view, self._settings.max_gap))

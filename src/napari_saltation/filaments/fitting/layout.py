@@ -13,6 +13,7 @@ class Layout:
         self.view = 0, light.shape[1] - 1
         self.cargoes: list[Cargo] = []
         self.cover = np.zeros(light.shape, np.int16)
+        self.has_folds = False
 
     def lay(self, cargo: Cargo, sign: int = 1) -> None:
         cargo.shine(self.residual, -sign)
@@ -30,6 +31,11 @@ class Layout:
         self.lift(cargo)
         self.cargoes.remove(cargo)
 
+    def measure(self, cargo: Cargo) -> None:
+        """Learn the shape of one that is not laid. Where none fold, what looks like a fold is an overlap."""
+        cargo.learn_profile(self.residual)
+        cargo.folds_at = cargo.folding_end(self.residual) if self.has_folds else 0
+
     def become(self, cargoes: list[Cargo]) -> None:
         """Hold these cargoes from now on. The profiles of the new ones are measured."""
         old, new = set(self.cargoes), set(cargoes)
@@ -37,7 +43,7 @@ class Layout:
             self.remove(cargo)
         for cargo in cargoes:
             if cargo not in old:
-                cargo.learn_profile(self.residual)
+                self.measure(cargo)
                 self.add(cargo)
 
     def crowding(self, cargo: Cargo) -> np.ndarray:
@@ -45,6 +51,19 @@ class Layout:
         places = np.rint(cargo.ends[:, :1] + np.diff(cargo.ends) * np.linspace(0.05, 0.95, 5)).astype(int)
         others = self.cover[cargo.frames[:, None], places.clip(*self.view)] - (cargo in self.cargoes)
         return (others > 0).mean(axis=1)
+
+    def misfit(self, cargo: Cargo) -> np.ndarray:
+        """In each frame, the mean square of the light that is left unexplained on and beside it."""
+        places = np.rint(
+            cargo.ends[:, :1] - 3 * cargo.sigma + (np.diff(cargo.ends) + 6 * cargo.sigma) * np.linspace(0, 1, 15)
+        )
+        left = self.residual[cargo.frames[:, None], places.astype(int).clip(0, self.light.shape[1] - 1)]
+        return np.square(np.nan_to_num(left)).mean(axis=1)
+
+    def sudden_ends(self, cargo: Cargo) -> list[int]:
+        """Its first and its last frame, if it comes or goes there in plain view."""
+        whole, last = cargo.is_whole(self.light), len(self.light) - 1
+        return [t for t, row in ((cargo.start, 0), (cargo.stop - 1, -1)) if whole[row] and 0 < t < last]
 
     def is_clear(self, cargo: Cargo) -> np.ndarray:
         """In each frame, whether it is seen whole and alone."""

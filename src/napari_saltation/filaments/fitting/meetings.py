@@ -159,7 +159,7 @@ class _SharedLight:
             for part in (head.between(first, start), tail.between(stop, stop + _HEADING_FRAMES)):
                 placings[part.frames - first, 0, MIDDLE + k] = part.middle
                 placings[part.frames - first, 0, SIZE + k] = part.ends[:, 1] - part.ends[:, 0]
-        a, b = ((each.model.profile, float(each.model.length), each.model.pad) for each in passages)
+        a, b = (each.model.shape for each in passages)
         expected = np.array([passage.expected for passage in passages])
         place_pair(self._own, self._weights, self._starts, self._ends, a, b, expected, self._motion, placings[within])
         path, cost = best_path(placings, self._motion)

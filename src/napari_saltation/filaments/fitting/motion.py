@@ -10,6 +10,7 @@ from napari_saltation.filaments.fitting.cargo import Cargo, median
 
 INDEPENDENT = 0.35  # Flicker and folding last some frames, so each frame counts as this share of a sample.
 LEAST_FOLDING = 0.04  # Even a rigid filament's length is measured no better than this share.
+PLAIN_FOLDING = 0.06  # Lengths that scatter by more than this share show that filaments fold.
 _REVERSING = 0.08  # The share of runs that go against the one before.
 _NEW_SPEED = 0.08  # The share of a run's steps that owe nothing to the step before.
 _REACH_SPEEDS = 3  # A step may be this many times the median step of a run, or more if steady runs were faster.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from napari_saltation.core.compiled import compiled, inner
-from napari_saltation.filaments.fitting.cargo import profile_at
+from napari_saltation.filaments.fitting.cargo import Shape, profile_at
 from napari_saltation.filaments.fitting.motion import (
     INDEPENDENT,
     Motion,
@@ -47,17 +47,15 @@ def _shapes(
     weight: np.ndarray,
     places: np.ndarray,
     start: int,
-    profile: np.ndarray,
-    length: float,
-    pad: float,
+    shape: Shape,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A cargo's weighted light at each of these places, and the products of that with the light and with itself."""
     shapes = np.zeros((len(places), len(light)), np.float32)
     match, norm = np.zeros(len(places)), np.zeros(len(places))
     for i in range(len(places)):
         low, high = places[i, 0] - places[i, 1] / 2 - start, places[i, 0] + places[i, 1] / 2 - start
-        for s in range(max(int(low - pad), 0), min(int(high + pad) + 1, len(light))):
-            shapes[i, s] = weight[s] * profile_at(profile, length, pad, low, high, float(s))
+        for s in range(max(int(low - shape.pad), 0), min(int(high + shape.pad) + 1, len(light))):
+            shapes[i, s] = weight[s] * profile_at(shape, low, high, float(s))
             match[i] += shapes[i, s] * light[s]
             norm[i] += shapes[i, s] * shapes[i, s]
     return shapes, match, norm
@@ -69,22 +67,22 @@ def place_pair(
     weights: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
-    first: tuple[np.ndarray, float, float],
-    second: tuple[np.ndarray, float, float],
+    first: Shape,
+    second: Shape,
     expected: np.ndarray,
     motion: Motion,
     placings: np.ndarray,
 ) -> None:
     """Fill in each frame's likely placings: the `ends` found so far, and for each place of one the other's best.
 
-    Row t of `light` begins at place `starts[t]`, and is already multiplied by its `weights`. `first` and `second` are
-    each a profile with its length and pad. `expected[k, t]` is the length and the level of cargo k.
+    Row t of `light` begins at place `starts[t]`, and is already multiplied by its `weights`.
+    `expected[k, t]` is the length and the level of cargo k.
     """
     for t in range(len(light)):
         (size_a, usual_a), (size_b, usual_b) = expected[0, t], expected[1, t]
         at_a, at_b = _places(ends[t], size_a, motion.sigma), _places(ends[t], size_b, motion.sigma)
-        shapes_a, match_a, norm_a = _shapes(light[t], weights[t], at_a, starts[t], *first)
-        shapes_b, match_b, norm_b = _shapes(light[t], weights[t], at_b, starts[t], *second)
+        shapes_a, match_a, norm_a = _shapes(light[t], weights[t], at_a, starts[t], first)
+        shapes_b, match_b, norm_b = _shapes(light[t], weights[t], at_b, starts[t], second)
         shared, firmness = np.dot(shapes_a, shapes_b.T), (motion.flicker + 0.03) ** -2
         power, pixels = 2 * firmness, 1.0
         for s in range(light.shape[1]):

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from napari_saltation.core.compiled import compiled
-from napari_saltation.filaments.fitting.cargo import PROFILE_STEP_PX, Cargo, median, profile_at, view_of
+from napari_saltation.filaments.fitting.cargo import PROFILE_STEP_PX, Cargo, Shape, median, profile_at, view_of
 from napari_saltation.filaments.fitting.motion import (
+    PLAIN_FOLDING,
     Motion,
     flicker_of,
     has_left,
@@ -38,12 +39,11 @@ def follow_cargo(
     level = max(median(cargo.level[max(row - 10, 0) : row + 11]), 0.3)
     filters, frame = _filters(cargo, level), cargo.start + row
     motion = motion._replace(flicker=max(motion.flicker, flicker_of([cargo], 0.0)))
-    shape = cargo.profile, cargo.length, cargo.pad
     first = np.array([*cargo.ends[row], level, SURE / 2, 0, np.nan, 0, level, 0, 0, 0])
-    before = _search(own_light, light, frame, -1, first, filters, *shape, motion, gap)
+    before = _search(own_light, light, frame, -1, first, filters, cargo.shape, motion, gap)
     if len(before) > 1 and not np.isnan(before[1, _EVIDENCE]):
         first[_STEP] = (before[0, :2] - before[1, :2]).mean()
-    after = _search(own_light, light, frame, 1, first, filters, *shape, motion, gap)
+    after = _search(own_light, light, frame, 1, first, filters, cargo.shape, motion, gap)
     track = _track(cargo, frame - len(before) + 1, np.concatenate([before[:0:-1], after]))
     return track, before[-1, _TOTAL] + after[-1, _TOTAL]
 
@@ -55,8 +55,8 @@ def carried_on(cargo: Cargo, way: int, own_light: np.ndarray, light: np.ndarray,
     known, level = known[: seen[-1] + 1], max(median(known[seen[-10:], _LEVEL]), 0.3)
     step = np.diff(known[-2:, _LOW]).mean() if len(known) > 1 else np.nan
     first = np.array([*known[-1], 0, step, 0, level, 0, 0, 0])
-    frame, shape = int(cargo.frames[::way][seen[-1]]), (cargo.profile, cargo.length, cargo.pad)
-    more = _search(own_light, light, frame, way, first, _filters(cargo, level), *shape, motion, 2)
+    frame = int(cargo.frames[::way][seen[-1]])
+    more = _search(own_light, light, frame, way, first, _filters(cargo, level), cargo.shape, motion, 2)
     rows = np.concatenate([known, more[1:, :_TOTAL]])[::way]
     return _track(cargo, cargo.start if way > 0 else cargo.stop - len(rows), rows)
 
@@ -111,16 +111,16 @@ def _peaks(
 
 
 @compiled
-def _body(row: np.ndarray, profile: np.ndarray, length: float, pad: float, low: float, high: float) -> float:
+def _body(row: np.ndarray, shape: Shape, low: float, high: float) -> float:
     """The level of the dimmest part of a cargo between these ends, as far as it is in view."""
     least, (first, last) = np.inf, view_of(row)
-    parts = min(max(int(length / pad / 1.5), 3), 12)
+    parts = min(max(int(shape.length / shape.pad / 1.5), 3), 12)
     for part in range(parts):
         match = norm = 0.0
         start, stop = low + part * (high - low) / parts, low + (part + 1) * (high - low) / parts
         for s in range(max(int(start) + 1, first), min(int(stop), last) + 1):
-            shape = profile_at(profile, length, pad, low, high, float(s))
-            match, norm = match + shape * row[s], norm + shape * shape
+            light = profile_at(shape, low, high, float(s))
+            match, norm = match + light * row[s], norm + light * light
         if norm > 0:
             least = min(least, (match + math.sqrt(norm)) / norm)
     return least
@@ -143,14 +143,13 @@ def _sightings(
     beam: np.ndarray,
     filters: np.ndarray,
     noise: np.ndarray,
-    profile: np.ndarray,
-    length: float,
-    pad: float,
+    shape: Shape,
     motion: Motion,
     peaks: np.ndarray,
     found: np.ndarray,
 ) -> int:
     """Fill `found` with the ends, level and evidence of each place where it may be, and count them."""
+    length, pad = shape.length, shape.pad
     start, stop, best = np.inf, -np.inf, beam[0]
     for state in beam:
         reach = motion.reach * (1 + min(state[_UNSEEN], 4) / 2)
@@ -178,7 +177,7 @@ def _sightings(
             for end, k in ((0, i), (1, j)):
                 if k >= 0:
                     # An end that is folded back is up to twice as bright.
-                    shortfall = min(max(length - high + low, 0.0) / pad, 1.0) * (motion.folding > 0.06)
+                    shortfall = min(max(length - high + low, 0.0) / pad, 1.0) * (motion.folding > PLAIN_FOLDING)
                     expected = min(max(peaks[end, k, 1], usual), usual * (1 + shortfall))
                     evidence += _evidence(peaks[end, k], expected, noise[end], motion.flicker) / 2
                     level += peaks[end, k, 1] / (1 + (min(i, j) >= 0))
@@ -186,7 +185,7 @@ def _sightings(
                     evidence += SURE / 4
                 else:
                     evidence -= 1.5
-            body = max(_body(row, profile, length, pad, low, high), 1e-3)
+            body = max(_body(row, shape, low, high), 1e-3)
             evidence -= 2 * student(min(math.log(body / usual), 0.0), motion.flicker + 0.1)
             evidence -= student(math.log((high - low) / length), 0.06 + motion.folding) / 2
             if evidence > -4:
@@ -204,9 +203,7 @@ def _search(
     way: int,
     first: np.ndarray,
     filters: np.ndarray,
-    profile: np.ndarray,
-    length: float,
-    pad: float,
+    shape: Shape,
     motion: Motion,
     gap: int,
 ) -> np.ndarray:
@@ -220,11 +217,11 @@ def _search(
         for weight in filters[end]:
             noise[end] = math.hypot(noise[end], weight)
     # Long steps are each less likely, and can be followed at all only where cargoes are few.
-    sparseness = 1 + math.log(max(motion.speed / pad, 1.0)) / (SURE / 2)
+    sparseness = 1 + math.log(max(motion.speed / shape.pad, 1.0)) / (SURE / 2)
     count, record, record_at, record_state = 1, 0.0, 0, 0
     for n in range(1, frames):
         t, beam, kept = frame + way * n, beams[n - 1, :count], 0
-        sightings = _sightings(own_light[t], light[t], beam, filters, noise, profile, length, pad, motion, peaks, found)
+        sightings = _sightings(own_light[t], light[t], beam, filters, noise, shape, motion, peaks, found)
         view = view_of(light[t])
         for parent in range(count):
             state = beam[parent]

@@ -13,12 +13,14 @@ from napari_saltation.filaments.fitting.cargo import Cargo
 from napari_saltation.filaments.fitting.events import find_events
 from napari_saltation.filaments.fitting.joint import JointFit, Mark
 from napari_saltation.filaments.fitting.search import SURE
+from napari_saltation.filaments.fitting.trust import trust_in
 from napari_saltation.filaments.seeds import Seed
 from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.filaments.tracking.camshift import windows_round
-from napari_saltation.filaments.tracking.rows import Rows, make_rows, pick
+from napari_saltation.filaments.tracking.rows import SWAP, Rows, make_rows, pick
 
 _LEAST_TRAVEL_SIGMAS = 4  # Anything that goes less far rests.
+_STEADY = 0.9  # The correlation of place with time in a run.
 _SHARED_SIGMAS = 2.5  # Paths that are closer than this read the same light.
 _CLEAR_LEVEL = 6.0  # In units of the noise.
 _END_OUT_OF_VIEW = 0.65  # The confidence that is left when the midpoint follows from one end alone.
@@ -75,12 +77,20 @@ class AxonFit:
             # While a resting speck blinks off, its track may stray to other light and come back. That is no travel.
             blinks = (~cargo.seen & (self.fit.crowding(cargo) == 0)).mean() > _BLINKING
             stray, spare = min(len(ends) // 6, _LONGEST_STRAY) if blinks else 0, len(ends) // 30
+            least = _LEAST_TRAVEL_SIGMAS * self.sigma / (1 + self._is_one_brief_run(cargo))
             ends = np.sort(median_filter(ends, (2 * stray + 1, 1), mode="reflect"), axis=0)
-            if (ends[-1 - spare] - ends[spare]).min() > _LEAST_TRAVEL_SIGMAS * self.sigma:
+            if (ends[-1 - spare] - ends[spare]).min() > least:
                 moving.append(cargo)
             else:
                 resting += len(ends) > len(self._filmed) / 2
         return moving, resting
+
+    def _is_one_brief_run(self, cargo: Cargo) -> bool:
+        """Whether it appears, moves steadily one way and vanishes. What rests does not, so less travel will do."""
+        frames, places = cargo.frames[cargo.seen], cargo.middle[cargo.seen]
+        if len(frames) < 2 * _FEWEST_FRAMES or len(self.fit.sudden_ends(cargo)) < 2 or not np.ptp(places):
+            return False
+        return bool(abs(np.corrcoef(frames, places)[0, 1]) > _STEADY)
 
     def _light_at(self, cargo: Cargo) -> np.ndarray:
         """The light at its midpoint, which is NaN out of view."""
@@ -122,7 +132,7 @@ class AxonFit:
             method="joint fit",
             error=np.sqrt(self.fit.variance[cargo]),
         )
-        rows["axon_id"][:] = self._axon_id
+        rows["axon_id"][:], rows[SWAP] = self._axon_id, self.fit.doubt[cargo]
         for event in self.events:
             if event.cargo is cargo:
                 rows["event"][event.frame - cargo.start] = event.kind
@@ -138,7 +148,7 @@ class AxonFit:
         placed *= np.where(cargo.is_whole(self.fit.light), 1, _END_OUT_OF_VIEW)
         changes = np.cumsum(-np.log1p(-np.minimum(self.fit.doubt[cargo], 0.9)))
         known = changes.take(mark.frame - cargo.start, mode="clip") if mark else np.median(changes)
-        return clear * placed * np.exp(-np.abs(changes - known))
+        return clear * placed * trust_in(cargo, self.fit) * np.exp(-np.abs(changes - known))
 
 
 def on_filament(seed: Seed, point: np.ndarray) -> Seed:

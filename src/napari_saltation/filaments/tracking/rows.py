@@ -9,13 +9,15 @@ from napari_saltation.filaments.seeds import Seed
 
 Rows = dict[str, np.ndarray]
 ERROR = "along_error_px"
+SWAP = "swap_chance"
+LEAST_SWAP_CHANCE = 0.2  # A smaller one is not worth a look.
 CENTRELINE = "centreline_yx_px"
 WINDOW = ["window_y_px", "window_x_px", "window_length_px", "window_width_px", "window_angle_deg"]
 ENDS = ["end1_y_px", "end1_x_px", "end2_y_px", "end2_x_px"]
 DRIFT = ["drift_y_px", "drift_x_px"]
 COLUMNS: dict[str, type] = {
     **dict.fromkeys(["track_id", "frame"], np.int64),
-    **dict.fromkeys(["y", "x", "length_px", "along_px", *ENDS, "brightness", "confidence", ERROR], float),
+    **dict.fromkeys(["y", "x", "length_px", "along_px", *ENDS, "brightness", "confidence", SWAP, ERROR], float),
     **dict.fromkeys(["bridged", "in_trajectory", SPLICED], bool),
     **dict.fromkeys(["method", "event"], object),
     **dict.fromkeys(["partner_id", "axon_id"], np.int64),
@@ -51,6 +53,7 @@ def make_rows(
         "bridged": bridged,
         "in_trajectory": np.ones(len(frames), bool),
         ERROR: np.where(bridged, np.nan, error),
+        SWAP: np.zeros(len(frames)),
         SPLICED: np.zeros(len(frames), bool),
         "method": np.full(len(frames), method, object),
         "event": np.full(len(frames), "none", object),
