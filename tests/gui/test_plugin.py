@@ -39,6 +39,17 @@ def test_every_widget_opens_once_fits_a_dock_and_explains_itself(window):
             assert all(explained(control, widget.below) for control in widget.below.findChildren(kind)), name
 
 
+def test_one_dock_of_results_gives_way_to_another_without_widening_the_window(window, settle):
+    window.add_tracks([[0, 0, 0, 0], [0, 1, 0, 1]])
+    widths = []
+    for name in ("Transport analysis", "Saltation analysis", "Transport analysis"):
+        dock = open_widget(window, name).below.parent
+        settle()
+        assert not dock().isHidden()
+        widths.append(dock().parent().width())
+    assert widths[0] == widths[-1]
+
+
 @pytest.mark.parametrize(("key", "kind"), [("sand", "sand"), ("neurofilaments", "axon")])
 def test_samples_open_calibrated(window, monkeypatch, key, kind):
     module = importlib.import_module(f"napari_saltation.samples.{kind}")

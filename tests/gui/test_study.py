@@ -26,6 +26,9 @@ def test_a_sheet_is_built_run_and_corrected(viewer, qtbot, finish, choose_file, 
             widget.sheet.item(row, column).setText(text)
     widget.run_button.click()
     assert "2 movies in 2 conditions" in finish(widget)
+    assert widget.plots.menu.itemText(0).startswith("Run speed, ")
+    assert len(widget.plots.current.axes) == 3
+    assert widget.tables.grid.model().table.condition[:2].tolist() == ["control", "treated"]
     assert widget.sheet.cells.movie.tolist() == ["1.tif", "2.tif"]
 
     widget.sheet.setCurrentCell(1, 0)

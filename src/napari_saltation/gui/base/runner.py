@@ -22,7 +22,7 @@ Done = Callable[[Any], str | Steps | None]
 """Shows the result, on the GUI thread, and may return a sentence about it. At each `yield`, the window gets a turn."""
 
 _QUICK_POLL_MS, _POLL_MS = 10, 100  # each poll takes the GIL from the work, so long work is polled less
-_QUIET_S = 0.4
+_QUIET_S, _REPORT_S = 0.4, 0.5
 
 
 class _CancelledError(Exception):
@@ -39,7 +39,7 @@ class _Job(threading.Thread):
         self.began = time.monotonic()
         self.cancelled = False
         self.compiling = 0
-        self.compiled_at = -math.inf
+        self.compiled_at = self.reported_at = -math.inf
         self.result: Any = None
         self.error: Exception | None = None
         self.steps: Iterator[None] | None = None
@@ -259,14 +259,20 @@ class Runner(QWidget):
         for part in (self._stage, self.bar, self.cancel_button):
             part.setVisible(job is not None)
         if job:
-            now = time.monotonic()
-            if now - job.began > _QUIET_S and self._timer.interval() != _POLL_MS:
-                self._timer.start(_POLL_MS)
-            compiling = job.compiling or now - job.compiled_at < _QUIET_S  # no flicker between functions
-            stage, done, total = (COMPILING, 0, 0) if compiling else job.report
-            self._stage.setText(f"{stage[:1].upper()}{stage[1:]}…")
-            self.bar.setMaximum(100 if total else 0)
-            if total:
-                self.bar.setValue(100 * done // total)
+            self._report(job)
         if not self.busy:
             self._timer.stop()
+
+    def _report(self, job: _Job) -> None:
+        """Each change repaints the window, during which the work waits for the GIL. So the bar is never animated."""
+        now = time.monotonic()
+        if now - job.began > _QUIET_S and self._timer.interval() != _POLL_MS:
+            self._timer.start(_POLL_MS)
+        if now - job.reported_at < _REPORT_S:
+            return
+        job.reported_at = now
+        compiling = job.compiling or now - job.compiled_at < _QUIET_S  # no flicker between functions
+        stage, done, total = (COMPILING, 0, 0) if compiling else job.report
+        self._stage.setText(f"{stage[:1].upper()}{stage[1:]}…")
+        self.bar.setFormat("%p%" if total else f"{now - job.began:.0f} s")
+        self.bar.setValue(100 * done // total if total else 0)

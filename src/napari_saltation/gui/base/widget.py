@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QTabBar,
     QVBoxLayout,
     QWidget,
 )
@@ -31,6 +32,7 @@ from napari_saltation.gui.layers.heap import heap
 from napari_saltation.gui.layers.helpers import HelperLayers
 from napari_saltation.gui.results.dock import ResultsDock
 from napari_saltation.gui.results.page import Page
+from napari_saltation.gui.turns import deferred
 from napari_saltation.gui.workarounds import without_proxy
 from napari_saltation.io.saved import load_json, save_json
 
@@ -216,6 +218,14 @@ class PluginWidget(QWidget):
             heap.freeze(self.viewer.layers)
         dock.setWindowTitle(dock.windowTitle().partition(" ")[0])  # on its tab, where more would be cut short
         dock.visibilityChanged.connect(self.set_in_front)
+        self._spell_out_tabs()
+
+    @deferred
+    def _spell_out_tabs(self) -> None:
+        """With many widgets open, Qt would cut each tab to a letter or two. They scroll instead."""
+        for tabs in self.window().findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+            tabs.setElideMode(Qt.TextElideMode.ElideNone)
+            tabs.setUsesScrollButtons(True)
 
     def closed(self) -> None:
         self.runner.cancel()

@@ -53,15 +53,15 @@ def follow_colormap(layer: Layer) -> None:
 
 
 def _on_colormap(event: Any) -> None:
-    recolour(event.source, event.source.colormaps_dict)
+    recolour(event.source, event.source.colormaps_dict, event.source.color_by)
 
 
-def recolour(layer: Tracks, colours: dict[str, Any]) -> None:
-    """Give a layer this `colormaps_dict`, in the layer's own colormap."""
+def recolour(layer: Tracks, colours: dict[str, Any], column: str) -> None:
+    """Colour a layer by this column if it has it, with this `colormaps_dict` in the layer's own colormap."""
     layer.colormaps_dict = {
         name: _WithGaps(layer.colormap) if isinstance(each, _WithGaps) else each for name, each in colours.items()
     }
-    layer.color_by = layer.color_by  # which makes napari work the colours out again
+    layer.color_by = column if column in layer.features else "track_id"  # napari works them out even if it is the same.
 
 
 def track_colours(table: pd.DataFrame) -> dict[str, Any]:

@@ -189,12 +189,11 @@ def is_edited(layer: Points | Tracks) -> bool:
 
 def _fill(layer: Points | Tracks, data: np.ndarray, content: dict[str, Any]) -> None:
     if isinstance(layer, Tracks):
-        colour_by, layer.color_by = layer.color_by, "track_id"  # new data wipes the features
+        if (colour_by := layer.color_by) != "track_id":  # New data wipes the features.
+            layer.color_by = "track_id"
         layer.data = data
         layer.features = content["features"]
-        if "colormaps_dict" in content:
-            recolour(layer, content["colormaps_dict"])
-        layer.color_by = colour_by if colour_by in layer.features else "track_id"
+        recolour(layer, content.get("colormaps_dict", layer.colormaps_dict), colour_by)
         return
     layer.selected_data = set()
     set_data(layer, data)

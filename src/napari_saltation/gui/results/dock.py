@@ -160,6 +160,9 @@ class ResultsDock(QWidget):
             self._is_due = True
 
     def _show(self, *, grow: bool) -> None:
+        for other in self.state.part(_ByTitle).values():
+            if not other._widgets_in_front:  # Side by side, even for a moment, two would widen the window.
+                other._hide()
         dock, self._is_due = self.parent(), False
         if not isinstance(dock, QDockWidget):
             dock, grow = self.viewer.window.add_dock_widget(self, name=self.title, area="bottom"), True

@@ -7,6 +7,8 @@ from qtpy.QtWidgets import QComboBox, QGraphicsOpacityEffect, QHBoxLayout, QWidg
 
 from napari_saltation.gui.base.runner import Runner
 
+_MENU_MARGIN_PX = 24
+
 
 class Page(QWidget):
     """Named things of which one is shown. Its `controls`, a menu of them and a Save button, go beside the tabs."""
@@ -38,6 +40,7 @@ class Page(QWidget):
             self.menu.clear()
             self.menu.addItems(list(items))
             self.menu.setCurrentText(name)
+        self.menu.view().setMinimumWidth(self.menu.view().sizeHintForColumn(0) + _MENU_MARGIN_PX)
         self.menu.setVisible(len(items) > 1)
         self._set_valid(True)
         if items:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,20 +10,21 @@ import pandas as pd
 from napari.layers import Layer
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QComboBox, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import QComboBox, QDockWidget, QTableWidget, QTableWidgetItem
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_open_several, ask_to_save
+from napari_saltation.gui.base.runner import Steps
 from napari_saltation.gui.base.state import MovieChoice
-from napari_saltation.gui.base.widget import PluginWidget
+from napari_saltation.gui.base.widget import PluginWidget, open_widget
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import find
-from napari_saltation.gui.layers.tables import is_edited, show_tracks, table_of
+from napari_saltation.gui.layers.tables import is_edited, table_of
 from napari_saltation.gui.reader import movie_data
 from napari_saltation.gui.results.plots import PlotView
 from napari_saltation.gui.results.tables import TableView
-from napari_saltation.gui.widgets.filaments.track_editor import TRACKS
+from napari_saltation.gui.widgets.filaments.track_editor import TRACKS, show_filaments
 from napari_saltation.gui.widgets.grains.track_layers import TRAJECTORIES, show_trajectories
 from napari_saltation.io.movies.formats import SUFFIXES
 from napari_saltation.study.sheet import REQUIRED, keywords, read_cells, read_sheet, write_cells
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from napari_saltation.study.comparison import Study
 
 _SHEETS = "Sheet (*.csv)"
+_PANELS_IN_A_ROW = 3
+_CHECKED_WITH = {"sand": (show_trajectories, "Saltation analysis"), "filaments": (show_filaments, "Transport analysis")}
 
 
 class SheetEditor(QTableWidget):
@@ -39,7 +43,7 @@ class SheetEditor(QTableWidget):
 
     def __init__(self) -> None:
         super().__init__(toolTip="A row for each movie. Double-click a cell to type in it.")
-        self.setMinimumHeight(170)
+        self.setMinimumHeight(280)
         self.horizontalHeader().setStretchLastSection(True)
         self.verticalHeader().setDefaultSectionSize(22)
         self.cells = pd.DataFrame(columns=REQUIRED)
@@ -182,13 +186,13 @@ class StudyWidget(PluginWidget):
             from napari_saltation.study.running import run_study
 
             study = run_study(subject, sheet, folder, progress=progress)
-            return study, study.figures()
+            return study, _figures_for_the_dock(study)
 
         def done(outcome: "tuple[Study, dict[str, Any]]") -> str:
             study, figures = outcome
             tables = {name: study.tables()[name] for name in ("conditions", "differences", "movies")}
             self.tables.display({name.capitalize(): table for name, table in tables.items()})
-            self.plots.display({name.capitalize(): figure for name, figure in figures.items()})
+            self.plots.display(figures)
             if subject is not self._subject or not cells.equals(self.sheet.cells):
                 self._outdated()
                 return "The sheet was changed during the run. Press Run again."
@@ -214,24 +218,26 @@ class StudyWidget(PluginWidget):
 
             row = read_sheet(sheet, subject)[number]
             path = tracks_path(folder, row, subject)
-            return movie_data(row.open(), row.name), path, read_table(path) if path.exists() else None
+            return Layer.create(*movie_data(row.open(), row.name)), path, read_table(path) if path.exists() else None
 
-        def done(outcome: tuple[Any, ...]) -> str:
+        def done(outcome: tuple[Any, ...]) -> Steps:
             image, path, tracks = outcome
             for layer in self.viewer.layers:
                 layer.visible = False
-            placement = Placement.of(self.viewer.add_layer(Layer.create(*image)))
+            placement = Placement.of(self.viewer.add_layer(image))
             self.state.movie.value = MovieChoice(placement.source, placement.index)
             if tracks is None:
                 return "This movie has no tracks yet. Press Run to make them."
-            if subject.name == "sand":
-                show_trajectories(self.viewer, tracks, placement)
-            else:
-                show_tracks(self.viewer, tracks, TRACKS, placement)
+            show, editor = _CHECKED_WITH[subject.name]
+            yield
+            show(self.viewer, tracks, placement)
             self._files[placement.key] = placement, path
             self.viewer.reset_view()
-            editor = "Saltation analysis" if subject.name == "sand" else "Transport analysis"
-            return f"Open {editor} to check and correct the tracks, and then press Save corrections here."
+            if isinstance(self.parent(), QDockWidget):
+                yield
+                advice = "Correct the tracks with the tools under the movie. Then press Save corrections, in Study."
+                open_widget(self.viewer, editor).runner.say(advice)
+            return "Press Save corrections to keep your edits."
 
         self.runner.run(work, done)
 
@@ -255,12 +261,29 @@ class StudyWidget(PluginWidget):
         self.runner.run(work, lambda _: f"Saved {', '.join(path.name for path in edited)}. Press Run to use them.")
 
 
+def _figures_for_the_dock(study: "Study") -> dict[str, Any]:
+    """The estimates come a row at a time, which needs no scrolling and is quick to draw."""
+    from napari_saltation.core.estimates import quantity_named
+    from napari_saltation.study import plots
+
+    quantities, figures = study.movies.dropna(subset="value")["quantity"].unique(), {}
+    for first in range(0, len(quantities), _PANELS_IN_A_ROW):
+        row = quantities[first : first + _PANELS_IN_A_ROW]
+        name = ", ".join(quantity_named(quantity).label for quantity in row)
+        figures[name] = plots.plot_estimates(replace(study, movies=study.movies[study.movies["quantity"].isin(row)]))
+    figures["Distributions"] = plots.plot_distributions(study)
+    return figures | ({"Profiles": plots.plot_profiles(study)} if study.subject.profiles else {})
+
+
 def _in_words(estimates: pd.DataFrame) -> pd.DataFrame:
     """Each estimate in everyday units, after what it is an estimate for."""
     from napari_saltation.core.estimates import readable
 
-    known = estimates.dropna(subset="value").reset_index(drop=True)
-    about = known.filter(["movie", "condition", "reference"]).rename(columns={"reference": "less"})
+    known = estimates.dropna(subset="value")
+    if "movie" not in known:  # The conditions are to be compared, so they lie together under each quantity.
+        known = known.iloc[pd.factorize(known["quantity"])[0].argsort(kind="stable")]
+    known = known.reset_index(drop=True)
+    about = known.filter(["movie", "condition", "reference"]).rename(columns={"reference": "minus"})
     return pd.concat([about, readable(known), known.filter(["p_value"])], axis=1)
 
 

@@ -19,7 +19,6 @@ from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behin
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.picks import PICKED
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.tables import show_tracks
 from napari_saltation.gui.samples import image_data
 from napari_saltation.gui.turns import deferred
 from napari_saltation.gui.widgets.filaments.kymograph_view import Plotted, plotted
@@ -28,12 +27,10 @@ from napari_saltation.gui.widgets.filaments.seeds import ELSEWHERE, SEED_SHAPES,
 from napari_saltation.gui.widgets.filaments.track_editor import (
     FILAMENT_RESULTS,
     READY_MADE,
-    TRACKS,
     FilamentEditor,
     named,
+    show_filaments,
 )
-
-_STYLE: dict[str, Any] = {"tail_length": 60, "tail_width": 3, "blending": "translucent"}
 
 
 class CamshiftWidget(PluginWidget):
@@ -125,7 +122,7 @@ class CamshiftWidget(PluginWidget):
     def show_result(self, movie: ChosenMovie, tracks: pd.DataFrame, kymographs: dict[int, Any] | None = None) -> None:
         """Show what `follow` found in this movie. The kymographs that it read save reading the movie again."""
         self.state.measured(FollowSettings).value = dict(Recording.of(tracks).scene)
-        layer = show_tracks(self.viewer, movie.calibrated(tracks), TRACKS, movie.placement, **_STYLE)
+        layer = show_filaments(self.viewer, movie.calibrated(tracks), movie.placement)
         self.editor.take(layer, named(kymographs or {}))
 
     def _read_along_paths(self) -> None:
@@ -174,7 +171,7 @@ class CamshiftWidget(PluginWidget):
             image = image_data(kymograph.image[:, np.newaxis], path.stem, kymograph.recording.calibration)
             movie = self.viewer.add_layer(Layer.create(*image))
             yield
-            layer = show_tracks(self.viewer, tracks, TRACKS, Placement.of(movie), **_STYLE)
+            layer = show_filaments(self.viewer, tracks, Placement.of(movie))
             layer.name, layer.metadata[READY_MADE] = f"{path.stem} tracks", True
             self.editor.take(layer, {path.stem: kymograph})
             yield

@@ -12,6 +12,7 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.core.tracks import without_deleted
 from napari_saltation.gui.base.choosers import ChosenMovie
 from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.tables import show_tracks
 from napari_saltation.gui.results.dock import ResultsDock
 from napari_saltation.gui.results.editor import TrackEditor
 from napari_saltation.gui.results.tables import TableView
@@ -34,6 +35,10 @@ _OVERVIEW = {
 def _overview(tracks: pd.DataFrame) -> pd.DataFrame:
     known = {name: how for name, how in _OVERVIEW.items() if how[0] in tracks}
     return without_deleted(tracks).groupby("track_id").agg(**known).reset_index()
+
+
+def show_filaments(viewer: Any, tracks: pd.DataFrame, placement: Placement) -> Layer:
+    return show_tracks(viewer, tracks, TRACKS, placement, tail_length=60, tail_width=3, blending="translucent")
 
 
 def named(by_axon: dict[int, Any]) -> dict[str, Any]:
