@@ -47,7 +47,9 @@ def test_one_dock_of_results_gives_way_to_another_without_widening_the_window(wi
         settle()
         assert not dock().isHidden()
         widths.append(dock().parent().width())
-    assert widths[0] == widths[-1]
+    window.add_tracks([[0, 0, 0, 0], [0, 1, 0, 1]])  # which brings the menu of layers
+    settle()
+    assert widths[0] == widths[-1] == dock().parent().width()
 
 
 @pytest.mark.parametrize(("key", "kind"), [("sand", "sand"), ("neurofilaments", "axon")])

@@ -226,11 +226,12 @@ def test_an_unnamed_axis_of_time_is_asked_for_and_the_planes_can_be_projected(vi
 
 
 @pytest.mark.parametrize("scale", [(1, 1, 1), (1, 3, 3)])
-def test_a_drawn_line_and_its_length_give_the_pixel_size(viewer, widget, type_in, scale):
+def test_a_drawn_line_and_its_length_give_the_pixel_size(viewer, widget, type_in, finish, scale):
     add_movie(viewer, scale=scale, units=("s", "um", "um"))
     type_in(widget.calibration.length, "2 mm")
     assert "Press Draw" in widget.runner.message
     widget.calibration.draw.click()
+    finish(widget)
     viewer.layers.selection.active.add_lines([[1, 2], [7, 10]])
     type_in(widget.calibration.length, "2")
     assert "with its unit" in widget.runner.message

@@ -11,8 +11,9 @@ from napari_saltation.core.recording import Recording
 from napari_saltation.grains.analysis.settings import SaltationSettings
 from napari_saltation.gui.base.state import ViewerState
 from napari_saltation.gui.base.widget import open_widget
-from napari_saltation.gui.layers.bed import prepare_shapes, show_bed
+from napari_saltation.gui.layers.bed import show_bed
 from napari_saltation.gui.layers.placement import Placement
+from napari_saltation.gui.layers.roles import prepare_shapes
 from napari_saltation.gui.samples import axon_image, sand_image
 from napari_saltation.gui.widgets.grains.track_layers import show_trajectories
 from napari_saltation.samples.demos import SIMULATED_SAND, Demo

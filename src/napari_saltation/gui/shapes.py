@@ -41,8 +41,6 @@ def _chosen_shape(state: ViewerState, kinds: tuple[str, ...]) -> np.ndarray:
     among = (layer.selected_data or range(layer.nshapes)) if isinstance(layer, Shapes) else ()
     if len(shapes := [layer.data[index] for index in among if layer.shape_type[index] in kinds]) != 1:
         raise InputError(f"Select a Shapes layer, and one {' or '.join(kinds)} in it.")
-    source, index = state.movie.value
-    movie = next((other for other in state.viewer.layers if other.unique_id == source), None)
-    if movie is None:
+    if (movie := state.chosen_layer) is None:
         raise InputError("Open the movie and the Detect grains widget first.")
-    return Placement.of(movie, index).pixels(layer, shapes[0])[:, -2:]
+    return Placement.of(movie, state.movie.value.place).pixels(layer, shapes[0])[:, -2:]

@@ -9,10 +9,11 @@ from napari_saltation.core.calibration import Calibration, calibration_of
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.units import length_as_text, typed_length, typed_pixel
 from napari_saltation.gui.base.forms import TextField, as_text
-from napari_saltation.gui.base.widget import Panel, PluginWidget
+from napari_saltation.gui.base.panels import Panel
+from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import discard
+from napari_saltation.gui.layers.roles import discard, prepare_shapes
 
 
 class CalibrationFields(QObject):
@@ -30,7 +31,7 @@ class CalibrationFields(QObject):
         panel.add(self.time, "Frame rate (1/s)" if as_rate else "Frame interval (s)")
         panel.add(self.pixel, "Pixel size")
         self.length = TextField(tooltip="The true length of the line that you drew, with its unit.")
-        self.length.native.setPlaceholderText("such as 50 mm")
+        self.length.native.setPlaceholderText(f"such as {'50 mm' if as_rate else '10 µm'}")
         self.draw = owner.button("Draw", self._draw, "Drag a line along a ruler or a scale bar, then type its length.")
         panel.add_row(self.draw, self.length, label="or from a line")
         self.length.on_typed(self._commit_length)
@@ -84,8 +85,11 @@ class CalibrationFields(QObject):
         return Placement.of(self._layer(), getattr(self._chooser, "index", None))
 
     def _draw(self) -> None:
-        ruler.start_drawing(self._state.viewer, self._placement())
-        self._runner.say("Drag a line along a ruler or a scale bar, then type its length.")
+        def done(_: None) -> str:
+            ruler.start_drawing(self._state.viewer, self._placement())
+            return "Drag a line along a ruler or a scale bar, then type its length."
+
+        self._runner.run(lambda _: prepare_shapes(), done, uses=[self._layer()])
 
     def _commit_length(self) -> None:
         if not (text := self.length.value.strip()):

@@ -15,12 +15,12 @@ from napari_saltation.core.calibration import Calibration
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike, StackView, check_movie
 from napari_saltation.core.recording import Recording
+from napari_saltation.gui.base.panels import Panel
 from napari_saltation.gui.base.state import MovieChoice, ViewerState
-from napari_saltation.gui.base.widget import Panel
 from napari_saltation.gui.layers.frame_times import frame_times, time_axis_of
 from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.projection import add_projection
-from napari_saltation.gui.layers.roles import ROLE
+from napari_saltation.gui.layers.roles import ROLE, full_resolution
 from napari_saltation.gui.layers.tables import recording_of
 
 
@@ -131,7 +131,7 @@ class ChosenMovie:
 
     @classmethod
     def of(cls, state: ViewerState, layer: Image, index: tuple[int | None, ...]) -> "ChosenMovie":
-        stack = layer.data[0] if layer.multiscale else layer.data
+        stack = full_resolution(layer)
         times = frame_times(layer, index)
         as_it_is = layer.ndim <= 3 and (times is None or hasattr(stack, "time_frames"))
         data = stack if as_it_is else StackView(stack, index, times)
@@ -189,8 +189,7 @@ class PixelWitness:
         self.movie, self._frame, self._checksum = movie, frame, movie.checksum(frame)
 
     def is_outdated(self) -> bool:
-        layer = self.movie.layer
-        stack = layer.data[0] if layer.multiscale else layer.data
+        stack = full_resolution(self.movie.layer)
         return stack is not self.movie.stack or self.movie.checksum(self._frame) != self._checksum
 
 

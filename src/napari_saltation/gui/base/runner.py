@@ -232,7 +232,8 @@ class Runner(QWidget):
 
     def _show_step(self, job: _Job) -> None:
         self._showing, job.steps = job, job.steps or job.show(self.say)
-        self.cancel_button.hide()  # It is too late for nothing to change.
+        if job is self._job:
+            self.cancel_button.hide()  # It is too late for nothing to change.
         has_more = False
         try:
             with self.showing_errors():

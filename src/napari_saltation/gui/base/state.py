@@ -20,7 +20,7 @@ from napari_saltation.gui.layers.colours import follow_colormap
 from napari_saltation.gui.layers.frame_times import frame_times
 from napari_saltation.gui.layers.heap import heap
 from napari_saltation.gui.layers.placement import KEY, Placement, conversion
-from napari_saltation.gui.layers.roles import ROLE, follow_image, with_role
+from napari_saltation.gui.layers.roles import ROLE, follow_image, layer_with_id, with_role
 from napari_saltation.gui.layers.spotlight import Spotlight
 from napari_saltation.gui.layers.tables import recording_of, save_whole, stamp, table_of
 from napari_saltation.gui.turns import deferred
@@ -92,7 +92,7 @@ class ViewerState:
     @property
     def chosen_layer(self) -> Image | None:
         """The layer of the movie that the widgets work on."""
-        return next((layer for layer in self.viewer.layers if layer.unique_id == self.movie.value.source), None)
+        return layer_with_id(self.viewer, self.movie.value.source)
 
     def settings(self, kind: type[Group]) -> Observable[Group]:
         return self._settings.setdefault(kind, Observable(kind()))
@@ -109,8 +109,7 @@ class ViewerState:
 
     def source_of(self, layer: Layer) -> Layer:
         """The movie's layer that this one was made from, if it is still open, or else this one."""
-        source = getattr(layer.metadata.get(KEY), "source", None)
-        return next((other for other in self.viewer.layers if other.unique_id == source), layer)
+        return layer_with_id(self.viewer, getattr(layer.metadata.get(KEY), "source", None)) or layer
 
     def calibration(self, layer: Layer, index: tuple[int | None, ...] | None = None) -> Calibration:
         """What the user typed for this layer's movie, or else what its table or its scale says."""

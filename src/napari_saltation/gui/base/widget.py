@@ -4,16 +4,11 @@ from typing import Any, ClassVar, TypeVar
 
 from npe2 import PluginManager
 from qtpy.compat import isalive
-from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
+from qtpy.QtCore import QEvent, QSize, Qt, Signal
 from qtpy.QtGui import QIcon, QPixmap
 from qtpy.QtWidgets import (
-    QAbstractSpinBox,
-    QComboBox,
     QDockWidget,
-    QFormLayout,
     QFrame,
-    QHBoxLayout,
-    QLabel,
     QPushButton,
     QScrollArea,
     QSizePolicy,
@@ -26,6 +21,7 @@ from superqt import QCollapsible
 from napari_saltation.core.settings import Settings
 from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_save
 from napari_saltation.gui.base.forms import SettingField
+from napari_saltation.gui.base.panels import Panel, note, side_by_side
 from napari_saltation.gui.base.runner import Runner
 from napari_saltation.gui.base.state import ViewerState
 from napari_saltation.gui.layers.heap import heap
@@ -36,7 +32,6 @@ from napari_saltation.gui.turns import deferred
 from napari_saltation.gui.workarounds import without_proxy
 from napari_saltation.io.saved import load_json, save_json
 
-Control = TypeVar("Control")
 Shown = TypeVar("Shown", bound=Page)
 
 PLUGIN = "napari-saltation"
@@ -67,69 +62,11 @@ def measure_behind(owner: "PluginWidget", name: str) -> None:
         analysis.measure()
 
 
-def note(text: str = "") -> QLabel:
-    """A line or two of plain text."""
-    label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
-    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    return label
-
-
-def legend(title: str, colours: dict[str, str]) -> QLabel:
-    """What the colours of a layer stand for."""
-    entries = (f'<span style="color: {colour}">●</span>&nbsp;{name}' for name, colour in colours.items())
-    return QLabel(f"{title}: {' &nbsp; '.join(entries)}", wordWrap=True)
-
-
-def side_by_side(*controls: Any) -> QWidget:
-    row = QWidget()
-    layout = QHBoxLayout(row)
-    layout.setContentsMargins(0, 0, 0, 0)
-    for control in controls:
-        layout.addWidget(getattr(control, "native", control))
-    return row
-
-
 def _blank_icon() -> QIcon:
     """An empty QIcon is false in PySide6, and superqt then takes it for a missing one."""
     pixmap = QPixmap(1, 1)
     pixmap.fill(Qt.GlobalColor.transparent)
     return QIcon(pixmap)
-
-
-class Panel(QWidget):
-    """Rows of controls, with their labels in line."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.rows = QFormLayout(self)
-        self.rows.setContentsMargins(0, 0, 0, 0)
-        self.rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-
-    def add(self, control: Control, label: str = "") -> Control:
-        """Add a Qt or magicgui widget, across the panel if it has no label."""
-        native: Any = getattr(control, "native", control)
-        for part in (native, *native.findChildren(QWidget)):
-            if isinstance(part, QComboBox | QAbstractSpinBox):
-                part.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-                part.installEventFilter(self)
-            if isinstance(part, QComboBox):  # a long name must not widen the dock
-                part.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-                part.setMinimumContentsLength(8)
-        if label:
-            self.rows.addRow(QLabel(label, toolTip=native.toolTip()), native)
-        else:
-            self.rows.addRow(native)
-        return control
-
-    def add_row(self, *controls: Any, label: str = "") -> QWidget:
-        return self.add(side_by_side(*controls), label)
-
-    def eventFilter(self, control: QObject, event: QEvent) -> bool:
-        """Scrolling the dock must not change each setting that passes under the pointer."""
-        if event.type() == QEvent.Type.Wheel and not control.hasFocus():
-            event.ignore()
-            return True
-        return False
 
 
 class PluginWidget(QWidget):

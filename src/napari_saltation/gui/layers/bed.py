@@ -1,7 +1,6 @@
 """The bed as a line or a path, which follows the slider until the user moves or redraws it."""
 
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +16,6 @@ if TYPE_CHECKING:
 
 ROLE = "bed"
 _AS_DRAWN, _BED, _SPAN, _RECORDED = "as drawn", "bed", "span", "recorded"
-
-
-@cache
-def prepare_shapes() -> None:
-    """napari compiles for its first Shapes layer. Call this off the GUI thread, or the window freezes."""
-    Shapes([[[0, 0], [1, 1]]], shape_type="line")
-    Shapes([[[0, 0], [1, 1], [0, 2]]], shape_type="path")
 
 
 def bed_line(viewer: Any, placement: Placement) -> "Bed | tuple[float, ...] | None":

@@ -6,7 +6,7 @@ from weakref import WeakSet
 from napari.layers import Layer
 
 from napari_saltation.gui.layers.placement import KEY
-from napari_saltation.gui.layers.roles import ROLE, find, follow_image, insert, keeping_selection
+from napari_saltation.gui.layers.roles import ROLE, find, follow_image, insert, keeping_selection, layer_with_id
 from napari_saltation.gui.turns import deferred
 
 
@@ -65,7 +65,7 @@ class HelperLayers:
     def _bring_back(viewer: Any, layer: Layer) -> None:
         """Unless its movie has been closed, or a newer layer has its role."""
         placement = layer.metadata[KEY]
-        movie = next((other for other in viewer.layers if other.unique_id == placement.source), None)
+        movie = layer_with_id(viewer, placement.source)
         if movie is not None and find(viewer, layer.metadata[ROLE], placement) is None:
             insert(viewer, layer)
             follow_image(viewer, movie)

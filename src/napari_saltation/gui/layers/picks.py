@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Image, Layer, Tracks
 
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import ROLE, add, find, keeping_selection, set_data
+from napari_saltation.gui.layers.roles import ROLE, add, find, keeping_selection, layer_with_id, set_data
 from napari_saltation.gui.layers.tables import recording_of
 
 PICKED = "picked tracks"
@@ -54,7 +54,7 @@ def show_picks(viewer: Any, layer: Layer | None, picks: list[int]) -> None:
 def bring_into_view(viewer: Any, layer: Layer, track: int, frame: int) -> None:
     """If the user has zoomed in on another part of the movie, pan to this track."""
     placement = Placement.of(layer)
-    movie = next((each for each in viewer.layers if each.unique_id == placement.source), None)
+    movie = layer_with_id(viewer, placement.source)
     if not isinstance(movie, Image) or not isinstance(layer, Tracks) or not movie.corner_pixels.any():
         return
     if len(rows := layer.data[_ids(layer) == track]):

@@ -6,13 +6,14 @@ import numpy as np
 from napari.layers import Image
 
 from napari_saltation.gui.layers.frame_times import FRAME_TIMES
+from napari_saltation.gui.layers.roles import full_resolution
 
 
 def add_projection(viewer: Any, image: Image, axis: int) -> Image:
     """It keeps `axis`, one long, so that it lies in the same world as the image, which is hidden."""
     import dask.array as da  # It is slow to import, and every widget would wait for it.
 
-    stack = image.data[0] if image.multiscale else image.data
+    stack = full_resolution(image)
     if not isinstance(stack, da.Array):
         outer = image.ndim - 2
         stack = da.from_array(stack, (1,) * outer + stack.shape[outer:], name=False)

@@ -1,11 +1,12 @@
 """The layers that we add: each has a role, such as "grains", and there is one to a role for each movie."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels, Layer, Points
+from napari.layers import Image, Labels, Layer, Points, Shapes
 from napari.utils.notifications import show_info
 
 from napari_saltation.gui.layers.heap import heap
@@ -21,6 +22,21 @@ def keeping_selection(viewer: Any) -> Iterator[None]:
     yield
     if kept := [layer for layer in selected if layer in viewer.layers]:
         viewer.layers.selection = kept
+
+
+@cache
+def prepare_shapes() -> None:
+    """napari compiles for its first Shapes layer. Call this off the GUI thread, or the window freezes."""
+    Shapes([[[0, 0], [1, 1]]], shape_type="line")
+    Shapes([[[0, 0], [1, 1], [0, 2]]], shape_type="path")
+
+
+def layer_with_id(viewer: Any, unique_id: Hashable) -> Layer | None:
+    return next((layer for layer in viewer.layers if layer.unique_id == unique_id), None)
+
+
+def full_resolution(layer: Image) -> Any:
+    return layer.data[0] if layer.multiscale else layer.data
 
 
 def with_role(viewer: Any, role: str, placement: Placement) -> list[Layer]:
@@ -54,7 +70,9 @@ def retire(layer: Layer) -> None:
 
 def add(viewer: Any, kind: str, data: Any, role: str, placement: Placement, **properties: Any) -> Layer:
     """Add a layer of napari's type `kind`. `properties` must hold the placement's transform."""
-    properties = {"name": role, "metadata": {ROLE: role, KEY: placement}} | properties
+    movie = layer_with_id(viewer, placement.source)
+    name = f"{role} of {movie.name}" if role in viewer.layers and movie is not None else role  # Not napari's "[1]".
+    properties = {"name": name, "metadata": {ROLE: role, KEY: placement}} | properties
     heap.freeze(viewer.layers)
     return insert(viewer, Layer.create(data, properties, kind))
 

@@ -57,6 +57,11 @@ class Spotlight:
             self._adjusting = False
 
 
+def _is_kymograph(image: Image) -> bool:
+    """A ready-made one opens as a movie one row high, and belongs on no other."""
+    return image.level_shapes[0][image.ndim - 2] == 1
+
+
 def _unlike(viewer: Any, movie: Image | None) -> set[Any]:
     if movie is None or movie.ndim < 3:
         return set()
@@ -68,4 +73,5 @@ def _unlike(viewer: Any, movie: Image | None) -> set[Any]:
         for stack in stacks
         if not np.allclose(stack.scale[-3:], movie.scale[-3:], rtol=0.05, atol=0)
         or stack.units[-3:] != movie.units[-3:]
+        or (stack is not movie and (_is_kymograph(stack) or _is_kymograph(movie)))
     }

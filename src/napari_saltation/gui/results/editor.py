@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from napari.layers import Image, Layer, Tracks
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QHBoxLayout, QLineEdit, QPushButton, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QLineEdit, QPushButton, QVBoxLayout, QWidget
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
@@ -23,10 +23,10 @@ from napari_saltation.gui.layers.placement import Placement
 from napari_saltation.gui.layers.roles import ROLE, discard_all, keeping_selection
 from napari_saltation.gui.layers.tables import edit_table, table_of
 from napari_saltation.gui.results.dock import ResultsDock
+from napari_saltation.gui.results.plots import CLICK_PX
 from napari_saltation.gui.turns import deferred
 
 MOST_UNDOS = 50
-_CLICK_PX = 4  # A press that moves further is a drag, which pans.
 
 Change = Callable[[pd.DataFrame, Progress], pd.DataFrame]
 
@@ -58,12 +58,13 @@ class TrackEditor(QWidget):
         self._stepping: tuple[Any, int] = (None, 0)
         self._editing = False
         self._versions = 0
-        self.row = QHBoxLayout(self)
-        self.row.setContentsMargins(0, 0, 0, 0)
-        self.row.setSpacing(3)
         tooltip = "The tracks to check and correct."
         self.tracks = LayerChooser(self.state, Tracks, self.role, tooltip=tooltip, missing=self.missing)
-        self.row.addWidget(self.tracks)
+        self.row, column = QHBoxLayout(), QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(3)
+        column.addWidget(self.tracks)  # Beside the buttons, it would widen a laptop's window.
+        column.addLayout(self.row)
         self.next_button = self.add_button(
             "Next to check", self.check_next, "Go to the least certain track or event that you have not yet seen."
         )
@@ -316,7 +317,7 @@ def _listen_for_clicks(viewer: Any, editor: TrackEditor) -> None:
         yield
         while event.type == "mouse_move":
             yield
-        if np.hypot(*(event.pos - pressed_at)) < _CLICK_PX and (pick := click()):
+        if np.hypot(*(event.pos - pressed_at)) < CLICK_PX and (pick := click()):
             pick(position, adding=adding)
 
     def stop() -> None:

@@ -18,7 +18,7 @@ HOW_TO_ZOOM = "Scroll to zoom, drag with the right button to pan, and double-cli
 _SCREEN_DPI = 90
 _TALLEST_FITTED_INCHES = 4.0  # A taller figure has several rows of panels, and scrolls.
 _ZOOM_A_NOTCH = 1.25
-_CLICK_PX = 4  # A press that moves further is a drag.
+CLICK_PX = 4  # A press that moves further is a drag.
 
 
 class PlotView(Page):
@@ -99,7 +99,7 @@ class PlotView(Page):
     def _on_motion(self, event: Any) -> None:
         if not (press := self._press):
             return
-        self._dragging |= bool(np.hypot(event.x - press.x, event.y - press.y) >= _CLICK_PX)
+        self._dragging |= bool(np.hypot(event.x - press.x, event.y - press.y) >= CLICK_PX)
         if press.button != 1:
             before, self._pointer = self._pointer, np.array([event.x, event.y])
             self._look_at(press.inaxes, press.inaxes.bbox.get_points() + before - self._pointer)

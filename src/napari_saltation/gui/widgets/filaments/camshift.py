@@ -14,8 +14,9 @@ from napari_saltation.filaments.settings import FollowSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
 from napari_saltation.gui.base.choosers import ChosenMovie, MovieChooser
 from napari_saltation.gui.base.dialogs import ask_to_open
+from napari_saltation.gui.base.panels import legend
 from napari_saltation.gui.base.runner import Steps
-from napari_saltation.gui.base.widget import PluginWidget, legend, measure_behind
+from napari_saltation.gui.base.widget import PluginWidget, measure_behind
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.picks import PICKED
 from napari_saltation.gui.layers.placement import Placement

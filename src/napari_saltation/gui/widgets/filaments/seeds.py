@@ -8,10 +8,18 @@ from qtpy.QtCore import QObject
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.gui.base.choosers import ChosenMovie, LayerChooser, MovieChooser
-from napari_saltation.gui.base.widget import PluginWidget, note
-from napari_saltation.gui.layers.bed import prepare_shapes
+from napari_saltation.gui.base.panels import note
+from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import add, clicking_layer, discard_all, find, keeping_selection, set_data
+from napari_saltation.gui.layers.roles import (
+    add,
+    clicking_layer,
+    discard_all,
+    find,
+    keeping_selection,
+    prepare_shapes,
+    set_data,
+)
 from napari_saltation.gui.turns import deferred
 
 SEEDS, SEED_SHAPES, ELSEWHERE = "seeds", "seed shapes", "seeds on other frames"

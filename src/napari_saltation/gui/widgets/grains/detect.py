@@ -15,8 +15,9 @@ from napari_saltation.grains.linking.settings import LinkSettings
 from napari_saltation.grains.refit.settings import RefitSettings
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.calibration import CalibrationFields
+from napari_saltation.gui.base.panels import legend
 from napari_saltation.gui.base.runner import Steps
-from napari_saltation.gui.base.widget import legend, measure_behind
+from napari_saltation.gui.base.widget import measure_behind
 from napari_saltation.gui.layers import ruler
 from napari_saltation.gui.layers.bed import show_bed
 from napari_saltation.gui.layers.placement import Placement

@@ -16,7 +16,7 @@ from napari_saltation.gui.base.runner import Steps
 from napari_saltation.gui.base.widget import PluginWidget
 from napari_saltation.gui.layers import bed
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import ROLE, keeping_selection
+from napari_saltation.gui.layers.roles import ROLE, keeping_selection, prepare_shapes
 from napari_saltation.gui.layers.tables import withdraw
 from napari_saltation.gui.turns import deferred
 
@@ -77,20 +77,20 @@ class Job:
     """All that a thread needs, gathered on the GUI thread."""
 
     def __init__(self, movie: ChosenMovie, settings: DetectSettings, model: Any, frame: int, last: _LastDetector):
-        self.movie, self.settings, self.model, self.frame, self._last = movie, settings, model, frame, last
+        self.movie, self.settings, self.model, self.frame, self.last = movie, settings, model, frame, last
 
     def detector(self, progress: Progress) -> "Detector":
         """For what the user has pressed a button for. It surveys anew, since any pixel may have been changed."""
-        bed.prepare_shapes()
-        return self._last.get(self, progress, afresh=True)
+        prepare_shapes()
+        return self.last.get(self, progress, afresh=True)
 
     def inspect(self, progress: Progress) -> "tuple[Detector, FrameView]":
         return self._look(self.detector(progress), progress)
 
     def preview(self, progress: Progress) -> "tuple[Detector, FrameView]":
         """As `inspect`, with the last survey unless the movie is seen to have changed."""
-        bed.prepare_shapes()
-        return self._look(self._last.get(self, progress, afresh=False), progress)
+        prepare_shapes()
+        return self._look(self.last.get(self, progress, afresh=False), progress)
 
     def _look(self, detector: "Detector", progress: Progress) -> "tuple[Detector, FrameView]":
         progress(f"Looking at frame {self.frame}", 0, 0)

@@ -7,7 +7,7 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings
 from napari_saltation.gui.base.choosers import PixelWitness
 from napari_saltation.gui.base.forms import TextField
-from napari_saltation.gui.base.widget import legend
+from napari_saltation.gui.base.panels import legend
 from napari_saltation.gui.layers.roles import keeping_selection
 from napari_saltation.gui.layers.tables import show_points
 from napari_saltation.gui.results.tables import TableView

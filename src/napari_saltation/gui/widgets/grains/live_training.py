@@ -64,7 +64,7 @@ class LiveJob(Job):
     """Its preview is with a model of the clicks so far, or else untrained, with the `obstacle` to training."""
 
     def __init__(self, job: Job, trainer: LiveTrainer, clicks: Clicks | None, obstacle: str = "") -> None:
-        super().__init__(job.movie, job.settings, None, job.frame, job._last)
+        super().__init__(job.movie, job.settings, None, job.frame, job.last)
         self._trainer, self._clicks, self.obstacle = trainer, clicks, obstacle
         self.learned: Model | None = None
 

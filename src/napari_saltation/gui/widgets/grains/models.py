@@ -4,16 +4,15 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtWidgets import QComboBox
 
-from napari_saltation.core.errors import InputError
 from napari_saltation.grains.settings import DetectSettings
-from napari_saltation.gui.base.dialogs import ask_to_open, ask_to_save
+from napari_saltation.gui.base.dialogs import ask_to_open
 from napari_saltation.gui.base.state import ViewerState
 from napari_saltation.gui.widgets.grains.detector import DetectionState, DetectorWidget
 
 if TYPE_CHECKING:
     from napari_saltation.grains.model import Model
 
-_FILES = "Model (*.json)"
+MODEL_FILES = "Model (*.json)"
 _OF_THE_MOVIE = ("bed", "frames", "region")
 
 
@@ -24,14 +23,6 @@ def use_model(state: ViewerState, name: str, model: "Model") -> None:
     settings.value = DetectSettings.of(model.settings, **kept)
     detection.model.value = model
     detection.models.value = detection.models.value | {name: model}
-
-
-def save_model(owner: DetectorWidget) -> None:
-    if (model := owner.model.value) is None:
-        raise InputError("There is no model to save. Click some grains, and press Train.")
-    if path := ask_to_save(owner, "model.json", _FILES):
-        model.save(path)
-        owner.runner.say(f"Saved {path.name}.")
 
 
 class ModelChooser(QComboBox):
@@ -60,7 +51,7 @@ class ModelChooser(QComboBox):
         self._model.value = self._models[row]
 
     def _load(self) -> None:
-        if not (path := ask_to_open(self, _FILES)):
+        if not (path := ask_to_open(self, MODEL_FILES)):
             return
 
         def work(_: object) -> "Model":

@@ -11,10 +11,10 @@ from napari_saltation.core.progress import Progress
 from napari_saltation.core.recording import Recording
 from napari_saltation.grains.analysis.settings import SaltationSettings
 from napari_saltation.gui.base.analysis import AnalysisWidget
-from napari_saltation.gui.base.widget import legend
+from napari_saltation.gui.base.panels import legend
 from napari_saltation.gui.layers import bed, ruler
 from napari_saltation.gui.layers.placement import Placement
-from napari_saltation.gui.layers.roles import ROLE
+from napari_saltation.gui.layers.roles import ROLE, prepare_shapes
 from napari_saltation.gui.layers.tables import recording_of
 from napari_saltation.gui.widgets.grains.track_editor import SAND_HELPERS, SAND_RESULTS, TrajectoryEditor
 from napari_saltation.gui.widgets.grains.track_layers import SPLASH_COLOURS, splash_marks
@@ -83,7 +83,7 @@ class SaltationWidget(AnalysisWidget):
             self.plots.canvas.setToolTip("Drag across the times to average over. Click to average over all.")
 
     def _adjust_bed(self) -> None:
-        self.runner.run(lambda _: bed.prepare_shapes(), lambda _: self._draw_bed(), uses=[self.tracks.require()])
+        self.runner.run(lambda _: prepare_shapes(), lambda _: self._draw_bed(), uses=[self.tracks.require()])
 
     def _draw_bed(self) -> None:
         layer = self.tracks.require()

@@ -9,8 +9,9 @@ from napari.layers import Layer
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
 from napari_saltation.grains.settings import DetectSettings, TrainSettings
+from napari_saltation.gui.base.dialogs import ask_to_save
+from napari_saltation.gui.base.panels import legend, note
 from napari_saltation.gui.base.runner import Steps
-from napari_saltation.gui.base.widget import legend, note
 from napari_saltation.gui.layers.roles import keeping_selection
 from napari_saltation.gui.layers.tables import show_points, withdraw
 from napari_saltation.gui.results.plots import PlotView
@@ -18,7 +19,7 @@ from napari_saltation.gui.widgets.grains.annotations import ANNOTATED, CLICKED, 
 from napari_saltation.gui.widgets.grains.detect import GRAINS
 from napari_saltation.gui.widgets.grains.detector import Job, PreviewWidget, ring_size
 from napari_saltation.gui.widgets.grains.live_training import Clicks, LiveJob, LiveTrainer
-from napari_saltation.gui.widgets.grains.models import save_model, use_model
+from napari_saltation.gui.widgets.grains.models import MODEL_FILES, use_model
 
 if TYPE_CHECKING:
     from napari_saltation.grains.detection.detector import Detector, FrameView
@@ -76,7 +77,11 @@ class TrainWidget(PreviewWidget):
         self.preview_box.setChecked(True)
 
     def _save(self) -> None:
-        save_model(self)
+        if (model := self.model.value) is None:
+            raise InputError("There is no model to save. Click some grains, and press Train.")
+        if path := ask_to_save(self, "model.json", MODEL_FILES):
+            model.save(path)
+            self.runner.say(f"Saved {path.name}.")
 
     def _forget_candidates(self, layer: Layer) -> None:
         self._live.forget(layer)
