@@ -56,20 +56,6 @@ def window(make_napari_viewer, monkeypatch):
 
 
 @pytest.fixture
-def finish(qtbot):
-    """`finish(widget)` waits for its work to end, and returns its message."""
-
-    def wait(widget):
-        qtbot.wait(1)  # Some work starts once the event loop has turned.
-        qtbot.waitUntil(lambda: not widget.runner.busy, timeout=300_000)
-        message = widget.runner.message
-        qtbot.wait(1)  # Some layers are drawn only then, too.
-        return message
-
-    return wait
-
-
-@pytest.fixture
 def type_in(qtbot):
     """`type_in(field, text)` replaces a text field's content and presses Enter, as a person would."""
     from qtpy.QtCore import Qt

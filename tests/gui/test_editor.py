@@ -60,6 +60,7 @@ def test_each_movie_keeps_its_own_edits_to_undo(viewer, widget, finish, delete):
     widget.movie.layers.layer = first
     widget.editor.undo_button.click()
     assert finish(widget.editor) == "Undone."
+    assert (first_tracks.name, second_tracks.name) == ("trajectories", "trajectories of second")
     assert (len(first_tracks.data), len(second_tracks.data)) == (12, 6)
 
 

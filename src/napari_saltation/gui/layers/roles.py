@@ -71,7 +71,8 @@ def retire(layer: Layer) -> None:
 def add(viewer: Any, kind: str, data: Any, role: str, placement: Placement, **properties: Any) -> Layer:
     """Add a layer of napari's type `kind`. `properties` must hold the placement's transform."""
     movie = layer_with_id(viewer, placement.source)
-    name = f"{role} of {movie.name}" if role in viewer.layers and movie is not None else role  # Not napari's "[1]".
+    is_taken = any(each.name == role and Placement.of(each).source != placement.source for each in viewer.layers)
+    name = f"{role} of {movie.name}" if is_taken and movie is not None else role
     properties = {"name": name, "metadata": {ROLE: role, KEY: placement}} | properties
     heap.freeze(viewer.layers)
     return insert(viewer, Layer.create(data, properties, kind))
