@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 import napari_saltation as ns
 from napari_saltation.filaments.axon.crossings import uncrossed
+from napari_saltation.filaments.fitting.resting import foreground
+from napari_saltation.filaments.grey_movie import GreyMovie
 from napari_saltation.filaments.outlines import find_outline
+from napari_saltation.filaments.seeds import measure_sigma
 
 FRAMES = np.arange(48)
 STOP_AND_GO = np.cumsum(4.0 * (FRAMES % 12 > 6))
@@ -37,6 +40,38 @@ def test_an_outline_drawn_round_a_cargo_is_not_tracked(is_box, is_dark):
             cv2.circle(frame, (x, 45), 14, 200, 2)
     tracks = ns.follow(~movie if is_dark else movie)
     assert tracks.x.tolist() == pytest.approx(40 + STOP_AND_GO, abs=0.5)
+
+
+@pytest.mark.parametrize(("size", "weight"), [(0.4, 1), (0.6, 2)])
+def test_a_clock_is_not_tracked(size, weight):
+    movie = spots(lambda t: [(45, 40 + STOP_AND_GO[t])])
+    for t, frame in enumerate(movie):
+        cv2.putText(frame, f"{5 * t} s", (130, 22), cv2.FONT_HERSHEY_SIMPLEX, size, 255, weight)
+    assert ns.follow(movie).x.tolist() == pytest.approx(40 + STOP_AND_GO, abs=0.5)
+
+
+def test_cosmic_rays_hide_no_axon(axon):
+    movie, _ = axon()
+    struck = np.where(np.random.default_rng(1).random(movie.shape) < 3e-4, 4000, movie).astype(movie.dtype)
+    assert ns.follow(struck).x.tolist() == pytest.approx(ns.follow(movie).x.tolist(), abs=0.3)
+
+
+def test_a_cell_body_whose_noise_seems_to_move_does_not_set_the_width(monkeypatch):
+    t, y, x = np.ogrid[:20, :96, :300]
+    body = 900 * np.exp(-((((x - 40) / 30) ** 2 + ((y - 48) / 20) ** 2) ** 2))
+    movie = np.random.default_rng(0).poisson(
+        400 + body + 200 * np.exp(-((y - 48) ** 2) / 4.5) * (abs(x - 200 - t) < 15)
+    )
+    points = [(0, np.array(point)) for point in [(48.0, 200.0), (48.0, 40.0), (44.0, 30.0), (52.0, 50.0)]]
+    monkeypatch.setattr(GreyMovie, "moving_points", lambda *_: points)
+    assert measure_sigma(GreyMovie(movie, ns.FollowSettings()), [], None) == pytest.approx(1.5, abs=0.2)
+
+
+@settings(max_examples=10)
+@given(st.floats(45, 400))
+def test_evening_out_the_bleaching_does_not_raise_the_noise(lifetime):
+    glow = 60 * np.exp(-np.arange(150)[:, None] / lifetime) + np.random.default_rng(0).normal(0, 4, (150, 400))
+    assert foreground(glow.astype(np.float32), 1.5).light.reshape(6, -1).std(axis=1).max() < 1.2
 
 
 def test_a_cargo_in_the_shape_of_a_ring_is_no_outline():

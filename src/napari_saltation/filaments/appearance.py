@@ -3,12 +3,19 @@
 import cv2
 import numpy as np
 
+from napari_saltation.core.captions import find_captions
 from napari_saltation.filaments.axon.ridges import USUAL_SIGMA, band_pass, noise_of
 from napari_saltation.filaments.outlines import Outline, find_outline
 
 _CLEAR_SNR = 6.0
 _LEAST_AREA_PX = 12  # A smaller patch may be a speck of noise.
 _LEAST_SURROUND = 0.02  # As a share of the frame.
+_CAPTION_MARGIN = 0.45  # As a share of the height. A view that is cropped to an axon leaves print little room.
+_USUAL_CHANGE = 2.5  # Five samples of noise span about this many standard deviations.
+_NOISE_STEP_PX, _MOST_LOCAL_NOISE = 6, 3.0
+# A cosmic ray or a blinking pixel. With fewer in the samples, they are too rare to hide an axon.
+_FEWEST_SPIKES, _SPIKE_OVER_RING, _SPIKE_NOISES = 3, 4, 25
+_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 class Appearance:
@@ -16,8 +23,12 @@ class Appearance:
 
     def __init__(self, samples: np.ndarray, polarity: str) -> None:
         self.is_dark, self._samples = polarity == "dark", samples
-        self._cleared, self._donors = _surround(samples)
+        cleared = _surround(samples)
+        for top, left, bottom, right in find_captions(list(samples), _CAPTION_MARGIN):
+            cleared[top:bottom, left:right] = True
+        self._cleared, self._donors = _stand_ins(samples, cleared)
         self._outline: Outline | None = None
+        self._has_spikes = _has_spikes(samples)
         # Noise is judged on the side away from the filaments, so a dark movie must be looked at again.
         if self._look() and polarity == "auto":
             self.is_dark = True
@@ -33,7 +44,7 @@ class Appearance:
             band *= np.float32(1 / noise_of(band))
         highest, lowest = bands.max(axis=0), bands.min(axis=0)
         change = highest - lowest
-        moved = change > _CLEAR_SNR + 0.5 * np.maximum(highest, -lowest)
+        moved = change > _CLEAR_SNR * _local_noise(change) + 0.5 * np.maximum(highest, -lowest)
         self.movement = int(moved.sum())
         # Where something came or went, the frame that is far from the ground is the one that holds it.
         telling = moved if self.movement >= 10 else np.maximum(highest, -lowest) > _CLEAR_SNR
@@ -41,7 +52,12 @@ class Appearance:
         return bool((highest[telling] < -lowest[telling]).sum() > max(0.75 * telling.sum(), 10))
 
     def corrected(self, frames: np.ndarray) -> np.ndarray:
-        """Frames in which filaments are bright, with background in place of a cleared surround or a drawn outline."""
+        """Frames in which filaments are bright, without spikes, print, a cleared surround or a drawn outline."""
+        if self._has_spikes:
+            frames = frames.copy()
+            for frame in frames:
+                spikes, level = _spikes(frame)
+                frame[spikes] = level[spikes]
         if len(self._cleared):
             frames = frames.copy()
             pixels = frames.reshape(len(frames), -1)
@@ -71,26 +87,49 @@ class Appearance:
         return [(sample, np.array([y, x], float)) for _, sample, y, x in patches[:: len(patches) // count + 1]]
 
 
-def _surround(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The flat indices of a cleared or padded surround, and for each a pixel of plain background to stand in for it.
+def _local_noise(change: np.ndarray) -> np.ndarray:
+    """How many times noisier than usual each pixel is, as it is on a bright cell body. A median ignores filaments."""
+    coarse = cv2.medianBlur(np.ascontiguousarray(change[_NOISE_STEP_PX // 2 :: _NOISE_STEP_PX, ::_NOISE_STEP_PX]), 5)
+    return cv2.resize(np.clip(coarse / np.float32(_USUAL_CHANGE), 1, _MOST_LOCAL_NOISE), change.shape[::-1])
 
-    The surround's edge would look like a ridge, and its lack of noise would make all else look significant.
+
+def _has_spikes(samples: np.ndarray) -> bool:
+    return sum(_spikes(frame)[0].sum() for frame in samples) >= _FEWEST_SPIKES
+
+
+def _spikes(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels that stand alone far above their neighbours, as no lens could draw, and the neighbours' level."""
+    frame = frame.astype(np.float32)
+    level, ring = cv2.medianBlur(frame, 3), cv2.dilate(frame, _RING)
+    noise = float(np.abs(frame - level)[::3, ::3].mean())
+    return frame - ring > np.maximum(_SPIKE_OVER_RING * (ring - level), _SPIKE_NOISES * max(noise, 1e-30)), level
+
+
+def _surround(samples: np.ndarray) -> np.ndarray:
+    """The mask of a cleared or padded surround.
+
+    Its edge would look like a ridge, and its lack of noise would make all else look significant.
     """
-    nothing = np.empty(0, int), np.empty(0, int)
+    nothing = np.zeros(samples.shape[1:], bool)
     border = np.concatenate(
         [samples[:, [0, -1]].reshape(len(samples), -1), samples[:, :, [0, -1]].reshape(len(samples), -1)], 1
     )
     values, counts = np.unique(border[0, (border == border[0]).all(axis=0)], return_counts=True)
     if counts.sum() < 0.1 * border.shape[1]:
         return nothing
-    flat = (samples == values[counts.argmax()]).all(axis=0).astype(np.uint8)
-    cleared = cv2.morphologyEx(flat, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)).ravel() > 0
+    blank = samples == values[counts.argmax()]
+    cleared = cv2.morphologyEx(blank.all(axis=0).astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) > 0
     if not _LEAST_SURROUND < cleared.mean() < 1:
         return nothing
+    # With much of that value elsewhere, it is a drawing, or its ground is clipped to black.
+    return nothing if blank[:, ~cleared].mean() > 0.1 else cleared
+
+
+def _stand_ins(samples: np.ndarray, cleared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flat indices of this mask, and for each a pixel of plain background to stand in for it."""
+    if not cleared.any() or cleared.all():
+        return np.empty(0, int), np.empty(0, int)
     live = np.flatnonzero(~cleared)
-    pixels = samples.reshape(len(samples), -1)[:, live].astype(np.float32)
-    if (pixels == values[counts.argmax()]).mean() > 0.1:  # It is a drawing, or its ground is clipped to black.
-        return nothing
     # Pixels are chosen by their neighbourhood, since their own values would choose the quietest noise.
     around = cv2.blur(samples.mean(axis=0, dtype=np.float32), (7, 7)).ravel()[live]
     away = np.abs(around - np.median(around))

@@ -16,6 +16,7 @@ from napari_saltation.filaments.tracking.camshift import window_round
 
 MOST_SEEDS = 2000
 SURE_SNR = 4.5  # Noise alone rarely gives a ridge this strong near a click.
+_FRAMES_TO_REST = 5
 _SEEDS_FOR_WIDTH = 9
 
 
@@ -89,8 +90,15 @@ def measure_sigma(grey: GreyMovie, seeds: list[Seed], width_px: float | None) ->
     if seeds and any(ridge.sigma <= 2 * USUAL_SIGMA for ridge in ridges):
         return _width_of(ridges, SURE_SNR, 0.25)
     moving = [probe(grey.frame(frame), point) for frame, point in grey.moving_points(2 * _SEEDS_FOR_WIDTH)]
+    moving = [ridge for ridge in moving if ridge.sigma <= 2 * USUAL_SIGMA or not _is_always_there(grey, ridge)]
     # A seed on a loop takes it all for one wide ridge, and then the narrowest place is the filament's own width.
     return _width_of(ridges + moving, SURE_SNR, 0.03) if seeds else _width_of(moving, 2 * SURE_SNR, 0.5)
+
+
+def _is_always_there(grey: GreyMovie, ridge: Ridge) -> bool:
+    """A cell body only seems to come and go, by its noise."""
+    others = (probe(grey.frame(frame), ridge.point, round(ridge.sigma, 1)) for frame in grey.spread(_FRAMES_TO_REST))
+    return all(other.snr > ridge.snr / 2 for other in others)
 
 
 def _width_of(ridges: list[Ridge], least_snr: float, share: float) -> float:

@@ -14,6 +14,7 @@ _RESTING_SPOT_SIGMAS = 5  # The width of a resting spot, at most.
 _MOST_ROWS = 300  # What rests is measured on this many frames, spread over the movie.
 _LEAST_NOISE = 0.015  # As a share of the brightest light. No model of a cargo is better than this.
 _GAUSSIAN_REACH = 2.7  # Most tiles of smoothed Gaussian noise peak below this many standard deviations.
+_NOISE_FRAMES, _TOLERATED_NOISE = 25, 1.15  # A frame's noise is judged over so many, and may be this far above 1.
 _EXPOSURE_STEP = 1.3  # A sudden change of the noise by this factor is a change of exposure.
 
 
@@ -40,7 +41,8 @@ def foreground(light: np.ndarray, sigma: float) -> Foreground:
     # Noise is judged after smoothing, since denoised and compressed movies have little at the pixel scale.
     smooth = cv2.filter2D(light, -1, kernel.T, borderType=cv2.BORDER_REPLICATE)
     gain = float(np.linalg.norm(kernel))
-    unit = _exposure(smooth)
+    scatter = _quantile(np.abs(np.diff(smooth[:, ::3], axis=1)).T, 0.5)
+    unit = exposure = _exposure(scatter)
     smooth /= unit[:, None]
     sample = smooth[:: len(light) // _MOST_ROWS + 1]
     changes = np.abs(np.diff(sample, axis=0))
@@ -63,9 +65,11 @@ def foreground(light: np.ndarray, sigma: float) -> Foreground:
                 rest[low : high + 1] = np.minimum(
                     rest[low : high + 1], glow[low : high + 1] + max(excess[[low, high]].min(), 0)
                 )
-    spiky = _spikiness((smooth - cv2.filter2D(level[None], -1, kernel.T))[:, ~hidden.all(axis=0)] / gain, sigma)
-    light = np.where(hidden, np.float32(np.nan), (light - rest) / np.float32(spiky))
-    return Foreground(light, unit * spiky, columns, np.maximum(rest - glow, 0) / spiky)
+    raised = _raised_noise(scatter / exposure, fading)[:, None]
+    moving = (smooth - cv2.filter2D(level[None], -1, kernel.T)) / raised
+    spiky = _spikiness(moving[:, ~hidden.all(axis=0)] / gain, sigma)
+    light = np.where(hidden, np.float32(np.nan), (light - rest) / (np.float32(spiky) * raised))
+    return Foreground(light, unit * spiky * raised[:, 0], columns, np.maximum(rest - glow, 0) / spiky)
 
 
 def _spikiness(snr: np.ndarray, sigma: float) -> float:
@@ -95,11 +99,18 @@ def _stretches(excess: np.ndarray) -> list[slice]:
     return [part for (part,) in find_objects(label(excess > 0.7)[0]) if excess[part].max() > 1.5]
 
 
-def _exposure(smooth: np.ndarray) -> np.ndarray:
+def _raised_noise(scatter: np.ndarray, fading: np.ndarray) -> np.ndarray:
+    """How far each frame's noise is above 1 once the fading is evened out, which raises it in bleached frames."""
+    if not (scatter > 0).all():
+        return np.ones_like(fading)
+    usual = median_filter(scatter, _NOISE_FRAMES, mode="mirror") / np.median(scatter)
+    return np.maximum(np.minimum(usual, 1) / fading / _TOLERATED_NOISE, 1).astype(np.float32)
+
+
+def _exposure(scatter: np.ndarray) -> np.ndarray:
     """Each frame's exposure, from the sudden and lasting changes of its noise."""
-    scatter = _quantile(np.abs(np.diff(smooth[:, ::3], axis=1)).T, 0.5)
-    exposure = np.ones(len(smooth), np.float32)
-    if len(smooth) < 12 or not (scatter > 0).all():
+    exposure = np.ones(len(scatter), np.float32)
+    if len(scatter) < 12 or not (scatter > 0).all():
         return exposure
     level = median_filter(np.log(scatter), 9, mode="mirror")
     jumps = np.flatnonzero(np.abs(np.diff(level)) > np.log(_EXPOSURE_STEP)) + 1

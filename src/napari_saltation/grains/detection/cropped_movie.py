@@ -8,10 +8,10 @@ from itertools import chain
 
 import numpy as np
 
+from napari_saltation.core.captions import Box
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike, check_movie, read_frames
 from napari_saltation.grains.detection.background import SAMPLES
-from napari_saltation.grains.detection.captions import Box
 from napari_saltation.grains.detection.overview import Overview
 from napari_saltation.grains.detection.shake import Landmarks, shifted
 from napari_saltation.grains.settings import DetectSettings

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from napari_saltation.core.bed import Bed
+from napari_saltation.core.captions import find_captions
 from napari_saltation.core.errors import InputError
 from napari_saltation.grains.detection.background import Background, fit_background
 from napari_saltation.grains.detection.bed_finding import find_edge, follow_edge
-from napari_saltation.grains.detection.captions import find_captions
 from napari_saltation.grains.detection.cropped_movie import CroppedMovie
 from napari_saltation.grains.detection.features import AREA, CONTRAST, LENGTH, RIDGE, THICKNESS, X, Y
 from napari_saltation.grains.detection.finder import Finder

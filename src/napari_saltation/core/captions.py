@@ -1,4 +1,4 @@
-"""Find the clocks and labels that a camera burns into its picture."""
+"""Find the clocks and labels that a camera or an editor burns into its picture."""
 
 from collections.abc import Sequence
 
@@ -15,17 +15,18 @@ _TEXT_HEIGHTS_PX = (5, 64)
 _WORD_GAP_PX = 25
 _LEAST_STEPS_A_COLUMN = 1.2  # Print of any size has about twice as many.
 _LEAST_PAPER_SHARE = 0.45
+_MOST_HALF_TONES = 2  # For each pixel of full ink. Small smoothed type has so many.
 _FLAT_SHARE = 0.02  # A printed band varies by less than this share of the ink's contrast.
 _TALLEST_BAND = 3  # In heights of its text.
 
 
-def find_captions(frames: Sequence[np.ndarray]) -> list[Box]:
+def find_captions(frames: Sequence[np.ndarray], margin_share: float = _MARGIN_SHARE) -> list[Box]:
     """The box of each line of text that stays in one place in these frames, with the band that it is printed on."""
     height = len(frames[0])
-    margin = max(round(_MARGIN_SHARE * height), min(3 * _TEXT_HEIGHTS_PX[0], height // 2))
+    margin = max(round(margin_share * height), min(3 * _TEXT_HEIGHTS_PX[0], height // 2))
     boxes = []
     for top in (0, height - margin):
-        ends = _green([frames[0], frames[-1]], top, margin)
+        ends = _green(frames[-2:], top, margin)  # A clock has as many digits in both.
         # A margin of plain air has only noise, and the rest of the picture says how little that is.
         tones = np.concatenate([_green([frames[0][::7, ::7]], 0, height).ravel(), [ends.min(), ends.max()]])
         least = _STROKE_STEP * (float(tones.max()) - float(tones.min()))
@@ -39,7 +40,9 @@ def find_captions(frames: Sequence[np.ndarray]) -> list[Box]:
             shaped = _TEXT_HEIGHTS_PX[0] <= high <= _TEXT_HEIGHTS_PX[1] and wide > 1.5 * high
             dense = lasting[text].sum() >= max(_FEWEST_STEPS, _LEAST_STEPS_A_COLUMN * wide)
             whole = first > 0 if top else first + high < margin  # What the margin cuts off may be any texture.
-            if shaped and dense and whole and _is_print(strip[:, *text].astype(np.float32)):
+            # Bold type fills its own box, so the paper is seen beside it.
+            padded = np.s_[max(first - 2, 0) : first + high + 2, max(left - 2, 0) : left + wide + 3]
+            if shaped and dense and whole and _is_print(strip[:, *padded].astype(np.float32)):
                 box = _with_band(strip, (first, left, first + high, left + wide + 1), at_top=top == 0)
                 boxes.append((box[0] + top, box[1], box[2] + top, box[3]))
     return _merged(boxes)
@@ -62,7 +65,7 @@ def _is_print(patches: np.ndarray) -> bool:
     tone = (patches - paper) / ((high if high - paper > paper - low else low) - paper or np.inf)
     ink, half_tones = tone > 0.75, (tone > 0.35) & (tone <= 0.75)
     steady = np.abs(np.diff(tone, axis=0))[ink[1:] & ink[:-1]]
-    two_tones = half_tones.sum() < ink.sum() and (np.abs(tone) < 0.15).mean() > _LEAST_PAPER_SHARE
+    two_tones = half_tones.sum() < _MOST_HALF_TONES * ink.sum() and (np.abs(tone) < 0.15).mean() > _LEAST_PAPER_SHARE
     return bool(two_tones and len(steady) and np.median(steady) < _FLAT_SHARE)
 
 
