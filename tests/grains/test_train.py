@@ -154,6 +154,7 @@ def test_evaluation_counts_hits_misses_and_false_alarms(sand, model):
     assert result.scores["stage"].tolist() == ["mixture", "+ SVM", "+ statistics"]
     assert (last["precision"], last["recall"]) == (hits / len(found), hits / (hits + 1))
     assert result.marks["outcome"].value_counts().to_dict() == {"hit": hits, "false alarm": 2, "miss": 1}
+    assert result.summary().endswith(f"{hits} hits, 1 miss and 2 false alarms.")
 
 
 def test_the_sweep_shows_a_larger_opening_losing_grains(sand):

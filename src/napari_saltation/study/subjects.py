@@ -91,7 +91,7 @@ class Sand(Subject):
     def analyse(self, tracks: "pd.DataFrame", row: "Row", progress: Progress) -> Any:
         from napari_saltation.grains.analysis.saltation import saltation
 
-        return saltation(tracks, progress=progress, **row.calibration, **row.analysis)
+        return saltation(tracks, points=False, progress=progress, **row.calibration, **row.analysis)
 
     def picture(self, movie: "Movie", tracks: "pd.DataFrame") -> "Figure":
         from napari_saltation.core.tracks import without_deleted

@@ -42,7 +42,7 @@ class Evaluation(Result):
 
     def summary(self) -> str:
         last, frames = self.scores.iloc[-1], self.marks["frame"].nunique()
-        hits, misses, false = last[["hits", "misses", "false_alarms"]]
+        hits, misses, false = map(int, last[["hits", "misses", "false_alarms"]])
         return (
             f"In {frames} annotated frame{'s' * (frames != 1)}: {hits} hit{'s' * (hits != 1)}, "
             f"{misses} miss{'es' * (misses != 1)} and {false} false alarm{'s' * (false != 1)}."
