@@ -73,7 +73,7 @@ def measure_profiles(census: Census) -> pd.DataFrame:
     columns = {
         "height_m": middle,
         "points": count.astype(np.int64),
-        "hidden_share": 1 - count / np.where(grains > 0, grains, np.nan),
+        "hidden_share": 1 - 1 / census.crowding.weight(middle),
         "grains_per_m2": concentration,
         "concentration_per_m3": concentration / census.depth,
         "mass_concentration_kg_m3": mass / seen * census.per_depth,
