@@ -1,6 +1,5 @@
 """Trajectories in the bed's own coordinates, in metres: what every saltation measurement starts from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +15,7 @@ from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import SHAKE, as_tracks, flag, frame_stride, runs, steadied
 from napari_saltation.grains.analysis.batches import whole_flights
 from napari_saltation.grains.analysis.settings import SaltationSettings
-from napari_saltation.grains.analysis.sight import blind_strips
+from napari_saltation.grains.analysis.sight import find_blind_strips, notes_on_sight
 from napari_saltation.grains.analysis.view import ALONG, Period, View
 from napari_saltation.grains.coverage import check_in_pixels, doubt_about_coverage, searched
 
@@ -36,7 +35,6 @@ COLUMNS_USED = (
 )
 BLIND = "blind_strips_px"
 """The key, in the details of a result, of the strips of the view in which no grains could be seen."""
-_SIGHTED_POINTS = 300_000  # With so many, chance changes the grains that cross a strip by about 3%.
 _SAMPLED_POINTS = 100_000  # These are enough to show which way is up, and how thick an image is.
 _PER_FLIGHT = ("track_id", "motion", "own_diameter", "diameter")
 _PER_ROW = ("frame", "time", "place", "height", "bridged", "source")
@@ -164,10 +162,10 @@ def flights_of(
     thickness = pd.Series(_positive(measures.get("thickness_px"), source[sample])).dropna()
     bridged = flag(tracks, "bridged", False)[source]
     near_bed_px = settings.near_bed or max(LEAST_NEAR_BED_PX, NEAR_BED_GRAINS * grain_size)
-    if len(blind := _blind(view, pixels, track, frame, bridged, near_bed_px, grain_size)):
+    if len(blind := find_blind_strips(view, pixels, track, frame, bridged, near_bed_px, grain_size)):
         view, recording = view.without(blind), recording.with_details(**{BLIND: (blind + 0.5).round().tolist()})
-    if len(tracks):
-        recording = recording.with_details(unlinked_share=1 - len(source) / len(tracks))
+    if notes := notes_on_sight(blind, 1 - len(source) / len(tracks) if len(tracks) else 0):
+        recording = recording.with_details(notes=[*recording.notes, *notes])
     time, place, height, codes = times.at(frame), np.empty((len(frame), 2)), np.empty(len(frame)), []
     for rows, starts, stops in whole_flights(first, stop):
         steady = pixels(rows)
@@ -203,28 +201,6 @@ def flights_of(
         recording=recording,
         coverage_doubt=doubt_about_coverage(tracks, recording),
     )
-
-
-def _blind(
-    view: View,
-    pixels: Callable[[np.ndarray], np.ndarray],
-    track: np.ndarray,
-    frame: np.ndarray,
-    bridged: np.ndarray,
-    near_bed_px: float,
-    grain_px: float,
-) -> np.ndarray:
-    """The `blind_strips` that a sample of these rows shows."""
-    rows = np.arange(1, len(track) - 1, len(track) // _SIGHTED_POINTS + 1)
-    if not len(rows := rows[~bridged[rows]]):
-        return np.empty((0, 2))
-    here, axis = pixels(rows), 1 - view.upright_axis
-    before, after = (track[other] == track[rows] for other in (rows - 1, rows + 1))
-    step = abs(pixels(np.where(after, rows + 1, rows - 1)) - here)[:, axis]
-    vanishes = ~(before & after) | bridged[rows - 1] | bridged[rows + 1]
-    vanishes &= (frame[rows] > frame.min()) & (frame[rows] < frame.max())
-    vanishes &= view.bed.height(here[:, 0], here[:, 1], frame[rows]) > near_bed_px
-    return blind_strips(here[:, axis], step, vanishes, (view.box[axis], view.box[axis + 2]), grain_px)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:

@@ -13,7 +13,7 @@ from napari_saltation.core.result import Result
 from napari_saltation.grains.analysis.census import take_census
 from napari_saltation.grains.analysis.collisions import measure_collisions
 from napari_saltation.grains.analysis.estimates import measure_estimates, splash_function
-from napari_saltation.grains.analysis.flights import BLIND, flights_of
+from napari_saltation.grains.analysis.flights import flights_of
 from napari_saltation.grains.analysis.flux import flux_in_time
 from napari_saltation.grains.analysis.hops import measure_hops
 from napari_saltation.grains.analysis.points import points_table, velocities
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NOTABLE_DEPTH = 1.1  # The summary says so if grains are seen through more than this many sheet thicknesses.
-_NOTABLE_UNLINKED = 0.2  # Of the detections.
 _NOTABLE_HIDDEN = 0.02
 
 
@@ -126,19 +125,10 @@ class Saltation(Result):
                 f"Crowding hides at least {hidden:.0%} of the grains in the densest layer. The profiles and the flux "
                 "allow for that many, and the intervals are widened"
             )
-        details = Recording.of(self.hops).details
-        if blind := details.get(BLIND):
-            strips = ", ".join(f"{low:.0f}–{high:.0f}" for low, high in blind)
-            remarks.append(f"Grains go unseen at {strips} px along the bed, so the counts leave that part out")
-        if (unlinked := details.get("unlinked_share", 0)) > _NOTABLE_UNLINKED:
-            remarks.append(
-                f"{unlinked:.0%} of the detections are in no trajectory. If they are grains, the flux is too low and "
-                "the slow grains weigh too much: film faster, or with fewer grains in view"
-            )
         if not settings["grain_diameter"] and len(self.hops):
-            lowest = details["lowest_hop_m"]
+            lowest = Recording.of(self.hops).details["lowest_hop_m"]
             remarks.append(f"With no grain diameter given, flights over {1e3 * lowest:.2g} mm high count as hops")
-        return remarks
+        return remarks + [note.rstrip(".") for note in Recording.of(self.hops).notes]
 
 
 def _counted(count: int, noun: str) -> str:
