@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from napari_saltation.filaments.fitting.cargo import Cargo
@@ -31,10 +32,13 @@ def keep_better_groups(layout: Layout, old: list[Cargo], new: list[Cargo], motio
     Returns whether any of the new ones stay.
     """
     both = old + new
-    twins = np.array([[a is not b and _is_twin(a, b) for b in both] for a in both])
-    differs = twins.sum(axis=1) == 0
-    links = [[differs[i] and differs[j] and _touch(a, b) for j, b in enumerate(both)] for i, a in enumerate(both)]
-    count, labels = connected_components(twins | np.array(links), directed=False)
+    starts, stops = np.array([(cargo.start, cargo.stop) for cargo in both]).T
+    pairs = np.argwhere(np.triu((starts[:, None] < stops) & (starts < stops[:, None]), 1)).tolist()
+    links = [(i, j) for i, j in pairs if _is_twin(both[i], both[j])]
+    twins = {k for link in links for k in link}
+    links += [(i, j) for i, j in pairs if not twins & {i, j} and both[i].gaps_to(both[j]).min() < motion.sigma]
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links, int).reshape(-1, 2).T)), (len(both), len(both)))
+    count, labels = connected_components(graph, directed=False)
     changed = False
     for label in range(count):
         members = np.flatnonzero(labels == label)
@@ -45,10 +49,6 @@ def keep_better_groups(layout: Layout, old: list[Cargo], new: list[Cargo], motio
 
 def _is_twin(a: Cargo, b: Cargo) -> bool:
     return (a.start, a.stop) == (b.start, b.stop) and bool(np.abs(a.ends - b.ends).max() < 2 * a.sigma)
-
-
-def _touch(a: Cargo, b: Cargo) -> bool:
-    return a.start < b.stop and b.start < a.stop and bool((a.gaps_to(b) < a.sigma).any())
 
 
 def change_of_misfit(residual: np.ndarray, old: list[Cargo], new: list[Cargo]) -> float:

@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from napari_saltation.core.compiled import compiled, inner
 from napari_saltation.filaments.fitting.cargo import SPOT_SIGMAS, Cargo, Doubt
+from napari_saltation.filaments.fitting.layout import Layout
 from napari_saltation.filaments.fitting.motion import (
     INDEPENDENT,
     Motion,
@@ -21,11 +22,12 @@ from napari_saltation.filaments.fitting.motion import (
     stretch_cost,
     student,
 )
-from napari_saltation.filaments.fitting.search import SURE
+from napari_saltation.filaments.fitting.search import LONGEST_COVER, SURE
 
 _TRACK_COST = 18.0  # The negative log-likelihood that one cargo vanishes and another appears, in plain view.
 _MEMORY = 30  # A cargo's brightness and length are compared over this many frames on each side of a meeting.
 _MOST_PASSES = 6
+_MOSTLY_COVERED = 0.6
 _PACE_FRAMES = 5
 _HOP_FRAMES, _HOP_SIGMAS = 3, 1.5  # Two spots that are nearer than this show as one.
 _LEAP_STEPS = 2.5  # A move may differ from what its pace would give by this many usual steps.
@@ -97,19 +99,34 @@ def without_relays(cargoes: list[Cargo], motion: Motion, view: tuple[int, int]) 
     return done
 
 
-def without_breaks(cargoes: list[Cargo]) -> list[Cargo]:
-    """Join two filaments of one length where one takes up in the other's place, in the frame after its last."""
+def without_breaks(layout: Layout, motion: Motion) -> list[Cargo]:
+    """Join each track that ends in plain view to one of its length that takes up where it left off."""
     done: list[Cargo] = []
-    for tail in sorted(cargoes, key=lambda cargo: cargo.start):
+    for tail in sorted(layout.cargoes, key=lambda cargo: cargo.start):
+        heads = [head for head in done if _takes_up(head, tail, layout, motion)]
+        if heads:
+            done.remove(head := max(heads, key=lambda head: head.stop))
+            tail = _joined(head, tail, tail.start) or tail
         done.append(tail)
-        for head in done:
-            if head.stop == tail.start and not tail.is_spot:
-                moves = tail.ends[0] - head.ends[-1]
-                if abs(moves).max() < tail.length and np.ptp(moves) < 2 * tail.sigma:
-                    done[-1] = _joined(head, tail, tail.start) or tail
-                    done.remove(head)
-                    break
     return done
+
+
+def _takes_up(head: Cargo, tail: Cargo, layout: Layout, motion: Motion) -> bool:
+    """Whether the two are parted only by one odd step, or by a stay under other cargoes."""
+    unseen, moves = tail.start - head.stop, tail.ends[0] - head.ends[-1]
+    if not 0 <= unseen <= LONGEST_COVER or np.ptp(moves) > 2 * tail.sigma:
+        return False
+    if head.stop - 1 not in layout.sudden_ends(head) or tail.start not in layout.sudden_ends(tail):
+        return False
+    if unseen == 0:
+        # A spot's long step may be a leap to other light. But a row or two are no track, and only a click keeps them.
+        is_scrap = min(len(head.ends), len(tail.ends)) <= 2
+        return bool(
+            abs(moves).max() < max(motion.reach * is_scrap, (tail.ends[0, 1] - tail.ends[0, 0]) * (not tail.is_spot))
+        )
+    frames = np.arange(head.stop, tail.start)
+    places = np.rint(np.linspace(head.middle[-1], tail.middle[0], unseen)).astype(int).clip(*layout.view)
+    return bool(abs(moves).max() < motion.reach and (layout.cover[frames, places] > 0).mean() > _MOSTLY_COVERED)
 
 
 def near_exchanges(cargoes: list[Cargo], motion: Motion, view: tuple[int, int], gap: int) -> list[Doubt]:

@@ -80,7 +80,7 @@ class JointFit(Layout):
         for mark in marks:
             if all(self._distance(mark, cargo, reach=0) == _FAR_PX for cargo in self.cargoes):
                 self._add_marked(mark)
-        self.become(without_breaks(self.cargoes))
+        self.become(without_breaks(self, self.motion))
         for cargo in self.cargoes * (1 if len(self.cargoes) == 1 else 3):
             self.lift(cargo)
             self.measure(cargo)

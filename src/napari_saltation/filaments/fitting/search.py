@@ -22,7 +22,7 @@ SURE = 8.0  # The most log odds that one frame can give. However bright, light m
 _CHANCE = 2.0  # The log-likelihood ratio that the best of a few places reaches in noise.
 _UNSEEN_COST, _COVERED_COST = 1.5, 0.7  # Of a frame in which it does not show, in the open or under another cargo.
 MISFIT = 0.12  # The share of another cargo's light that its model may leave behind, if cargoes flicker.
-_LONGEST_COVER = 25  # In frames.
+LONGEST_COVER = 25  # In frames.
 _BEAM, _MARGIN, _MOST_PEAKS = 12, 16.0, 24
 _EDGE_SNR = 7.0  # An end's filter is made just wide enough for this, so that it is clear of its neighbours.
 # A hypothesis is a row of these. In a frame where the cargo is unseen, it keeps the ends where it was last seen.
@@ -255,7 +255,7 @@ def _search(
                     s = int(min(max(ahead + 0.5, view[0]), view[1]))
                     covered = light[t, s] - own_light[t, s] > 0.7 * state[_USUAL] < light[t, s]
                     offer[_UNSEEN], offer[_MISSED] = elapsed, state[_MISSED] + (not covered)
-                    if offer[_MISSED] > gap or elapsed > gap + _LONGEST_COVER or not view[0] <= ahead <= view[1]:
+                    if offer[_MISSED] > gap or elapsed > gap + LONGEST_COVER or not view[0] <= ahead <= view[1]:
                         continue
                     offer[_LEVEL], offer[_EVIDENCE] = 0.0, np.nan
                     offer[_TOTAL] -= _COVERED_COST if covered else _UNSEEN_COST

@@ -92,10 +92,10 @@ def _in_step(
         if t > begin and not math.isnan(a) and max(abs(a), abs(b)) > 3 * motion.jitter:
             apart = min(step_cost(motion, before_a, 0.0, a, 1), step_cost(motion, before_b, 0.0, b, 1))
             odds = min(apart + math.log(0.37 / scale) - student(a - b, scale), _MOST_ODDS_A_FRAME)
+            if min(abs(a), abs(b)) <= 3 * motion.jitter:
+                odds = min(odds, 0.0)
             # A step that only one of them makes may be a fold, unless it is as long as those of a run.
-            total += max(
-                odds if min(abs(a), abs(b)) > 3 * motion.jitter else min(odds, 0.0), -2 * ((a - b) / motion.speed) ** 2
-            )
+            total += max(odds, -2 * ((a - b) / motion.speed) ** 2)
         if total < 0 or not touching[t]:
             total, begin = 0.0, t + (not touching[t])
         final = total + gone * (t == len(touching) - 1)

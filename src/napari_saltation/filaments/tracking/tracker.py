@@ -81,7 +81,7 @@ class Tracker:
                 else:
                     found = self._carried_on(rows)
                 # A seed at a crossing is tried on both axons.
-                tracks[number] = max(tracks.get(number), found, key=sureness)
+                tracks[number] = max(tracks.get(number), found, key=_merit)
         for number, (seed, ridge) in enumerate(zip(self.seeds, ridges, strict=True)):
             if number not in tracks:
                 self._count = len(tracks), len(self.seeds)
@@ -212,3 +212,8 @@ class Tracker:
                 more["along_px"] += rows["along_px"][edge] - more["along_px"][-1 - edge]
                 rows = join([rows, pick(more, more["frame"] != frame)][::step])
         return rows
+
+
+def _merit(rows: Rows | None) -> float:
+    """Camshift is sure of itself even where it runs on to another filament, so its rows count for half."""
+    return sureness(rows and rows | {"confidence": rows["confidence"] / (1 + (rows["method"] == "centreline"))})
