@@ -1,16 +1,22 @@
 """Who is who, where cargoes meet, turn at the edge of the view, or come and go."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import ndtr
 
 import napari_saltation as ns
+from napari_saltation.filaments.doubts import doubts_in
 from napari_saltation.filaments.fitting.cargo import Cargo
+from napari_saltation.filaments.fitting.choices import keep_better_groups
+from napari_saltation.filaments.fitting.exchanges import without_breaks, without_hops
 from napari_saltation.filaments.fitting.layout import Layout
 from napari_saltation.filaments.fitting.meetings import settle_meetings
 from napari_saltation.filaments.fitting.motion import Motion
+from napari_saltation.filaments.fitting.trust import trust_in
+from napari_saltation.filaments.fitting.welds import find_welds
 
 SIGMA = 1.4
 FRAMES, PLACES = np.arange(60), np.arange(300)
@@ -91,3 +97,73 @@ def test_a_spot_rests_although_a_filament_pauses_across_it():
     tracks = ns.follow_kymograph(picture(band(middle, 30, 80), band(np.full(60, 106), 3, 200)))
     assert tracks.attrs["resting"] == 1
     assert tracks.x.tolist() == pytest.approx(middle, abs=1)
+
+
+def noisy(light):
+    return light + np.random.default_rng(0).normal(size=light.shape)
+
+
+def stop_and_go(delay=0):
+    return 60 + np.cumsum(4.0 * ((FRAMES + delay) % 15 < 5))
+
+
+@pytest.mark.parametrize(("delay", "lengths"), [(0, [48]), (7, [])])
+def test_two_that_touch_are_one_filament_only_if_they_run_in_step(delay, lengths):
+    middles = [stop_and_go(), stop_and_go(delay) + 24 - 2 * delay]
+    layout = laid(noisy(sum(band(middle, 24, 12) for middle in middles)), middles, 24)
+    assert [np.diff(weld.whole.ends).mean() for weld in find_welds(layout, MOTION)] == pytest.approx(lengths, abs=3)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.sampled_from([-1, 1]), st.floats(8, 15))
+def test_a_fold_is_laid_back_over_its_own_end(end, depth):
+    fold = depth * (FRAMES >= 40)
+    middle, tip = 150 - end * fold / 2, 150 + end * (20 - 1.5 * fold)
+    layout = Layout(noisy(band(middle, 40 - fold, 12) + band(tip, fold, 12)).astype(np.float32))
+    layout.has_folds = True
+    ends = middle[:, None] + np.outer(40 - fold, [-0.5, 0.5])
+    layout.become([Cargo(0, ends, np.full(60, 12.0), np.full(60, 8.0), SIGMA)])
+    assert layout.cargoes[0].folds_at == end
+    assert layout.residual[40:, 125:175].std() < 1.2
+
+
+@pytest.mark.parametrize(("hop", "count"), [(0, 1), (-6, 2), (6, 2)])
+def test_a_comet_that_hops_to_the_next_is_cut_there(hop, count):
+    middle = noisy(2 * (100 + 0.4 * FRAMES + hop * np.clip((FRAMES - 30) / 2, 0, 1))) / 2
+    (cargo,) = laid(noisy(band(middle, 4, 12)), [middle], 4).cargoes
+    assert len(without_hops(cargo, MOTION._replace(speed=SIGMA, jitter=0.7))) == count
+
+
+@pytest.mark.parametrize(("covered", "count"), [(True, 2), (False, 3)])
+def test_a_track_is_joined_across_a_stay_under_another_but_not_in_the_open(covered, count):
+    middles = [150 + 3.0 * (FRAMES - FRAMES.clip(20, 40)), np.full(60, 150.0 if covered else 20.0)]
+    layout = laid(noisy(sum(band(middle, 4, 12) for middle in middles)), middles, 4)
+    passing, resting = layout.cargoes
+    layout.become([passing.between(0, 20), passing.between(40, 60), resting])
+    assert len(without_breaks(layout, MOTION)) == count
+
+
+def test_a_second_fit_is_kept_only_where_it_is_better():
+    first, second = stop_and_go(), stop_and_go(7) + 120
+    light, slip = noisy(band(first, 24, 12) + band(second, 24, 12)), 9.0 * (FRAMES > 45)
+    old, layout = laid(light, [first + slip, second], 24).cargoes, laid(light, [first, second + slip], 24)
+    assert keep_better_groups(layout, old, list(layout.cargoes), MOTION)
+    assert np.abs(np.sort([cargo.middle for cargo in layout.cargoes], axis=0) - [first, second]).max() < 1
+
+
+def test_a_track_that_is_only_a_part_of_a_crowd_is_not_trusted():
+    middles = [stop_and_go(), stop_and_go() + 10, stop_and_go() + 120]
+    layout = laid(noisy(sum(band(middle, 24, 12) for middle in middles)), middles, 24)
+    whole, part, apart = layout.cargoes
+    layout.become([whole, part := part.between(20, 40), apart])
+    assert trust_in(part, layout).max() < 0.25
+    assert trust_in(apart, layout).min() == 1
+
+
+@pytest.mark.parametrize(("frame", "is_doubtful"), [(32, True), (50, False)])
+def test_a_reversal_at_an_uncertain_meeting_is_announced(frame, is_doubtful):
+    track = {"track_id": 7, "frame": FRAMES, "y": 5.0, "x": 100 + 2.5 * abs(FRAMES - 30)}
+    tracks = pd.DataFrame(track | {"swap_chance": 0.4 * np.equal(FRAMES, frame)})
+    summary = ns.transport(tracks, fps=1, pixel_size="0.16 µm").summary()
+    assert ("swapped: 1 of 1, in track 7. Without them there are 0.00" in summary) == is_doubtful
+    assert doubts_in(tracks).frame.tolist() == [frame]

@@ -8,9 +8,11 @@ from scipy.special import ndtr
 
 import napari_saltation as ns
 from napari_saltation.filaments import polylines
+from napari_saltation.filaments.axon.landmarks import landmark_drift
 from napari_saltation.filaments.fitting.choices import change_of_misfit
 from napari_saltation.filaments.fitting.joint import JointFit
 from napari_saltation.filaments.fitting.resting import foreground
+from napari_saltation.filaments.grey_movie import GreyMovie
 from napari_saltation.filaments.settings import FollowSettings
 
 UNITS = {"frame_interval": 1.0, "pixel_size": 0.16e-6}
@@ -86,6 +88,15 @@ def test_the_stages_jump_along_the_axon_is_no_run(drawn):
     assert tracks.drift_x_px.iloc[-1] == pytest.approx(5 + 0.2 * 23, abs=0.3)
     assert len(tracks) == 24
     assert ns.transport(tracks, **UNITS).runs.empty
+
+
+def test_specks_near_each_other_keep_their_places_at_a_jump(drawn):
+    def scene(t):
+        specks = [rod(20, 40, 1)] * 6 + [rod(32, 49, 1)] * 9
+        return [line - np.array([6, 4]) * (t >= 12) for line in specks]
+
+    drift = landmark_drift(GreyMovie(drawn(scene, 24), FollowSettings()), 1.4, lambda *_: None)
+    assert drift[-1].tolist() == pytest.approx([-6, -4], abs=0.3)
 
 
 def spots_on_axons(spots_at, stage):

@@ -103,6 +103,13 @@ def test_filaments_keep_to_their_own_axons_through_a_shallow_crossing(drawn, see
         assert track.y.tolist() == pytest.approx(40 + 0.1 * np.sign(110 - track.x.iloc[0]) * (track.x - 110), abs=0.7)
 
 
+def test_two_clicked_axons_do_not_share_the_brighter_arm_of_their_crossing(drawn):
+    arms = [rod(40, 110, 240, slope) for slope in (0.1, -0.1)]
+    movie = drawn(lambda t: [*arms, arms[0][:480], arms[0][:480]], 12, (80, 220))
+    axons = ns.trace_axons(movie, [(0, 48, 190), (0, 32, 190)], width_px=3.3)
+    assert [np.interp(20, *axon.points.T[::-1]) for axon in axons] == pytest.approx([31, 49], abs=1)
+
+
 @pytest.mark.parametrize(
     "stage",
     [np.outer(np.sin(0.7 * FRAMES), [1, 2]), np.random.default_rng(1).normal(0, 1.2, (48, 2))],
