@@ -136,6 +136,15 @@ def test_flights_too_brief_to_be_trajectories_are_allowed_for():
     assert rate == pytest.approx(measured_rate(tracks.assign(ridge_px=3.0), near_bed=1)[0], rel=0.04)
 
 
+def test_ends_behind_a_sill_are_measured_and_the_sill_is_named(flow):
+    tracks, _, whole = flow
+    result = measured_rate(tracks[tracks.y < BED - 12].assign(ridge_px=3.0))[1]
+    both = result.hops.merge(whole.hops, on="track_id").dropna(subset="liftoff_speed_m_s_y")
+    assert both.liftoff_speed_m_s_x.notna().mean() > 0.85
+    assert (both.liftoff_speed_m_s_x / both.liftoff_speed_m_s_y).mean() == pytest.approx(1, abs=0.01)
+    assert "The lowest 12 px above the bed are hidden" in result.summary()
+
+
 def test_many_detections_in_no_trajectory_are_named(flow):
     tracks = flow[0]
     result = measured_rate(tracks.assign(in_trajectory=tracks.track_id % 2 == 0))[1]

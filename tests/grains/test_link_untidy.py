@@ -71,6 +71,14 @@ def test_a_film_so_slow_that_grains_step_past_their_neighbours_is_linked(seed):
     assert right > 0.97
 
 
+@pytest.mark.parametrize("hidden_px", [0, 7])
+def test_a_bed_behind_a_sill_is_found_from_where_the_paths_meet(hidden_px):
+    edge = ns.Bed.of(200 - hidden_px)
+    recording = ns.Recording(bed=edge, scene=GRAIN | {"found_bed": list(edge.line)})
+    tracks = ns.link(bouncing().query(f"y < {200 - hidden_px}"), recording=recording)
+    assert ns.Recording.of(tracks).bed.height([200, 200], [100, 600], 200) == pytest.approx(0, abs=0.8)
+
+
 def test_the_flights_of_tumbling_grains_end_at_their_bounces():
     tracks = ns.link(bouncing(wobble=0.4), recording=ns.Recording(scene=GRAIN))
     flights = tracks[tracks.in_trajectory].groupby("track_id").grain

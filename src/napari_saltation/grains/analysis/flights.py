@@ -15,7 +15,7 @@ from napari_saltation.core.recording import Recording
 from napari_saltation.core.tracks import SHAKE, as_tracks, flag, frame_stride, runs, steadied
 from napari_saltation.grains.analysis.batches import whole_flights
 from napari_saltation.grains.analysis.settings import SaltationSettings
-from napari_saltation.grains.analysis.sight import find_blind_strips, notes_on_sight
+from napari_saltation.grains.analysis.sight import find_blind_strips, hidden_height, notes_on_sight
 from napari_saltation.grains.analysis.view import ALONG, Period, View
 from napari_saltation.grains.coverage import check_in_pixels, doubt_about_coverage, searched
 
@@ -162,9 +162,12 @@ def flights_of(
     thickness = pd.Series(_positive(measures.get("thickness_px"), source[sample])).dropna()
     bridged = flag(tracks, "bridged", False)[source]
     near_bed_px = settings.near_bed or max(LEAST_NEAR_BED_PX, NEAR_BED_GRAINS * grain_size)
+    ends = np.r_[first, stop - 1]
+    sill = hidden_height(bed.height(y[source[ends]], x[source[ends]], frame[ends])) if "ridge_px" in tracks else 0
+    near_bed_px += 0 if settings.near_bed else sill
     if len(blind := find_blind_strips(view, pixels, track, frame, bridged, near_bed_px, grain_size)):
         view, recording = view.without(blind), recording.with_details(**{BLIND: (blind + 0.5).round().tolist()})
-    if notes := notes_on_sight(blind, 1 - len(source) / len(tracks) if len(tracks) else 0):
+    if notes := notes_on_sight(blind, sill, 1 - len(source) / len(tracks) if len(tracks) else 0):
         recording = recording.with_details(notes=[*recording.notes, *notes])
     time, place, height, codes = times.at(frame), np.empty((len(frame), 2)), np.empty(len(frame)), []
     for rows, starts, stops in whole_flights(first, stop):

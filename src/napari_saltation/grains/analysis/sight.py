@@ -1,4 +1,4 @@
-"""Find the upright strips of the view in which grains cannot be seen: beside the light sheet, or behind a post.
+"""Find where in the view grains cannot be seen: beside the light sheet, behind a post, or behind a sill.
 
 About as many grains cross every upright line. Where far fewer do, and the rest vanish in mid-air, the strip is blind.
 """
@@ -16,6 +16,9 @@ CLEAR_SHARE = 0.93  # Beside it, the light fades as far as a strip that has this
 VANISHED_SHARE = 0.25  # Of the crossings that it lacks, so many must be flights that were lost or found in mid-air.
 SAMPLED_POINTS = 300_000  # With so many, chance changes the grains that cross a strip by about 3%.
 NOTABLE_UNLINKED = 0.2
+# Over a hidden bed, this share of the tracks' ends, and at least so many, pile up just above the lowest of them.
+PILED_ENDS, ENDS_AT_A_SILL, STRAY_ENDS = 0.1, 30, 0.01
+LOWEST_SILL_PX = 3.0  # The detector loses any grain about this near the bed.
 LEAST_CLEAR = 0.1  # Grains that keep to less of the view than this are a jet or a splash, and no even flow.
 
 
@@ -71,11 +74,24 @@ def find_blind_strips(
     return _thin_strips(here[:, axis], step, vanishes, (view.box[axis], view.box[axis + 2]), grain_px)
 
 
-def notes_on_sight(blind: np.ndarray, unlinked: float) -> list[str]:
-    """What the user should know of these strips, and of this share of detections that are in no trajectory."""
+def hidden_height(ends: np.ndarray) -> float:
+    """The pixels above the bed that a sill or glare hides, from the heights at which tracks begin and end."""
+    if len(ends) < ENDS_AT_A_SILL:
+        return 0.0
+    lowest, piled = np.quantile(ends, [STRAY_ENDS, max(PILED_ENDS, ENDS_AT_A_SILL / len(ends))])
+    return float(lowest) if lowest > LOWEST_SILL_PX and piled - lowest < LOWEST_SILL_PX else 0.0
+
+
+def notes_on_sight(blind: np.ndarray, sill: float, unlinked: float) -> list[str]:
+    """For the user, on these strips, this hidden height, and this share of detections in no trajectory."""
     notes = []
     if strips := ", ".join(f"{low:.0f}–{high:.0f}" for low, high in blind + 0.5):
         notes.append(f"Grains go unseen at {strips} px along the bed, so the counts leave that part out.")
+    if sill:
+        notes.append(
+            f"The lowest {sill:.0f} px above the bed are hidden. Hops that stay lower are missed, so the means are "
+            "those of the higher and faster ones."
+        )
     if unlinked > NOTABLE_UNLINKED:
         notes.append(
             f"{unlinked:.0%} of the detections are in no trajectory. If they are grains, the flux is too low and the "
