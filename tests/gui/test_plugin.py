@@ -41,6 +41,7 @@ def test_every_widget_opens_once_fits_a_dock_and_explains_itself(window):
 
 def test_one_dock_of_results_gives_way_to_another_without_widening_the_window(window, settle):
     window.add_tracks([[0, 0, 0, 0], [0, 1, 0, 1]])
+    window.window.resize(1366, 768)
     widths = []
     for name in ("Transport analysis", "Saltation analysis", "Transport analysis"):
         dock = open_widget(window, name).below.parent
@@ -49,7 +50,7 @@ def test_one_dock_of_results_gives_way_to_another_without_widening_the_window(wi
         widths.append(dock().parent().width())
     window.add_tracks([[0, 0, 0, 0], [0, 1, 0, 1]])  # which brings the menu of layers
     settle()
-    assert widths[0] == widths[-1] == dock().parent().width()
+    assert {*widths, dock().parent().width()} == {1366}
 
 
 @pytest.mark.parametrize(("key", "kind"), [("sand", "sand"), ("neurofilaments", "axon")])

@@ -5,16 +5,17 @@ fire in one turn of the event loop, so all such work waits in this one queue.
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from types import MethodType
 from typing import Any
 from weakref import WeakMethod
 
 from qtpy.compat import isalive
-from qtpy.QtCore import QObject, Qt, QTimer
+from qtpy.QtCore import QObject, QTimer
 
 _REST_MS = 2  # Long enough for the window to be repainted in a turn of its own.
 _waiting: list[WeakMethod] = []
+_turn_is_coming = False
 
 
 def deferred(method: Callable[[Any], None]) -> Callable[[Any], None]:
@@ -27,8 +28,7 @@ def deferred(method: Callable[[Any], None]) -> Callable[[Any], None]:
     def enqueue(self: Any) -> None:
         if (entry := WeakMethod(MethodType(method, self))) not in _waiting:
             _waiting.append(entry)
-        if not _timer().isActive():
-            _timer().start()
+        _ask_for_turn()
 
     return enqueue
 
@@ -37,17 +37,20 @@ def are_waiting() -> bool:
     return bool(_waiting)
 
 
-@cache
-def _timer() -> QTimer:
-    timer = QTimer(singleShot=True, interval=_REST_MS, timerType=Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(_take_turn)
-    return timer
+def _ask_for_turn() -> None:
+    """With no timer of our own, which Qt would delete at exit while closing widgets still ask."""
+    global _turn_is_coming
+    if _waiting and not _turn_is_coming:
+        _turn_is_coming = True
+        QTimer.singleShot(_REST_MS, _take_turn)
 
 
 def _take_turn() -> None:
+    global _turn_is_coming
     try:
         method = _waiting.pop(0)()
         if method and (not isinstance(method.__self__, QObject) or isalive(method.__self__)):
             method()
     finally:
-        _timer().start() if _waiting else _timer().stop()
+        _turn_is_coming = False
+        _ask_for_turn()

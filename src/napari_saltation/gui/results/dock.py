@@ -75,8 +75,12 @@ class ResultsDock(QWidget):
         """The job's one row of tools, which the first widget to ask has made."""
         if self._tools is None:
             self._tools = make(self)
-            self._column.insertWidget(self._column.indexOf(self.runner), self._tools)
+            self.add_row(self._tools)
         return self._tools
+
+    def add_row(self, row: QWidget) -> None:
+        """Under the pages, and above the messages."""
+        self._column.insertWidget(self._column.indexOf(self.runner), row)
 
     def set_caption(self, text: str) -> None:
         self.caption.setText(text)

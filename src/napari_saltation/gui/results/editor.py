@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from napari.layers import Image, Layer, Tracks
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QHBoxLayout, QLineEdit, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QLineEdit, QPushButton, QWidget
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.progress import Progress
@@ -60,11 +60,10 @@ class TrackEditor(QWidget):
         self._versions = 0
         tooltip = "The tracks to check and correct."
         self.tracks = LayerChooser(self.state, Tracks, self.role, tooltip=tooltip, missing=self.missing)
-        self.row, column = QHBoxLayout(), QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(3)
-        column.addWidget(self.tracks)  # Beside the buttons, it would widen a laptop's window.
-        column.addLayout(self.row)
+        dock.add_row(self.tracks)  # Beside the buttons, it would widen a laptop's window.
+        self.row = QHBoxLayout(self)
+        self.row.setContentsMargins(0, 0, 0, 0)
+        self.row.setSpacing(3)
         self.next_button = self.add_button(
             "Next to check", self.check_next, "Go to the least certain track or event that you have not yet seen."
         )
