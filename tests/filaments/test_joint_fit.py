@@ -93,10 +93,10 @@ def test_the_stages_jump_along_the_axon_is_no_run(drawn):
 def test_specks_near_each_other_keep_their_places_at_a_jump(drawn):
     def scene(t):
         specks = [rod(20, 40, 1)] * 6 + [rod(32, 49, 1)] * 9
-        return [line - np.array([6, 4]) * (t >= 12) for line in specks]
+        return [line - np.array([7, 6]) * (t >= 12) for line in specks]
 
     drift = landmark_drift(GreyMovie(drawn(scene, 24), FollowSettings()), 1.4, lambda *_: None)
-    assert drift[-1].tolist() == pytest.approx([-6, -4], abs=0.3)
+    assert drift[-1].tolist() == pytest.approx([-7, -6], abs=0.3)
 
 
 def spots_on_axons(spots_at, stage):
