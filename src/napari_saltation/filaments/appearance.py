@@ -11,8 +11,6 @@ _CLEAR_SNR = 6.0
 _LEAST_AREA_PX = 12  # A smaller patch may be a speck of noise.
 _LEAST_SURROUND = 0.02  # As a share of the frame.
 _CAPTION_MARGIN = 0.45  # As a share of the height. A view that is cropped to an axon leaves print little room.
-_USUAL_CHANGE = 2.5  # Five samples of noise span about this many standard deviations.
-_NOISE_STEP_PX, _MOST_LOCAL_NOISE = 6, 3.0
 # A cosmic ray or a blinking pixel. With fewer in the samples, they are too rare to hide an axon.
 _FEWEST_SPIKES, _SPIKE_OVER_RING, _SPIKE_NOISES = 3, 4, 25
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
@@ -44,7 +42,7 @@ class Appearance:
             band *= np.float32(1 / noise_of(band))
         highest, lowest = bands.max(axis=0), bands.min(axis=0)
         change = highest - lowest
-        moved = change > _CLEAR_SNR * _local_noise(change) + 0.5 * np.maximum(highest, -lowest)
+        moved = change > _CLEAR_SNR + 0.5 * np.maximum(highest, -lowest)
         self.movement = int(moved.sum())
         # Where something came or went, the frame that is far from the ground is the one that holds it.
         telling = moved if self.movement >= 10 else np.maximum(highest, -lowest) > _CLEAR_SNR
@@ -85,12 +83,6 @@ class Appearance:
                 patches.append((-area, sample, top + brightest[0], left + brightest[1]))
         patches = sorted(patch for patch in patches if -patch[0] >= _LEAST_AREA_PX)
         return [(sample, np.array([y, x], float)) for _, sample, y, x in patches[:: len(patches) // count + 1]]
-
-
-def _local_noise(change: np.ndarray) -> np.ndarray:
-    """How many times noisier than usual each pixel is, as it is on a bright cell body. A median ignores filaments."""
-    coarse = cv2.medianBlur(np.ascontiguousarray(change[_NOISE_STEP_PX // 2 :: _NOISE_STEP_PX, ::_NOISE_STEP_PX]), 5)
-    return cv2.resize(np.clip(coarse / np.float32(_USUAL_CHANGE), 1, _MOST_LOCAL_NOISE), change.shape[::-1])
 
 
 def _has_spikes(samples: np.ndarray) -> bool:
