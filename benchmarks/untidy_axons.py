@@ -8,7 +8,7 @@ from scoring import identity_counts
 
 import napari_saltation as ns
 
-SEEDS = range(21, 27)
+SEEDS = range(71, 77)
 SCENES = {
     "eight filaments": Neurite(in_view=8),
     "uneven and folding": Neurite(in_view=3, uneven=True, folding=True),

@@ -13,7 +13,7 @@ from tunnel_camera import simulate
 import napari_saltation as ns
 from napari_saltation.core.tracks import flag
 
-SEED = 11
+SEED = 57
 SCENES = {
     "tumbling grains": Tunnel(tumble_px=0.4),
     "ripples, erosion and creep": Tunnel(ripple_px=12, erosion_px=6, rollers=40),

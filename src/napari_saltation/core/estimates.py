@@ -159,8 +159,8 @@ def readable(estimates: pd.DataFrame) -> pd.DataFrame:
         size = next((each for each in (high - low, abs(value) / 10) if each > 1e-9 * abs(value)), 1.0)
         digits = max(1 - int(np.floor(np.log10(size))), 0)
         own = int(np.clip(1 - np.floor(np.log10(abs(value))), digits, digits + 1)) if abs(value) > 0 else digits
-        shown = f"{value:,.{own}f}{' ' * (unit not in ('', '°', '%'))}{unit}" if np.isfinite(value) else "unknown"
-        rows.append((label, shown, f"{low:,.{digits}f} to {high:,.{digits}f}" * bool(np.isfinite(low)), f"{n:,}"))
+        shown = f"{value:z,.{own}f}{' ' * (unit not in ('', '°', '%'))}{unit}" if np.isfinite(value) else "unknown"
+        rows.append((label, shown, f"{low:z,.{digits}f} to {high:z,.{digits}f}" * bool(np.isfinite(low)), f"{n:,}"))
     return pd.DataFrame(rows, columns=["Quantity", "Value", f"{CONFIDENCE:.0%} interval", "n"])
 
 
