@@ -12,7 +12,8 @@ _LEAST_AREA_PX = 12  # A smaller patch may be a speck of noise.
 _LEAST_SURROUND = 0.02  # As a share of the frame.
 _CAPTION_MARGIN = 0.45  # As a share of the height. A view that is cropped to an axon leaves print little room.
 # A cosmic ray or a blinking pixel. With fewer in the samples, they are too rare to hide an axon.
-_FEWEST_SPIKES, _SPIKE_OVER_RING, _SPIKE_NOISES = 3, 4, 25
+_FEWEST_SPIKES, _SPIKE_OVER_RING = 3, 4
+_SPIKE_STEPS = 17  # It stands so many times the mean step from pixel to pixel above its neighbours.
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
@@ -26,7 +27,7 @@ class Appearance:
             cleared[top:bottom, left:right] = True
         self._cleared, self._donors = _stand_ins(samples, cleared)
         self._outline: Outline | None = None
-        self._has_spikes = _has_spikes(samples)
+        self._has_spikes = sum(len(_spikes(frame)[1]) for frame in samples) >= _FEWEST_SPIKES
         # Noise is judged on the side away from the filaments, so a dark movie must be looked at again.
         if self._look() and polarity == "auto":
             self.is_dark = True
@@ -55,7 +56,7 @@ class Appearance:
             frames = frames.copy()
             for frame in frames:
                 spikes, level = _spikes(frame)
-                frame[spikes] = level[spikes]
+                frame[spikes] = level
         if len(self._cleared):
             frames = frames.copy()
             pixels = frames.reshape(len(frames), -1)
@@ -85,16 +86,16 @@ class Appearance:
         return [(sample, np.array([y, x], float)) for _, sample, y, x in patches[:: len(patches) // count + 1]]
 
 
-def _has_spikes(samples: np.ndarray) -> bool:
-    return sum(_spikes(frame)[0].sum() for frame in samples) >= _FEWEST_SPIKES
-
-
-def _spikes(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spikes(frame: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
     """The pixels that stand alone far above their neighbours, as no lens could draw, and the neighbours' level."""
-    frame = frame.astype(np.float32)
-    level, ring = cv2.medianBlur(frame, 3), cv2.dilate(frame, _RING)
-    noise = float(np.abs(frame - level)[::3, ::3].mean())
-    return frame - ring > np.maximum(_SPIKE_OVER_RING * (ring - level), _SPIKE_NOISES * max(noise, 1e-30)), level
+    ring, step = cv2.dilate(frame, _RING), float(cv2.absdiff(frame[::8, 1:], frame[::8, :-1]).mean())
+    least = _SPIKE_STEPS * step if frame.dtype.kind == "f" else int(_SPIKE_STEPS * step)
+    y, x = np.divmod(np.flatnonzero(cv2.subtract(frame, ring) > least), frame.shape[1])
+    if not len(y):
+        return (y, x), np.empty(0)
+    level, top = cv2.medianBlur(frame, 3)[y, x], ring[y, x].astype(float)
+    alone = frame[y, x] - top > _SPIKE_OVER_RING * (top - level)
+    return (y[alone], x[alone]), level[alone]
 
 
 def _surround(samples: np.ndarray) -> np.ndarray:

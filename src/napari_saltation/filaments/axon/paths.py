@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 from scipy.ndimage import find_objects, label
+from scipy.spatial import KDTree
 
 from napari_saltation.core.errors import InputError
 from napari_saltation.core.frames import MovieLike
@@ -148,7 +149,7 @@ def _trace_beside(
 ) -> np.ndarray:
     """A further path. It joins an earlier one, as a branch does, only if no arm leads on from their meeting."""
     path = _trace_path(reward, snr, trail.point, trail.direction, sigma)
-    joined = [other for other in paths if (polylines.nearest(other, path[::8])[1] < sigma).any()]
+    joined = [other for other in paths if (KDTree(other).query(path[::8], distance_upper_bound=sigma)[0] < sigma).any()]
     if not joined:
         return path
     unclaimed = reward.copy()

@@ -83,9 +83,9 @@ def have_several_summits(excesses: Iterable[np.ndarray], candidates: Iterable[np
     counts, areas, cover = [], [], 0.0
     for excess, places in zip(excesses, candidates, strict=True):
         mask = _at_half_contrast(excess, noise)
-        blobs, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+        blobs, labels = cv2.connectedComponents(mask.view(np.uint8))
         counts.append(np.bincount(labels[tuple(np.rint(places).astype(int).T)], minlength=blobs)[1:])
-        areas.append(stats[1:, cv2.CC_STAT_AREA])
+        areas.append(np.bincount(labels[mask], minlength=blobs)[1:])
         cover = max(cover, np.count_nonzero(mask) / mask.size)
         if sum(map(np.count_nonzero, counts)) >= _ENOUGH_FOR_SUMMITS:
             break
