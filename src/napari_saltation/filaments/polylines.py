@@ -1,5 +1,7 @@
 """Geometry of curves, each an (N, 2) array of y, x."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.linalg import solveh_banded
 
@@ -55,13 +57,20 @@ def smooth(values: np.ndarray, weights: np.ndarray, stiffness: float, order: int
     count = len(values)
     if count <= order:
         return values
+    bands = stiffness * _roughness(count, order)
+    bands[0] += weights
+    return solveh_banded(bands, (weights * values.T).T, lower=True, check_finite=False)
+
+
+@lru_cache(16)
+def _roughness(count: int, order: int) -> np.ndarray:
+    """The bands of the penalty. Tracks are often equally long."""
     difference = np.diff(np.eye(order + 1), order)[:, 0]
     bands = np.zeros((order + 1, count))
     for lag in range(order + 1):
         products = difference[lag:] * difference[: order + 1 - lag]
-        bands[lag, : count - lag] = stiffness * np.convolve(np.ones(count - order), products)
-    bands[0] += weights
-    return solveh_banded(bands, (weights * values.T).T, lower=True, check_finite=False)
+        bands[lag, : count - lag] = np.convolve(np.ones(count - order), products)
+    return bands
 
 
 def as_text(line: np.ndarray) -> str:

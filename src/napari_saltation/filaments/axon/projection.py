@@ -149,7 +149,7 @@ def _register(
     for tolerance in (1.0, 0.5, 0.25):
         moment = across.T @ (across * weights[:, None])
         # Straight parallel ridges say nothing of drift along them, so none is assumed.
-        change = np.linalg.pinv(moment, rcond=0.02, hermitian=True) @ (across.T @ (weights * gap))
+        change = np.linalg.lstsq(moment, across.T @ (weights * gap), rcond=0.02)[0]
         weights = trust / (1 + ((gap - across @ change) / (tolerance * sigma)) ** 2) ** 2
     return last + change if weights.sum() > 0.5 * trust.sum() else last
 

@@ -92,7 +92,7 @@ def _spikiness(snr: np.ndarray, sigma: float) -> float:
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:
     """Along the first axis."""
-    return np.sort(values.T)[..., int(share * len(values))]
+    return np.partition(values.T, rank := int(share * len(values)))[..., rank]
 
 
 def _stretches(excess: np.ndarray) -> list[slice]:
