@@ -29,7 +29,7 @@ _LEAST_SPREAD = {
 } | dict(zip(RINGS, 2 * (0.12, 0.05, 0.08), strict=True))
 # How much more of each a pair that cannot be split may show. Clicks on a sparse clip include few such pairs.
 _MERGED = {"log_thickness": 1.9, "log_ridge": 3, "log_length": 2, "log_area": 2.2, "log_snr": 2}
-_MADE_UP_PAIRS = 300
+_MADE_UP_PAIRS, _SINGLE_SHARE = 300, 0.95
 
 
 def fit_svms(candidates: pd.DataFrame, examples: Examples) -> tuple[Svm, ...]:
@@ -93,7 +93,9 @@ def _kernel_space(grains: np.ndarray, features: tuple[str, ...]) -> tuple[np.nda
 
 def _merged_pairs(grains: np.ndarray, features: tuple[str, ...], count: int) -> np.ndarray:
     random = np.random.default_rng(0)
-    pairs = random.choice(grains, count)
+    # The thickest examples are pairs already. Made thicker again, they would let in what is out of focus.
+    thickness = grains[:, features.index("log_thickness")]
+    pairs = random.choice(grains[thickness <= np.quantile(thickness, _SINGLE_SHARE)], count)
     pairs += random.random(pairs.shape) * np.log([_MERGED.get(name, 1) for name in features])
     for column, name in enumerate(features):
         if name in ("redness", "blueness"):  # What is brighter than the sensor can take turns white.
