@@ -12,10 +12,12 @@ from napari_saltation.grains.analysis.flights import BLIND, Flights
 from napari_saltation.grains.analysis.sheet import Sheet, judge_sheet
 from napari_saltation.grains.analysis.view import ALONG, View
 from napari_saltation.grains.coverage import UnknownCoverage
+from napari_saltation.grains.linking.settings import LinkSettings
 
 USUAL_BINS = 40  # The default step is the first round number that gives no more layers than this.
 MOST_BINS = 10_000
 BLIND_QUANTILE = 0.02  # Of the points near the bed, so many may have strayed into the strip in which none are found.
+_CUT_SHORT = 0.02  # Edits may leave this share of the flights under the fewest points. With more, none were dropped.
 LEAST_SEARCHED = 0.3  # A layer with less of its thickness above that strip is unknown.
 
 
@@ -106,10 +108,11 @@ def _with_the_too_brief(flights: Flights) -> np.ndarray:
 
     Flights of each of these lengths are about equally common, and only in a slow film do they carry much.
     """
-    fewest = flights.recording.settings.get("link", {}).get("fewest_points", 0)
-    if not (flights.detected_by_us and fewest) or flights.pair_interval:
-        return np.ones(len(flights.first))
-    return 1 + (flights.stop - flights.first < 2 * fewest) * (fewest - 1) / (3 * fewest - 1)
+    fewest = flights.recording.settings.get("link", {}).get("fewest_points", LinkSettings().fewest_points)
+    lengths = flights.stop - flights.first
+    if not flights.detected_by_us or flights.pair_interval or (lengths < fewest).sum() > _CUT_SHORT * len(lengths):
+        return np.ones(len(lengths))
+    return 1 + (lengths < 2 * fewest) * (fewest - 1) / (3 * fewest - 1)
 
 
 def _blind_height(flights: Flights) -> float:

@@ -160,12 +160,13 @@ def flights_of(
     recording = recording.with_details(lowest_hop_m=settings.lowest_hop * typical_px * view.pixel)
     filmed = Period(frames, recording.skipped, times, interval, _stride(times, frame))
     thickness = pd.Series(_positive(measures.get("thickness_px"), source[sample])).dropna()
+    image_px = float(thickness.median()) if len(thickness) else 0
     bridged = flag(tracks, "bridged", False)[source]
     near_bed_px = settings.near_bed or max(LEAST_NEAR_BED_PX, NEAR_BED_GRAINS * grain_size)
     ends = np.r_[first, stop - 1]
     sill = hidden_height(bed.height(y[source[ends]], x[source[ends]], frame[ends])) if "ridge_px" in tracks else 0
     near_bed_px += 0 if settings.near_bed else sill
-    if len(blind := find_blind_strips(view, pixels, track, frame, bridged, near_bed_px, grain_size)):
+    if len(blind := find_blind_strips(view, pixels, track, frame, bridged, near_bed_px, image_px)):
         view, recording = view.without(blind), recording.with_details(**{BLIND: (blind + 0.5).round().tolist()})
     if notes := notes_on_sight(blind, sill, 1 - len(source) / len(tracks) if len(tracks) else 0):
         recording = recording.with_details(notes=[*recording.notes, *notes])
@@ -198,7 +199,7 @@ def flights_of(
         filmed=filmed,
         averaged=filmed.during(settings.window),
         near_bed=view.pixel * near_bed_px,
-        margin=MARGIN_GRAINS * view.pixel * (float(thickness.median()) if len(thickness) else 0),
+        margin=MARGIN_GRAINS * view.pixel * image_px,
         pair_interval=pair_interval,
         settings=settings,
         recording=recording,
